@@ -1,0 +1,44 @@
+// Fails if an import points up the layers of docs/architecture.md, or if a layer that must do no I/O could.
+import { readdirSync, readFileSync } from 'node:fs'
+import { dirname, join, relative, sep } from 'node:path'
+
+/** From the bottom up. Parts on one line may import each other. */
+const LAYERS = [
+  ['events'],
+  ['session'],
+  ['store'],
+  ['backends'],
+  ['recorder', 'projections'],
+  ['options.ts', 'open.ts'],
+  ['index.ts', 'cli'],
+]
+const WITHOUT_IO = ['events', 'session']
+const PURE_MODULES = ['zod', 'node:util', 'node:path']
+
+const partOf = (file: string): string => file.split(sep)[0]!
+const levelOf = (part: string): number => LAYERS.findIndex((layer) => layer.includes(part))
+
+function faultOf(file: string, specifier: string): string | undefined {
+  const part = partOf(file)
+  if (!specifier.startsWith('.')) {
+    return WITHOUT_IO.includes(part) && !PURE_MODULES.includes(specifier) ? `${part} must do no I/O` : undefined
+  }
+  const target = partOf(relative('src', join('src', dirname(file), specifier)))
+  if (levelOf(target) > levelOf(part)) return `${target} is above ${part}`
+  const isFeature = levelOf(part) === levelOf('recorder')
+  return isFeature && target === 'backends' ? 'a feature reads events through the store' : undefined
+}
+
+const faults = readdirSync('src', { recursive: true, encoding: 'utf8' })
+  .filter((file) => file.endsWith('.ts'))
+  .flatMap((file) => {
+    if (levelOf(partOf(file)) < 0) return [`src/${file} is in no layer`]
+    const imports = readFileSync(join('src', file), 'utf8').matchAll(/(?:\bfrom |^import |\bimport\()'([^']+)'/gm)
+    return [...imports].flatMap(([, specifier]) => {
+      const fault = faultOf(file, specifier!)
+      return fault ? [`src/${file} imports ${specifier}: ${fault}`] : []
+    })
+  })
+
+for (const fault of faults) console.error(fault)
+process.exitCode = faults.length > 0 ? 1 : 0

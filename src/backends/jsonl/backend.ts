@@ -1,0 +1,202 @@
+import { dirname, join, resolve } from 'node:path'
+import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
+import type { SessionHeader } from '../../events/header.ts'
+import type { Backend, Claim, ClaimRequest, FirstBatch, Listing, OwnedLog, StoredLog } from '../../store/backend.ts'
+import {
+  SessionExistsError,
+  SessionLockedError,
+  SessionNotFoundError,
+  SessionOwnershipLostError,
+} from '../../store/errors.ts'
+import { blockRuns } from './block-reader.ts'
+import { Catalog } from './catalog.ts'
+import { CheckpointFiles } from './checkpoint-files.ts'
+import { createLog } from './create-log.ts'
+import { type Compression, ENCODINGS } from './encodings.ts'
+import { type FileSystem, isAbsent, nodeFileSystem, statIfPresent } from './file-system.ts'
+import { locationOf } from './header-line.ts'
+import { FolderLock } from './lock.ts'
+import { type FoundLog, LogFile, peekAt } from './log-file.ts'
+import { OwnedLogFile } from './owned-log-file.ts'
+import { idFolderName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
+import { type InspectedFolder, inspectFolder } from './session-folder.ts'
+import { explain } from './system-errors.ts'
+
+export interface JsonlOptions {
+  /** For new logs. An existing log keeps the encoding it has. */
+  readonly compression: Compression
+  readonly fileSystem?: FileSystem
+}
+
+function logIn(folder: InspectedFolder): FoundLog {
+  if (!folder.header) throw folder.error
+  return folder.found
+}
+
+/** An owner may come or go while the log's size is being read, so the lock is probed on both sides of that. */
+function openForReading(path: string, checkpointsFor?: (id: string) => CheckpointFiles): LogFile {
+  const hadOwner = FolderLock.isHeld(dirname(path))
+  const found = peekAt(path)
+  const log = new LogFile(found, checkpointsFor?.(found.header.id))
+  log.hasOwner = hadOwner || FolderLock.isHeld(dirname(path))
+  return log
+}
+
+/** A log file anywhere, outside any store. */
+export function openLogFile(path: string): StoredLog {
+  try {
+    return openForReading(resolve(path))
+  } catch (error) {
+    throw explain(error, `could not read ${path}`)
+  }
+}
+
+/** A folder of format-0 logs, one folder a session. */
+export class JsonlBackend implements Backend {
+  readonly identity: string
+  readonly #root: string
+  readonly #fileName: string
+  readonly #disk: FileSystem
+  readonly #catalog: Catalog
+  /** Folders at or above the root that have an entry which may not be durable yet. */
+  readonly #unsynced = new Set<string>()
+
+  constructor(root: string, { compression, fileSystem = nodeFileSystem }: JsonlOptions) {
+    this.identity = this.#root = resolve(root)
+    this.#fileName = ENCODINGS[compression].fileName
+    this.#disk = fileSystem
+    this.#catalog = new Catalog(this.#root)
+  }
+
+  checkHeader({ id }: SessionHeader): void {
+    if (idFolderName(id).length <= MAX_NAME_LENGTH) return
+    refuse(
+      `the id ${quote(id)} is too long for a folder's name: at most 255, where a character outside A-Z a-z 0-9 . _ - counts as 5`,
+    )
+  }
+
+  locate(header: SessionHeader): SessionLocation {
+    return locationOf(join(this.#root, properFolder(header), this.#fileName))
+  }
+
+  list(signal?: AbortSignal): Promise<Listing> {
+    return this.#explained('list the sessions', () => this.#catalog.list(signal))
+  }
+
+  has(id: string): Promise<boolean> {
+    return this.#explained(`look for session ${quote(id)}`, async () => !!(await this.#catalog.find(id)))
+  }
+
+  read(id: string): Promise<LogFile> {
+    return this.#explained(`read session ${quote(id)}`, async () => {
+      const folder = await this.#catalog.find(id)
+      if (!folder) throw new SessionNotFoundError(id)
+      return openForReading(logIn(folder).path, (found) => new CheckpointFiles(this.#root, found)).loadCheckpoint()
+    })
+  }
+
+  async readRaw(id: string): Promise<{ header: SessionHeader; content: string }> {
+    const log = await this.read(id)
+    await log.replay(() => {})
+    const { table } = log.layout
+    const texts = Array.from(blockRuns(table, 0, table.count), (run) => log.encoding.decode(log.readBlocks(run)))
+    return { header: log.header, content: Buffer.concat(texts).toString() }
+  }
+
+  claim(id: string, { header, isFreshId }: ClaimRequest): Promise<Claim> {
+    return this.#explained(`open session ${quote(id)} for writing`, async () => {
+      const stored = isFreshId ? undefined : await this.#catalog.find(id)
+      if (!stored && !header) throw this.#isBeingCreated(id) ? new SessionLockedError(id) : new SessionNotFoundError(id)
+      if (stored) logIn(stored)
+      const folder = stored?.folder ?? this.#makeFolder(header!)
+      const lock = FolderLock.tryTake(join(this.#root, folder))
+      if (!lock) throw new SessionLockedError(id)
+      let claim: Claim | undefined
+      try {
+        // What was seen before the lock was taken may be out of date.
+        const current = inspectFolder(this.#root, folder)
+        if (current) return (claim = await this.#claimStored(id, lock, logIn(current)))
+        if (stored || (!isFreshId && (await this.#hasRival(id, folder)))) throw new SessionLockedError(id)
+        return (claim = this.#claimNew(lock, folder))
+      } finally {
+        if (!claim) lock.release()
+      }
+    })
+  }
+
+  async close(): Promise<void> {}
+
+  async #claimStored(id: string, lock: FolderLock, found: FoundLog): Promise<Claim> {
+    if (found.header.id !== id) {
+      refuse(`the folder for session ${quote(id)} holds session ${quote(found.header.id)}: move ${lock.folder} away`)
+    }
+    const log = await new OwnedLogFile(this.#disk, found, new CheckpointFiles(this.#root, id)).loadCheckpoint()
+    return {
+      log,
+      create: () => Promise.reject(new SessionExistsError(id, 'stored')),
+      release: async () => lock.release(),
+    }
+  }
+
+  #claimNew(lock: FolderLock, folder: string): Claim {
+    let isCreated = false
+    return {
+      log: undefined,
+      create: async (header, batch) => {
+        const log = await this.#explained(`store session ${quote(header.id)}`, () =>
+          this.#create(lock.folder, header, batch),
+        )
+        isCreated = true
+        return log
+      },
+      release: async () => {
+        if (!isCreated) return lock.releaseAndRemove()
+        lock.release()
+        await this.#catalog.note(folder).catch(() => {})
+      },
+    }
+  }
+
+  async #create(folder: string, header: SessionHeader, batch: FirstBatch): Promise<OwnedLog> {
+    const above = [...this.#unsynced]
+    const folders = [folder, dirname(folder), this.#root, ...above]
+    const { found, layout } = await createLog(this.#disk, {
+      path: join(folder, this.#fileName),
+      header,
+      batch,
+      folders,
+    }).catch((error: unknown) => {
+      throw isAbsent(error) && !statIfPresent(folder)
+        ? new SessionOwnershipLostError(header.id, `${folder} was moved or deleted`)
+        : error
+    })
+    for (const synced of above) this.#unsynced.delete(synced)
+    return new OwnedLogFile(this.#disk, found, new CheckpointFiles(this.#root, header.id), layout)
+  }
+
+  #makeFolder(header: SessionHeader): string {
+    const folder = properFolder(header)
+    const highest = this.#catalog.makeFolder(folder)
+    for (let made = this.#root; highest && made.length >= highest.length; made = dirname(made))
+      this.#unsynced.add(dirname(made))
+    return folder
+  }
+
+  #isBeingCreated(id: string, ownFolder?: string): boolean {
+    const folders = this.#catalog.projects().map((project) => `${project}/${idFolderName(id)}`)
+    return folders.some((folder) => folder !== ownFolder && FolderLock.isHeld(join(this.#root, folder)))
+  }
+
+  /** An id is unique in the store, but a creator with another `cwd` locks another folder. Both then step back. */
+  async #hasRival(id: string, ownFolder: string): Promise<boolean> {
+    return this.#isBeingCreated(id, ownFolder) || !!(await this.#catalog.find(id))
+  }
+
+  async #explained<T>(action: string, work: () => Promise<T>): Promise<T> {
+    try {
+      return await work()
+    } catch (error) {
+      throw explain(error, `could not ${action} in ${this.#root}`)
+    }
+  }
+}

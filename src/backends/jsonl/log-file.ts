@@ -1,0 +1,126 @@
+import { fstatSync, type Stats } from 'node:fs'
+import { quote, type SessionLocation } from '../../events/errors.ts'
+import type { SessionHeader } from '../../events/header.ts'
+import { isBlank, linesOf } from '../../events/lines.ts'
+import { firstSeqOf, seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
+import type { TornTail } from '../../session/session.ts'
+import type { Checkpoint, CheckpointUpdate, StoredLog } from '../../store/backend.ts'
+import { SessionPersistenceCorruptionError } from '../../store/errors.ts'
+import { readRun } from './block-reader.ts'
+import { type Block, BlockTable } from './block-table.ts'
+import type { CheckpointFiles } from './checkpoint-files.ts'
+import { type Encoding, encodingOf } from './encodings.ts'
+import { revisionOf, withFile, withFileAsync } from './file-system.ts'
+import { locationOf, readHeader } from './header-line.ts'
+import { type Layout, Scanner } from './scanner.ts'
+import { explain } from './system-errors.ts'
+
+/** A log file with a readable header, at one instant. */
+export interface FoundLog {
+  readonly path: string
+  readonly header: SessionHeader
+  readonly stats: Stats
+}
+
+export const peekAt = (path: string): FoundLog =>
+  withFile(path, (fd) => ({ path, stats: fstatSync(fd), header: readHeader(fd, path) }))
+
+export const emptyLayout = (): Layout => ({ table: new BlockTable(), isTidy: true, needsNewline: false })
+
+/** A log file for reading. It holds no descriptor, so it needs no closing and outlives its store. */
+export class LogFile implements StoredLog {
+  readonly header: SessionHeader
+  readonly location: SessionLocation
+  readonly encoding: Encoding
+  hasOwner = false
+  checkpoint: Checkpoint | undefined
+  layout: Layout
+  protected stats: Stats
+  protected tornTail: TornTail | undefined
+  protected salvaged: StorageRecord[] = []
+  readonly #checkpoints: CheckpointFiles | undefined
+
+  constructor({ path, header, stats }: FoundLog, checkpoints?: CheckpointFiles, layout = emptyLayout()) {
+    this.header = header
+    this.location = locationOf(path)
+    this.encoding = encodingOf(path)
+    this.stats = stats
+    this.layout = layout
+    this.#checkpoints = checkpoints
+  }
+
+  get revision(): string {
+    return revisionOf(this.stats)
+  }
+
+  get size(): number {
+    return this.layout.table.end
+  }
+
+  async loadCheckpoint(): Promise<this> {
+    const saved = await this.#checkpoints?.load(this.location.path, this.revision)
+    // A checkpoint that another process saved a moment ago may reach past the size that was seen.
+    if (saved && saved.layout.table.end <= this.stats.size) Object.assign(this, saved)
+    return this
+  }
+
+  async replay(visit: (record: StorageRecord) => void, signal?: AbortSignal): Promise<TornTail | undefined> {
+    const { path } = this.location
+    const { size } = this.stats
+    if (this.size === size) return undefined
+    try {
+      const found = await withFileAsync(path, 'r', (fd) =>
+        new Scanner({ path, fd, size }, this.layout, visit).scan(signal),
+      )
+      this.salvaged = found.salvaged
+      return (this.tornTail = found.tornTail)
+    } catch (error) {
+      throw explain(error, `could not read ${path}`)
+    }
+  }
+
+  *records(from: number, to: number): Generator<StorageRecord> {
+    if (from >= to) return
+    for (const record of this.#recordsFromBlockOf(from)) {
+      if (firstSeqOf(record) >= to) return
+      const next = seqAfter(record)
+      if (next > from) yield record
+      if (next >= to) return
+    }
+  }
+
+  /** The bytes of neighbouring blocks, checked against what was read or written before. */
+  readBlocks(run: readonly Block[]): Buffer {
+    const { path } = this.location
+    try {
+      const bytes = withFile(path, (fd) => readRun(fd, run))
+      if (bytes) return bytes
+    } catch (error) {
+      throw explain(error, `could not read the earlier events of session ${quote(this.header.id)}`)
+    }
+    const cause = new Error('these bytes have changed since the session was opened')
+    throw new SessionPersistenceCorruptionError(this.location, { offset: run[0]!.start }, cause)
+  }
+
+  async saveCheckpoint(update: CheckpointUpdate): Promise<boolean> {
+    const { layout } = this
+    const coversFile = this.size === this.stats.size && update.seq === layout.table.endSeq && !layout.needsNewline
+    if (!this.#checkpoints || !coversFile) return false
+    await this.#checkpoints.save(this.revision, layout, update)
+    return true
+  }
+
+  *#recordsFromBlockOf(seq: number): Generator<StorageRecord> {
+    const { table } = this.layout
+    for (let index = table.indexOf(seq); index < table.count; index++) {
+      const block = table.block(index)
+      for (const line of linesOf(this.encoding.decode(this.readBlocks([block])))) {
+        if (isBlank(line)) continue
+        const record = JSON.parse(block.start === 0 ? line.trimStart() : line) as StorageRecord
+        // In a log that was compressed in one piece, the header shares a block with events.
+        if (firstSeqOf(record) !== undefined) yield record
+      }
+    }
+    yield* this.salvaged
+  }
+}

@@ -1,0 +1,100 @@
+import { readdirSync } from 'node:fs'
+import { basename, join } from 'node:path'
+import { codeOf, messageOf, SessionFormatUnsupportedError } from '../../events/errors.ts'
+import type { SessionHeader } from '../../events/header.ts'
+import type { StoreProblem } from '../../store/backend.ts'
+import { SessionPersistenceCorruptionError } from '../../store/errors.ts'
+import { isAbsent, revisionOf, statIfPresent } from './file-system.ts'
+import { unsupportedVersion } from './header-line.ts'
+import { type FoundLog, peekAt } from './log-file.ts'
+import { idFolderName, idOfFolderName, parseLogName, properFolder } from './paths.ts'
+import { explain, isOutOfDescriptors } from './system-errors.ts'
+
+/** A folder whose log has a readable header. */
+export interface ReadableFolder {
+  /** From the root, as `project/name`. */
+  readonly folder: string
+  readonly fileName: string
+  readonly header: SessionHeader
+  readonly revision: string
+  readonly size: number
+  /** The folder's own change time, which moves when a file in it comes or goes. */
+  readonly changedAt: number
+  /** Other logs in the folder, which this one wins over. */
+  readonly ignored: readonly string[]
+  readonly error?: undefined
+}
+
+export interface UnreadableFolder {
+  readonly folder: string
+  readonly fileName: string
+  readonly header?: undefined
+  readonly error: unknown
+}
+
+export type SessionFolder = ReadableFolder | UnreadableFolder
+export type InspectedFolder = (ReadableFolder & { readonly found: FoundLog }) | UnreadableFolder
+
+/** The header decides. Without one, the folder's name is all there is. */
+export const idOf = ({ header, folder }: SessionFolder): string => header?.id ?? idOfFolderName(basename(folder))
+
+/** The log that a folder holds: the highest format version, and within it the compressed file. */
+export function inspectFolder(root: string, folder: string): InspectedFolder | undefined {
+  const path = join(root, folder)
+  let fileName = ''
+  try {
+    const stats = statIfPresent(path)
+    if (!stats?.isDirectory()) return undefined
+    const logs = readdirSync(path).flatMap((name) => {
+      const log = parseLogName(name)
+      const file = log && statIfPresent(join(path, name))
+      return file?.isFile() ? [{ ...log!, isEmpty: file.size === 0 }] : []
+    })
+    logs.sort((a, b) => +a.isEmpty - +b.isEmpty || b.version - a.version || +b.isCompressed - +a.isCompressed)
+    const [log, ...others] = logs
+    if (!log) return undefined
+    fileName = log.name
+    if (log.version > 0) throw unsupportedVersion(log.version, join(path, fileName))
+    const found = peekAt(join(path, fileName))
+    const { header, stats: file } = found
+    const ignored = others.map(({ name }) => name)
+    return {
+      folder,
+      fileName,
+      header,
+      revision: revisionOf(file),
+      size: file.size,
+      changedAt: stats.ctimeMs,
+      ignored,
+      found,
+    }
+  } catch (error) {
+    if (isOutOfDescriptors(error)) throw error
+    if (isAbsent(error) || codeOf(error) === 'ENAMETOOLONG') return undefined
+    return { folder, fileName, error: explain(error, `could not read ${join(path, fileName)}`) }
+  }
+}
+
+export const isAtProperPath = (copy: SessionFolder): boolean =>
+  !!copy.header && copy.folder === properFolder(copy.header)
+
+/** Of several folders with one id, the one that is the session. */
+export function chooseCopy<Copy extends SessionFolder>(copies: readonly Copy[]): Copy | undefined {
+  if (copies.length < 2) return copies[0]
+  const properFolders = copies.flatMap(({ header }) => (header ? [properFolder(header)] : []))
+  // A damaged log at the proper path still wins, so that a stale copy never stands in for it unnoticed.
+  const rank = (copy: SessionFolder): number => {
+    if (isAtProperPath(copy)) return 4
+    if (!copy.header) return properFolders.includes(copy.folder) ? 3 : 0
+    return basename(copy.folder) === idFolderName(copy.header.id) ? 2 : 1
+  }
+  const sizeOf = (copy: SessionFolder): number => (copy.header ? copy.size : 0)
+  return copies.toSorted((a, b) => rank(b) - rank(a) || sizeOf(b) - sizeOf(a) || (a.folder < b.folder ? -1 : 1))[0]
+}
+
+export function problemOf(root: string, unreadable: UnreadableFolder): StoreProblem {
+  const { folder, fileName, error } = unreadable
+  const isDamaged = error instanceof SessionPersistenceCorruptionError
+  const kind = error instanceof SessionFormatUnsupportedError ? 'unsupported' : isDamaged ? 'damaged' : 'unreadable'
+  return { path: join(root, folder, fileName), sessionId: idOf(unreadable), kind, message: messageOf(error) }
+}

@@ -1,0 +1,20 @@
+import { expandRow, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
+import { print, printJson } from './output.ts'
+import { type CommonFlags, findSession, tellOddities, withStore } from './store.ts'
+
+export function cat(name: string, flags: CommonFlags & { from?: number }): Promise<void> {
+  const { from = 0 } = flags
+  const visit = (record: StorageRecord): void => {
+    if (!isPackedRow(record)) printJson(record)
+    else
+      print(
+        expandRow(record, [], from)
+          .map((event) => JSON.stringify(event))
+          .join('\n'),
+      )
+  }
+  return withStore(flags, async (log) => {
+    const { stored } = await findSession(log, name)
+    tellOddities(await log.sessions.reader.read(stored, { from, visit }))
+  })
+}

@@ -1,0 +1,44 @@
+import type { Turnlog } from '../open.ts'
+import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
+import type { StoredLog } from '../store/backend.ts'
+import { formatTime, jsonArrayPrinter, oneLine, print } from './output.ts'
+import { Renderer } from './render.ts'
+import { type CommonFlags, findSession, tellOddities, withStore } from './store.ts'
+
+export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
+  const array = json ? jsonArrayPrinter() : undefined
+  const renderer = new Renderer()
+  const transcriber = new Transcriber((entry: TranscriptEntry) => (array ? array.add(entry) : renderer.entry(entry)))
+  const { id, createdAt, cwd } = stored.header
+  if (!json) print(`${oneLine([`session ${id}`, formatTime(createdAt), cwd ?? ''].join('  ').trimEnd())}\n`, 'dim')
+
+  const read = await log.sessions.reader.read(stored, { visit: (record) => transcriber.add(record) })
+  const { inTurn, turn } = read.timeline.state.lifecycle
+  for (const closer of read.closers) transcriber.add(closer)
+  transcriber.finish()
+  if (array) array.end()
+  else if (inTurn && read.hasOwner) print(`-- turn ${turn} is running`, 'yellow')
+  tellOddities(read)
+}
+
+async function showModelView(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
+  const read = await log.sessions.reader.read(stored)
+  const { state } = read.timeline
+  for (const closer of read.closers) state.apply(closer)
+  const array = json ? jsonArrayPrinter() : undefined
+  const renderer = new Renderer()
+  if (!array && state.requestHeader) renderer.request(state.requestHeader)
+  for (const message of state.surface.messages()) {
+    if (array) array.add(message)
+    else renderer.message(message)
+  }
+  array?.end()
+  tellOddities(read)
+}
+
+export function show(name: string, flags: CommonFlags & { model?: boolean }): Promise<void> {
+  return withStore(flags, async (log) => {
+    const { stored } = await findSession(log, name)
+    await (flags.model ? showModelView : showTranscript)(log, stored, flags)
+  })
+}

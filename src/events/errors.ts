@@ -1,0 +1,35 @@
+/** A value, header or event was refused. Nothing was changed. */
+export class SessionValidationError extends Error {
+  override readonly name = 'SessionValidationError'
+}
+
+export interface SessionLocation {
+  readonly kind: string
+  readonly path: string
+}
+
+/** The log is intact, but has a format version or a required event type that this program does not know. */
+export class SessionFormatUnsupportedError extends Error {
+  override readonly name = 'SessionFormatUnsupportedError'
+  readonly location: SessionLocation | undefined
+
+  constructor(reason: string, location?: SessionLocation) {
+    super(location ? `${location.path}: ${reason}` : reason)
+    this.location = location
+  }
+}
+
+export function refuse(reason: string): never {
+  throw new SessionValidationError(reason)
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error))
+
+/** The `code` of a system or driver error. */
+export const codeOf = (error: unknown): unknown => (error as { code?: unknown } | null | undefined)?.code
+
+/** Stored or supplied text, made short and unambiguous for an error message. */
+export function quote(value: unknown): string {
+  const text = typeof value === 'string' || typeof value === 'object' ? JSON.stringify(value) : String(value)
+  return text.length > 120 ? `${text.slice(0, 119)}…` : text
+}

@@ -1,0 +1,46 @@
+export type JsonValue = null | boolean | number | string | readonly JsonValue[] | JsonObject
+export type JsonObject = { readonly [key: string]: JsonValue | undefined }
+
+/** An object whose fields are not checked yet. */
+export type Fields = Record<string, unknown>
+
+export const isObject = (value: unknown): value is Fields =>
+  typeof value === 'object' && value !== null && !Array.isArray(value)
+
+const NO_FIELDS: Fields = Object.freeze({})
+
+/** Loading does not check most payloads, so readers look at them through this and survive any shape. */
+export const fieldsOf = (value: unknown): Fields => (isObject(value) ? value : NO_FIELDS)
+
+export const itemsOf = (value: unknown): readonly unknown[] => (Array.isArray(value) ? value : [])
+
+export const isInt = Number.isSafeInteger as (value: unknown) => value is number
+export const isUint = (value: unknown): value is number => isInt(value) && value >= 0
+export const isName = (value: unknown): value is string => typeof value === 'string' && value !== ''
+
+/** Whether the value is an object with all the required keys, and no others but the optional ones. */
+export function hasExactly(
+  value: unknown,
+  required: readonly string[],
+  optional: readonly string[] = [],
+): value is Fields {
+  if (!isObject(value)) return false
+  let found = 0
+  for (const key in value) {
+    if (required.includes(key)) found++
+    else if (!optional.includes(key)) return false
+  }
+  return found === required.length
+}
+
+/** Freezes parsed JSON in place. A frozen root is taken to be frozen all the way down. */
+export function deepFreeze<T>(root: T): T {
+  if (Object.isFrozen(root)) return root
+  const pending: unknown[] = [root]
+  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
+    const children = Array.isArray(next) ? next : Object.values(next as object)
+    for (const child of children) if (typeof child === 'object' && child !== null) pending.push(child)
+    Object.freeze(next)
+  }
+  return root
+}

@@ -1,0 +1,65 @@
+// Records as lines of JSON: the text of a log, whatever container or database holds it.
+import { messageOf, quote, refuse } from './errors.ts'
+import { isObject } from './json.ts'
+import { checkRow, isRowType, type PackedRow, seqAfter, type StorageRecord } from './packed-rows.ts'
+
+export const LF = 0x0a
+/** Bytes become a string this many at a time, because a log can be longer than the longest string. */
+const DECODE_BYTES = 1 << 22
+
+export const isBlank = (line: string): boolean => line.charCodeAt(0) !== 0x7b && line.trim() === ''
+
+/** The lines of UTF-8 text, without their LF. */
+export function* linesOf(bytes: Buffer): Generator<string> {
+  for (let start = 0; start < bytes.length;) {
+    const end = bytes.indexOf(LF, start + DECODE_BYTES) + 1 || bytes.length
+    const lines = bytes.toString('utf8', start, end).split('\n')
+    if (lines.at(-1) === '') lines.pop()
+    yield* lines
+    start = end
+  }
+}
+
+export function parseLine(line: string): unknown {
+  try {
+    return JSON.parse(line)
+  } catch (error) {
+    return refuse(`the line is not JSON (${messageOf(error)})`)
+  }
+}
+
+/** The record on a line, which must carry the next seq. An event's other fields are checked on loading. */
+export function parseRecord(line: string, nextSeq: number): StorageRecord {
+  const record = parseLine(line)
+  if (!isObject(record)) refuse('the line is not a JSON object')
+  const isRow = isRowType(record.type)
+  if (isRow) checkRow(record as unknown as PackedRow)
+  const seq = isRow ? record.seq0 : record.seq
+  if (seq === nextSeq) return record as unknown as StorageRecord
+  const hint = typeof seq !== 'number' ? '' : seq < nextSeq ? ', so events are repeated' : ', so events are missing'
+  return refuse(`the line has seq ${quote(seq)} where ${nextSeq} must come${hint}`)
+}
+
+export interface TextPiece {
+  readonly text: string
+  readonly lines: number
+  /** The seq that follows the piece. */
+  readonly endSeq: number
+}
+
+/** Records as text, cut at line ends into pieces of about `characters`. */
+export function* textPieces(records: Iterable<StorageRecord>, characters: number): Generator<TextPiece> {
+  let text = ''
+  let lines = 0
+  let endSeq = 0
+  for (const record of records) {
+    text += `${JSON.stringify(record)}\n`
+    lines++
+    endSeq = seqAfter(record)
+    if (text.length < characters) continue
+    yield { text, lines, endSeq }
+    text = ''
+    lines = 0
+  }
+  if (lines > 0) yield { text, lines, endSeq }
+}

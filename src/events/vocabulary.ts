@@ -1,0 +1,89 @@
+import type * as z from 'zod'
+import { messageOf, quote, refuse } from './errors.ts'
+import { isName, isObject } from './json.ts'
+import { isRowType } from './packed-rows.ts'
+import { PAYLOADS } from './payloads.ts'
+
+/** Known types whose payload is any JSON object. */
+export const OPEN_PAYLOAD_TYPES = [
+  'agent-preset/selected',
+  'agent/inbox/spliced',
+  'approval/asked',
+  'approval/decided',
+  'approval/policy',
+  'command/done',
+  'command/run',
+  'goal/change',
+  'hook/invoked',
+  'hook/result',
+  'permission/preset',
+  'plan/mode',
+  'sandbox/mode',
+  'schedule/change',
+  'subagent/descriptor',
+  'team/member',
+  'team/message/delivered',
+  'team/message/queued',
+  'team/task',
+  'tool-workflow/agent-end',
+  'tool-workflow/agent-start',
+  'tool-workflow/run-end',
+  'tool-workflow/run-start',
+  'tool/code-dispatch',
+  'tool/code-dispatch-start',
+  'web/deepseek-search-llm-request',
+] as const
+export type OpenPayloadType = (typeof OPEN_PAYLOAD_TYPES)[number]
+
+export const KNOWN_SESSION_EVENT_TYPES: ReadonlySet<string> = new Set([...Object.keys(PAYLOADS), ...OPEN_PAYLOAD_TYPES])
+
+/** Types of early format-0 logs that nothing can interpret now. */
+export const isRetiredType = (type: string): boolean => type === 'request/header-delta' || type === 'mode/set'
+
+/** Names that mean something else on loading, so that no new event may have one. */
+export const isReservedType = (type: string): boolean =>
+  isRowType(type) || isRetiredType(type) || type === 'steering/message'
+
+export interface EventTypeOptions {
+  /** Checks each payload on append. Any schema with a `parse` that throws will do; its result is not used. */
+  readonly schema?: { parse(data: unknown): unknown }
+  /** Whether a program that does not know the type may still load the session. Default: true. */
+  readonly ignorable?: boolean
+}
+
+const registered = new Map<string, EventTypeOptions[]>()
+
+/** Lets this process append and load a plugin's event type. Returns a function that undoes it. */
+export function registerEventType(type: string, options: EventTypeOptions = {}): () => void {
+  if (!isName(type)) refuse('an event type must be a non-empty string')
+  if (KNOWN_SESSION_EVENT_TYPES.has(type) || isReservedType(type)) refuse(`event type ${quote(type)} is built in`)
+  const registration = { ...options }
+  registered.set(type, [...(registered.get(type) ?? []), registration])
+  return () => {
+    registered.set(type, registered.get(type)?.filter((other) => other !== registration) ?? [])
+  }
+}
+
+export const registrationOf = (type: string): EventTypeOptions | undefined => registered.get(type)?.at(-1)
+
+function describeIssue(issue: z.core.$ZodIssue, path: string): string {
+  const place = path + issue.path.map((key) => (typeof key === 'number' ? `[${key}]` : `.${String(key)}`)).join('')
+  // The first branch of an open union holds the known variants, and so the useful complaint.
+  const inner = issue.code === 'invalid_union' ? issue.errors[0]?.[0] : undefined
+  return inner ? describeIssue(inner, place) : `${place}: ${issue.message}`
+}
+
+export function checkPayload(type: string, data: unknown): void {
+  if (!KNOWN_SESSION_EVENT_TYPES.has(type)) {
+    try {
+      registrationOf(type)?.schema?.parse(data)
+    } catch (error) {
+      refuse(`data does not fit the registered schema: ${messageOf(error)}`)
+    }
+    return
+  }
+  if (!isObject(data)) refuse('data must be an object')
+  const schema = (PAYLOADS as Record<string, z.ZodType | undefined>)[type]
+  const issue = schema?.safeParse(data).error?.issues[0]
+  if (issue) refuse(describeIssue(issue, 'data'))
+}

@@ -1,0 +1,76 @@
+export { open, type Turnlog } from './open.ts'
+export type { OpenOptions } from './options.ts'
+
+export { textOf } from './events/content.ts'
+export { SessionFormatUnsupportedError, type SessionLocation, SessionValidationError } from './events/errors.ts'
+export {
+  isAppendSurfaceEvent,
+  isReplacementSurfaceEvent,
+  isSurfaceEvent,
+  type SessionEvent,
+  type SessionEventMap,
+  type SessionEventType,
+  type SurfaceEvent,
+  type SurfaceEventType,
+  type SurfaceOp,
+} from './events/event.ts'
+export { SESSION_FORMAT_VERSION, type SessionHeader, type SessionMeta } from './events/header.ts'
+export type { JsonObject, JsonValue } from './events/json.ts'
+export { decodeStorageRecord, packChunkRuns, type PackedRow, type StorageRecord } from './events/packed-rows.ts'
+export type {
+  AssistantMessage,
+  CancelCause,
+  ContentBlock,
+  ContentBlockMap,
+  Failure,
+  ImageBlock,
+  Message,
+  MessageSource,
+  MessageSourceMap,
+  ReasoningBlock,
+  RequestHeader,
+  StreamChunk,
+  TextBlock,
+  ToolCallBlock,
+  ToolResultBlock,
+  TurnEndReason,
+  Usage,
+  UserMessage,
+} from './events/shapes.ts'
+export { adoptSessionEvent, snapshotSessionEvent } from './events/snapshot-event.ts'
+export { isJsonValue, MAX_EVENT_BYTES, MAX_EVENT_DEPTH, snapshotJsonValue } from './events/snapshot.ts'
+export { type EventTypeOptions, KNOWN_SESSION_EVENT_TYPES, registerEventType } from './events/vocabulary.ts'
+
+export { interruptedTurnClosers, TOOL_NOT_STARTED, TOOL_OUTCOME_UNKNOWN } from './session/closers.ts'
+export { SessionForkError, type SessionForkErrorCode } from './session/fork.ts'
+export { canonicalHeader, foldRequestHeader, headerEquals } from './session/request-header.ts'
+export { type Recovery, Session, type TornTail } from './session/session.ts'
+export { deriveEventMessage, foldSurface, type SurfaceReplacement, type SurfaceView } from './session/surface.ts'
+
+export type { Listing, SessionSnapshot, StoreProblem } from './store/backend.ts'
+export {
+  type DamagePlace,
+  SessionExistsError,
+  SessionLockedError,
+  SessionNotFoundError,
+  SessionOwnershipLostError,
+  SessionPersistenceCorruptionError,
+  SessionStateError,
+  SessionStorageError,
+} from './store/errors.ts'
+export type { SessionHooks } from './store/hooks.ts'
+export type { PreparedSession } from './store/keepers.ts'
+export type { CreateSessionOptions, PrepareSessionOptions } from './store/live-sessions.ts'
+export type { RawLog, SessionPersistence } from './store/persistence.ts'
+export type { SessionRef, StoredEvents } from './store/reader.ts'
+export type { AcquireOptions, ResumeOptions, SessionStore } from './store/session-store.ts'
+export type { Warning, WarningCode } from './store/warnings.ts'
+
+export { type FileSystem, nodeFileSystem } from './backends/jsonl/file-system.ts'
+
+export { transcript, type TranscriptEntry, unfinishedOutput } from './projections/transcript.ts'
+export { ModelError } from './recorder/failures.ts'
+export type { Model, ModelOutput, ModelRequest, Reply, WholeAnswer } from './recorder/model-call.ts'
+export type { Recorder, RunOptions, RunResult, Tool } from './recorder/recorder.ts'
+export { type ToolContext, ToolOutput, type ToolRequest } from './recorder/tool-call.ts'
+export type { RequestSettings, Turn, TurnOptions } from './recorder/turn.ts'

@@ -1,0 +1,69 @@
+import { homedir } from 'node:os'
+import { fileURLToPath } from 'node:url'
+import type { Compression } from './backends/jsonl/encodings.ts'
+import type { FileSystem } from './backends/jsonl/file-system.ts'
+import { quote } from './events/errors.ts'
+import { isName, isObject, isUint } from './events/json.ts'
+import { emitProcessWarning, type Warn } from './store/warnings.ts'
+
+export interface OpenOptions {
+  /** For new logs; an existing log keeps the encoding it has. Default: `'zstd'`. */
+  readonly compression?: Compression
+  /** Store each run of streamed deltas as one row. Default: true. */
+  readonly packChunks?: boolean
+  /** The longest that an event waits for others to be written with it, if nobody flushes. Default: 200. */
+  readonly writeBatchMaxDelayMs?: number
+  /** How many released sessions keep their messages in memory, ready for the next `acquire`. Default: 5. */
+  readonly preparedSessionCacheSize?: number
+  /** How long a writer waits for a session that another owns. Default: 250. */
+  readonly lockWaitMs?: number
+  /** Hears of torn tails, unlisted logs and failures in the background. Default: `process.emitWarning`. */
+  readonly onWarning?: Warn
+  /** Stands in for the calls that change a log file, so that tests can make them fail. */
+  readonly fileSystem?: FileSystem
+}
+
+export type Settings = Required<Omit<OpenOptions, 'fileSystem'>> & Pick<OpenOptions, 'fileSystem'>
+
+type Rule<T> = readonly [fallback: T, isValid: (value: unknown) => boolean, expected: string]
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1
+const milliseconds = (fallback: number): Rule<number> => [
+  fallback,
+  (value) => isUint(value) && value <= LONGEST_TIMER_MS,
+  `a whole number of milliseconds, at most ${LONGEST_TIMER_MS}`,
+]
+
+const RULES: { readonly [Key in keyof Settings]-?: Rule<Settings[Key]> } = {
+  compression: ['zstd', (value) => value === 'zstd' || value === 'none', `'zstd' or 'none'`],
+  packChunks: [true, (value) => typeof value === 'boolean', 'true or false'],
+  writeBatchMaxDelayMs: milliseconds(200),
+  preparedSessionCacheSize: [5, isUint, 'a whole number'],
+  lockWaitMs: milliseconds(250),
+  onWarning: [emitProcessWarning, (value) => typeof value === 'function', 'a function'],
+  fileSystem: [undefined, isObject, 'an object'],
+}
+
+export function settingsFrom(options: OpenOptions): Settings {
+  const unknown = Object.keys(options).find((key) => !Object.hasOwn(RULES, key))
+  if (unknown)
+    throw new TypeError(`there is no option ${quote(unknown)}; the options are ${Object.keys(RULES).join(', ')}`)
+  const entries = Object.entries(RULES).map(([key, [fallback, isValid, expected]]) => {
+    const value = options[key as keyof OpenOptions]
+    if (value !== undefined && !isValid(value)) throw new TypeError(`${key} must be ${expected}, not ${quote(value)}`)
+    return [key, value ?? fallback]
+  })
+  return Object.fromEntries(entries) as Settings
+}
+
+/** The folder that a location names. */
+export function folderAt(given: string | URL | undefined): string {
+  const location = given instanceof URL ? given.href : (given ?? (process.env.TURNLOG_STORE || '~/.turnlog/sessions'))
+  if (!isName(location))
+    throw new TypeError(`the location must be a folder's path, with options second, not ${quote(location)}`)
+  if (location.startsWith('file:')) return fileURLToPath(location)
+  // Only the scheme is repeated, because the rest may hold a password.
+  const scheme = /^(sqlite:|[a-z][a-z\d+.-]+:\/\/)/i.exec(location)?.[0]
+  if (scheme) throw new TypeError(`this release cannot open a ${scheme} store; give the path of a folder`)
+  return location.replace(/^~(?=$|[/\\])/, homedir)
+}

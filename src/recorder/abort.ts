@@ -1,0 +1,16 @@
+/** Settles as `work` does, unless the signal aborts and `work` is still going `graceMs` later. */
+export function untilAborted<T>(work: Promise<T>, signal: AbortSignal, graceMs = 0): Promise<T> {
+  return new Promise((resolve, reject) => {
+    let timer: NodeJS.Timeout | undefined
+    const giveUp = (): void => {
+      if (graceMs > 0) timer = setTimeout(() => reject(signal.reason), graceMs)
+      else reject(signal.reason)
+    }
+    if (signal.aborted) giveUp()
+    else signal.addEventListener('abort', giveUp, { once: true })
+    work.then(resolve, reject).finally(() => {
+      clearTimeout(timer)
+      signal.removeEventListener('abort', giveUp)
+    })
+  })
+}

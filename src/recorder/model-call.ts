@@ -1,0 +1,126 @@
+import { randomUUID } from 'node:crypto'
+import { BlockAssembler } from '../events/assembler.ts'
+import { textOf } from '../events/content.ts'
+import type { JsonValue } from '../events/json.ts'
+import type {
+  AssistantMessage,
+  ContentBlock,
+  Message,
+  RequestHeader,
+  StreamChunk,
+  ToolCallBlock,
+  Usage,
+} from '../events/shapes.ts'
+import type { Session } from '../session/session.ts'
+import { ModelError } from './failures.ts'
+
+export interface ModelRequest extends RequestHeader {
+  readonly messages: Message[]
+  readonly signal: AbortSignal
+}
+
+/** The answer of a model that does not stream. */
+export interface WholeAnswer {
+  readonly content: string | readonly ContentBlock[]
+  readonly usage?: Usage
+  /** Default: `tool-calls` if there are any, else `stop`. */
+  readonly finishReason?: string
+  /** What the provider needs to be given back with this message, such as the signatures of its reasoning. */
+  readonly replayState?: JsonValue
+}
+
+/** A string stands for a text delta. */
+export type ModelOutput = AsyncIterable<StreamChunk | string> | Iterable<StreamChunk | string> | WholeAnswer | string
+export type Model = (request: ModelRequest) => ModelOutput | Promise<ModelOutput>
+
+export interface Reply {
+  readonly message: AssistantMessage
+  readonly text: string
+  readonly toolCalls: ToolCallBlock[]
+  readonly finishReason: string
+  readonly usage: Usage | undefined
+}
+
+export const toBlocks = (content: string | readonly ContentBlock[]): ContentBlock[] =>
+  typeof content === 'string' ? [{ type: 'text', text: content }] : [...content]
+
+/** Some servers send no id, and a call without one could never be answered. */
+const withCallId = <Block extends ContentBlock>(block: Block): Block =>
+  block.type === 'tool-call' && !block.id ? { ...block, id: `call_${randomUUID()}` } : block
+
+/** Records one answer of the model: its chunks as they come, then the message that cites them. */
+export class ModelCall {
+  readonly #session: Session
+  readonly #at: { readonly turn: number; readonly step: number }
+  readonly #config: RequestHeader['config']
+  readonly #assembler = new BlockAssembler()
+  readonly #chunkSeqs: number[] = []
+  #usage: Usage | undefined
+  #finish: Extract<StreamChunk, { type: 'finish' }> | undefined
+  #isOver = false
+
+  constructor(session: Session, at: { turn: number; step: number }, config: RequestHeader['config']) {
+    this.#session = session
+    this.#at = at
+    this.#config = config
+  }
+
+  /** Records what a model function returned, whether it streams or not. */
+  async record(output: ModelOutput): Promise<Reply> {
+    if (typeof output === 'string') return this.finish({ content: output })
+    if (!(Symbol.asyncIterator in output || Symbol.iterator in output)) return this.finish(output)
+    for await (const chunk of output) {
+      if (this.#isOver) break
+      this.add(chunk)
+    }
+    return this.finish()
+  }
+
+  add(given: StreamChunk | string): void {
+    let chunk: StreamChunk = typeof given === 'string' ? { type: 'text-delta', index: 0, text: given } : given
+    if (chunk.type === 'block-end') chunk = { ...chunk, block: withCallId(chunk.block) }
+    const { seq, data } = this.#session.append('assistant/chunk', { turn: this.#at.turn, step: this.#at.step, chunk })
+    this.#chunkSeqs.push(seq)
+    this.#assembler.add(data.chunk)
+    if (data.chunk.type === 'usage') this.#usage = data.chunk.usage
+    else if (data.chunk.type === 'finish') this.#finish = data.chunk
+  }
+
+  /** Appends the message: the given one, or else the one that the chunks make up. */
+  finish(answer: Partial<WholeAnswer> = {}): Reply {
+    if (this.#isOver) throw new Error('the model answered after its step had ended')
+    const streamed = this.#finish?.reason
+    if (streamed && 'failure' in streamed) throw new ModelError(streamed.failure)
+    const { usage = this.#usage, replayState = this.#finish?.replayState } = answer
+    const content = toBlocks(answer.content ?? this.#assembler.blocks).map(withCallId)
+    const message = this.#appendMessage(content, { usage, replayState })
+    const toolCalls = message.content.filter((block) => block.type === 'tool-call')
+    const finishReason = answer.finishReason ?? streamed?.kind ?? (toolCalls.length > 0 ? 'tool-calls' : 'stop')
+    return { message, text: textOf(message), toolCalls, finishReason, usage }
+  }
+
+  /** Ends the call early. With `keep`, the text so far becomes a message, because the user has seen it. */
+  stop({ keep }: { keep: boolean }): void {
+    if (this.#isOver) return
+    const { prose } = this.#assembler
+    if (keep && prose.length > 0) this.#appendMessage(prose, { usage: this.#usage, interrupted: true })
+    this.#isOver = true
+  }
+
+  #appendMessage(
+    content: ContentBlock[],
+    { replayState, ...rest }: { usage?: Usage; replayState?: JsonValue; interrupted?: true },
+  ): AssistantMessage {
+    const { provider, model } = this.#config
+    const message: AssistantMessage = {
+      id: randomUUID(),
+      role: 'assistant',
+      content,
+      source: { kind: 'model', provider, model, replayState },
+    }
+    const marks = { surfaceOp: 'append', sourceEventSeqs: this.#chunkSeqs } as const
+    const { data } = this.#session.append('assistant/message', { ...this.#at, message, ...rest }, marks)
+    this.#isOver = true
+    return data.message
+  }
+}

@@ -1,0 +1,98 @@
+import { quote } from '../events/errors.ts'
+import type { JsonValue } from '../events/json.ts'
+import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
+import type { Session } from '../session/session.ts'
+import type { Model, Reply } from './model-call.ts'
+import type { ToolContext, ToolRequest } from './tool-call.ts'
+import { type RequestSettings, Turn, type TurnOptions } from './turn.ts'
+
+export interface Tool {
+  readonly description?: string
+  /** A JSON Schema for the arguments. Default: any object. */
+  readonly parameters?: JsonValue
+  /** Gets the parsed arguments, unchecked. A string result is stored as it is, and any other as JSON. */
+  execute(input: unknown, context: ToolContext): unknown
+}
+
+export interface RunOptions extends TurnOptions, Omit<RequestSettings, 'tools'> {
+  /** Leave it out to go on from the history as it stands, as after a crash. */
+  readonly prompt?: string | readonly ContentBlock[]
+  readonly model: Model
+  readonly tools?: Readonly<Record<string, Tool>>
+  /** The turn fails with the code `MAX_STEPS` if the model still wants tools after this many calls. Default: 100. */
+  readonly maxSteps?: number
+}
+
+export interface RunResult extends Reply {
+  readonly reason: TurnEndReason
+}
+
+function execute(tools: Readonly<Record<string, Tool>>, call: ToolRequest, context: ToolContext): unknown {
+  if (!Object.hasOwn(tools, call.name)) {
+    throw Object.assign(new Error(`there is no tool named ${quote(call.name)}`), { code: 'UNKNOWN_TOOL' })
+  }
+  return tools[call.name]!.execute(JSON.parse(call.arguments || '{}'), context)
+}
+
+/** Records a session's turns: it numbers, cites, flushes and closes, so that callers need not `append`. */
+export class Recorder {
+  readonly #session: Session
+  readonly #flush: () => Promise<unknown>
+
+  constructor(session: Session, flush: () => Promise<unknown>) {
+    this.#session = session
+    this.#flush = flush
+  }
+
+  /** Opens a turn that the caller must `end` or `fail`: for a framework that runs the loop itself. */
+  begin(options?: TurnOptions): Turn {
+    return new Turn(this.#session, this.#flush, options)
+  }
+
+  /** Runs `body` in a turn, and closes the turn however `body` ends. */
+  async turn<T>(body: (turn: Turn) => T | Promise<T>, options?: TurnOptions): Promise<T> {
+    const turn = this.begin(options)
+    let result: T
+    try {
+      result = await body(turn)
+    } catch (error) {
+      // The first error is the one to tell. Events that could not be flushed stay in line, and `close` reports them.
+      await turn.fail(error).catch(() => {})
+      throw error
+    }
+    await turn.end()
+    return result
+  }
+
+  /** One whole turn: calls the model, runs the tools it asks for in parallel, and repeats until it asks for none. */
+  run({
+    prompt,
+    model,
+    tools = {},
+    maxSteps = 100,
+    signal,
+    abortGraceMs,
+    ...settings
+  }: RunOptions): Promise<RunResult> {
+    const definitions = Object.entries(tools).map(([name, { description = '', parameters = { type: 'object' } }]) => ({
+      name,
+      description,
+      parameters,
+    }))
+    const loop = async (turn: Turn): Promise<RunResult> => {
+      if (prompt !== undefined) turn.user(prompt)
+      for (let step = 1; step <= maxSteps; step++) {
+        const reply = await turn.model({ ...settings, tools: definitions }, model)
+        // The arguments of an answer that ran out of tokens may be cut off.
+        if (reply.toolCalls.length === 0 || reply.finishReason === 'max-tokens')
+          return { ...reply, reason: await turn.end() }
+        // A tool's error is now its result, for the model to read. An abort or a failed flush stops the next step.
+        await Promise.allSettled(
+          reply.toolCalls.map((call) => turn.tool(call, (context) => execute(tools, call, context))),
+        )
+      }
+      throw Object.assign(new Error(`the model still wanted tools after ${maxSteps} steps`), { code: 'MAX_STEPS' })
+    }
+    return this.turn(loop, { signal, abortGraceMs })
+  }
+}

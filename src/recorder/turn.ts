@@ -1,0 +1,200 @@
+import { randomUUID } from 'node:crypto'
+import { setMaxListeners } from 'node:events'
+import type { ContentBlock, MessageSource, RequestHeader, TurnEndReason, UserMessage } from '../events/shapes.ts'
+import { snapshotPayload } from '../events/snapshot.ts'
+import { checkPayload } from '../events/vocabulary.ts'
+import { missingResult } from '../session/closers.ts'
+import type { Lifecycle } from '../session/lifecycle.ts'
+import { canonicalHeader, headerEquals } from '../session/request-header.ts'
+import { coreOf, type Session } from '../session/session.ts'
+import { SessionStateError } from '../store/errors.ts'
+import { untilAborted } from './abort.ts'
+import { cancelCauseOf, failureOf } from './failures.ts'
+import { type Model, ModelCall, type Reply, toBlocks } from './model-call.ts'
+import { recordToolCall, type ToolContext, type ToolRequest } from './tool-call.ts'
+
+export interface TurnOptions {
+  readonly signal?: AbortSignal
+  /** After an abort, how long a running tool has to finish before its outcome is recorded as unknown. Default: 1000. */
+  readonly abortGraceMs?: number
+}
+
+export interface RequestSettings extends RequestHeader {
+  /** The size of the model's context, in tokens. */
+  readonly contextWindow?: number
+}
+
+/** The sessions that have sent a request since they came alive. */
+const hasRequested = new WeakSet<Session>()
+
+/**
+ * One open turn. Each model call begins a step. It keeps the checkpoint policy: the request is durable before the
+ * model is called, a call before its tool runs, and the results before the next request.
+ */
+export class Turn {
+  readonly number: number
+  /** Aborts with the caller's signal. Models and tools are given it. */
+  readonly signal: AbortSignal
+  readonly #session: Session
+  readonly #store: () => Promise<unknown>
+  readonly #abortGraceMs: number
+  readonly #runningTools = new Set<Promise<unknown>>()
+  /** Messages that came while the model or a tool was at work. They must not part a call from its result. */
+  readonly #waitingMessages: UserMessage[] = []
+  #modelCall: ModelCall | undefined
+  #stepIsUsed = false
+  #wasCutShort = false
+  #storageFailure: { error: unknown } | undefined
+  #ending: Promise<TurnEndReason> | undefined
+
+  constructor(session: Session, flush: () => Promise<unknown>, { signal, abortGraceMs = 1000 }: TurnOptions = {}) {
+    this.signal = AbortSignal.any(signal ? [signal] : [])
+    // Each parallel tool listens, and more than ten of them is no leak.
+    setMaxListeners(0, this.signal)
+    this.#session = session
+    this.#store = flush
+    this.#abortGraceMs = abortGraceMs
+    this.number = session.append('turn/start', { turn: session.nextTurn }).data.turn
+  }
+
+  /** Adds a prompt, or with another `source`, context that a program supplies. */
+  user(content: string | readonly ContentBlock[], source: MessageSource = { kind: 'user' }): void {
+    this.#checkOpen()
+    const message: UserMessage = { id: randomUUID(), role: 'user', content: toBlocks(content), source }
+    // Checked now, so that a bad message fails this call and not the closing of the turn.
+    const copy = snapshotPayload(message)
+    checkPayload('user/message', copy)
+    this.#waitingMessages.push(copy as unknown as UserMessage)
+    if (!this.#modelCall && this.#runningTools.size === 0 && this.#at.pending.length === 0) this.#enterUnusedStep()
+  }
+
+  /** Calls the model with the session's messages, and records its answer. */
+  async model(settings: RequestSettings, model: Model): Promise<Reply> {
+    const { signal } = this
+    if (this.#runningTools.size > 0) await Promise.allSettled(this.#runningTools)
+    this.#checkOpen()
+    if (this.#modelCall) throw new SessionStateError(`turn ${this.number} is already waiting for the model`)
+    signal.throwIfAborted()
+    this.#enterUnusedStep()
+    const header = this.#logRequest(settings)
+    const call = new ModelCall(this.#session, { turn: this.number, step: this.#at.step }, header.config)
+    this.#modelCall = call
+    this.#stepIsUsed = true
+    try {
+      const messages = this.#session.deriveMessages()
+      await this.#flush()
+      signal.throwIfAborted()
+      this.#checkOpen()
+      const ask = async (): Promise<Reply> => call.record(await model({ ...header, messages, signal }))
+      const reply = await untilAborted(ask(), signal)
+      this.#wasCutShort = reply.finishReason === 'max-tokens'
+      return reply
+    } finally {
+      this.#modelCall = undefined
+      call.stop({ keep: signal.aborted })
+    }
+  }
+
+  /** Runs a tool and records its result. What the tool throws is recorded as its result, and thrown on. */
+  async tool<T>(call: ToolRequest, run: (context: ToolContext) => T | Promise<T>): Promise<T> {
+    this.#checkOpen()
+    if (!this.#at.inStep) this.#enterUnusedStep()
+    this.#stepIsUsed = true
+    const at = { turn: this.number, step: this.#at.step }
+    const setting = {
+      session: this.#session,
+      at,
+      flush: () => this.#flush(),
+      signal: this.signal,
+      abortGraceMs: this.#abortGraceMs,
+    }
+    const running = recordToolCall(setting, call, run)
+    this.#runningTools.add(running)
+    return running.finally(() => this.#runningTools.delete(running))
+  }
+
+  /** Waits for running tools, closes the turn and flushes. With `blocked`, calls that await approval stay unanswered. */
+  end(reason?: TurnEndReason): Promise<TurnEndReason> {
+    return (this.#ending ??= this.#close(reason))
+  }
+
+  /** Closes the turn as aborted if its signal is, and otherwise as failed. */
+  fail(error: unknown): Promise<TurnEndReason> {
+    return this.end(this.signal.aborted ? undefined : { kind: 'error', error: failureOf(error) })
+  }
+
+  get #at(): Lifecycle {
+    return coreOf(this.#session).timeline.state.lifecycle
+  }
+
+  #checkOpen(): void {
+    if (this.#ending) throw new SessionStateError(`turn ${this.number} has ended`)
+    // Once a checkpoint has failed, nothing more runs in this turn, even if the caller swallowed the error.
+    if (this.#storageFailure) throw this.#storageFailure.error
+  }
+
+  async #flush(): Promise<void> {
+    try {
+      await this.#store()
+    } catch (error) {
+      this.#storageFailure = { error }
+      throw error
+    }
+  }
+
+  #enterUnusedStep(): void {
+    if (this.#at.inStep && this.#stepIsUsed) this.#closeStep()
+    if (!this.#at.inStep) this.#session.append('step/start', { turn: this.number, step: this.#at.step + 1 })
+    this.#stepIsUsed = false
+    this.#appendWaitingMessages()
+  }
+
+  #appendWaitingMessages(): void {
+    for (let message; (message = this.#waitingMessages.shift());) {
+      this.#session.append('user/message', message, { surfaceOp: 'append' })
+    }
+  }
+
+  #closeStep({ leaveCalls = false } = {}): void {
+    const session = this.#session
+    for (const call of leaveCalls ? [] : this.#at.pending) {
+      const { data, marks } = missingResult(this.number, call, session.seq)
+      session.append('tool/result', data, marks)
+    }
+    session.append('step/end', { turn: this.number, step: this.#at.step })
+  }
+
+  #logRequest({ contextWindow, ...settings }: RequestSettings): RequestHeader {
+    const session = this.#session
+    const header = canonicalHeader(settings)
+    const previous = session.requestHeader()
+    const isFirst = !hasRequested.has(session)
+    if (!previous || isFirst || !headerEquals(previous, header)) {
+      session.append('request/header', { header, reason: !previous ? 'initial' : isFirst ? 'resume' : 'change' })
+      hasRequested.add(session)
+    }
+    const { provider, model } = header.config
+    const context = session.requestContext()
+    const isSame = context?.provider === provider && context.model === model && context.contextWindow === contextWindow
+    if (!isSame && (context || contextWindow !== undefined))
+      session.append('request/context', { provider, model, contextWindow })
+    return session.requestHeader()!
+  }
+
+  #defaultReason(): TurnEndReason {
+    if (this.signal.aborted) return { kind: 'aborted', reason: cancelCauseOf(this.signal.reason) }
+    if (this.#storageFailure) return { kind: 'error', error: failureOf(this.#storageFailure.error) }
+    return { kind: this.#wasCutShort ? 'max-tokens' : 'completed' }
+  }
+
+  async #close(given: TurnEndReason | undefined): Promise<TurnEndReason> {
+    this.#modelCall?.stop({ keep: this.signal.aborted })
+    await Promise.allSettled(this.#runningTools)
+    const reason = given ?? this.#defaultReason()
+    if (this.#at.inStep) this.#closeStep({ leaveCalls: reason.kind === 'blocked' })
+    this.#appendWaitingMessages()
+    this.#session.append('turn/end', { turn: this.number, reason })
+    await this.#store()
+    return reason
+  }
+}

@@ -1,0 +1,106 @@
+import type { SessionEvent } from '../events/event.ts'
+import { deepFreeze } from '../events/json.ts'
+import {
+  expandRow,
+  firstSeqOf,
+  isPackedRow,
+  packChunkRuns,
+  RecordList,
+  seqAfter,
+  type StorageRecord,
+} from '../events/packed-rows.ts'
+
+/** Events that are kept elsewhere and fetched on demand. */
+export interface RecordSource {
+  /** The records that hold the seqs in `[from, to)`, in order. A row at either end may reach outside the range. */
+  records(from: number, to: number): Iterable<StorageRecord>
+}
+
+/** Adds the frozen events with a seq in `[from, to)` to `events`. */
+export function readEvents(
+  source: RecordSource,
+  from: number,
+  to: number,
+  events: SessionEvent[] = [],
+): SessionEvent[] {
+  for (const record of source.records(from, to)) {
+    if (isPackedRow(record)) expandRow(record, events, from, to)
+    else events.push(deepFreeze(record))
+  }
+  return events
+}
+
+/** The records for exactly `[from, to)`: a row that reaches outside is cut. */
+export function* exactRecords(source: RecordSource, from: number, to: number): Generator<StorageRecord> {
+  for (const record of source.records(from, to)) {
+    const isCut = isPackedRow(record) && (record.seq0 < from || seqAfter(record) > to)
+    if (isCut) yield* packChunkRuns(expandRow(record, [], from, to))
+    else yield record
+  }
+}
+
+/** The first index that fails the test, in a list where all that pass come first. */
+export function partitionPoint(length: number, isBefore: (index: number) => boolean): number {
+  let low = 0
+  let high = length
+  while (low < high) {
+    const middle = (low + high) >>> 1
+    if (isBefore(middle)) low = middle + 1
+    else high = middle
+  }
+  return low
+}
+
+/** The first `length` events of a source. */
+export interface LogPrefix {
+  readonly source: RecordSource
+  readonly length: number
+}
+
+/** A session's events: a prefix that is stored, and a tail that is in memory. */
+export class EventLog implements RecordSource {
+  #prefix: LogPrefix | undefined
+  tail = new RecordList()
+
+  constructor(prefix?: LogPrefix) {
+    this.#prefix = prefix
+  }
+
+  get prefix(): LogPrefix | undefined {
+    return this.#prefix
+  }
+
+  *records(from: number, to: number): Generator<StorageRecord> {
+    const prefix = this.#prefix
+    const { records } = this.tail
+    const inPrefix = Math.min(to, prefix?.length ?? 0)
+    if (prefix && from < inPrefix) {
+      yield* inPrefix < to ? exactRecords(prefix.source, from, inPrefix) : prefix.source.records(from, to)
+    }
+    if (from >= to) return
+    let index = partitionPoint(records.length, (at) => seqAfter(records[at]!) <= from)
+    for (; index < records.length && firstSeqOf(records[index]!) < to; index++) yield records[index]!
+  }
+
+  /** Drops from memory the events that `prefix` holds. It must end between two records. */
+  rebase(prefix: LogPrefix): void {
+    const rest = this.#tailBetween(prefix.length, Infinity)
+    this.#prefix = prefix
+    this.tail = rest
+  }
+
+  /** A log of the first `length` events, which shares this one's stored prefix and records. */
+  fork(length: number): EventLog {
+    const prefix = this.#prefix
+    const child = new EventLog(prefix && { source: prefix.source, length: Math.min(prefix.length, length) })
+    child.tail = this.#tailBetween(prefix?.length ?? 0, length)
+    return child
+  }
+
+  #tailBetween(from: number, to: number): RecordList {
+    this.tail.endRun()
+    const list = new RecordList()
+    for (const record of exactRecords(this, from, to)) list.add(record)
+    return list
+  }
+}

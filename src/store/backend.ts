@@ -1,0 +1,115 @@
+// What a backend provides. Batching, validation, recovery and waiting for a lock are written once, above it.
+import type { SessionLocation } from '../events/errors.ts'
+import type { SessionHeader } from '../events/header.ts'
+import type { StorageRecord } from '../events/packed-rows.ts'
+import type { RecordSource } from '../session/event-log.ts'
+import type { TornTail } from '../session/session.ts'
+
+export interface SessionSnapshot {
+  readonly header: SessionHeader
+  /** Changes whenever the log does, and differs between stores. */
+  readonly revision: string
+}
+
+/** Something in the store that looks like a session and is not listed as one. */
+export interface StoreProblem {
+  readonly path: string
+  readonly sessionId?: string
+  readonly kind: 'damaged' | 'unsupported' | 'unreadable' | 'ignored'
+  readonly message: string
+}
+
+export interface Listing {
+  readonly sessions: SessionSnapshot[]
+  readonly problems: StoreProblem[]
+}
+
+/** Raise it whenever the saved state, or what loading accepts, changes. Backends pass over other versions. */
+export const CHECKPOINT_VERSION = 1
+
+/** A shortcut past the start of a log. A backend offers one only if it knows those records to be unchanged. */
+export interface Checkpoint {
+  /** The log's revision when this was saved. */
+  readonly revision: string
+  /** What was saved, as JSON gives it back. */
+  readonly state: unknown
+  /** The saved copy of the surface, or `undefined` if it is gone or damaged. */
+  readSurface(): Buffer | undefined
+}
+
+export interface CheckpointUpdate {
+  /** How many events the state covers. The update is dropped unless that is the whole log. */
+  readonly seq: number
+  readonly state: unknown
+  /** Text for the copy of the surface: all of it, or what was added since the last save if `extendsCopy`. */
+  readonly surface: Iterable<string>
+  readonly extendsCopy: boolean
+}
+
+/** One log, as it stood when it was opened. `records` serves what the checkpoint and `replay` have covered. */
+export interface StoredLog extends RecordSource, SessionSnapshot {
+  readonly location: SessionLocation
+  /** Whether it had a writer, so that an open turn is running and not crashed. */
+  readonly hasOwner: boolean
+  /** How many stored bytes `records` serves. It paces checkpoints. */
+  readonly size: number
+  readonly checkpoint: Checkpoint | undefined
+
+  /**
+   * Hands over each record after the checkpoint, checked for its seq. Rejects with a corruption error that has the
+   * place if the bytes are damaged or `visit` refuses a record.
+   */
+  replay(visit: (record: StorageRecord) => void, signal?: AbortSignal): Promise<TornTail | undefined>
+
+  /** Resolves to whether it was saved. A save may fail freely: a checkpoint is disposable. */
+  saveCheckpoint(update: CheckpointUpdate): Promise<boolean>
+}
+
+/** A log that this process alone may write. A `SessionOwnershipLostError` is final; other failures change nothing. */
+export interface OwnedLog extends StoredLog {
+  /** Keeps the torn tail that `replay` found aside, and cuts it off. */
+  cutTornTail(): Promise<TornTail>
+  /** Resolves once the records are durable. */
+  append(records: Iterable<StorageRecord>): Promise<void>
+}
+
+export interface FirstBatch {
+  /** A log whose first `length` events begin the new one, in case the backend can copy them without decoding. */
+  readonly inherited?: { readonly log: StoredLog; readonly length: number }
+  /** The batch from seq `from` on. */
+  records(from: number): Iterable<StorageRecord>
+}
+
+/** The sole right to write one id. */
+export interface Claim {
+  /** Absent if nothing is stored under the id yet. */
+  readonly log: OwnedLog | undefined
+  /** Stores the header and the first batch, both or neither. */
+  create(header: SessionHeader, batch: FirstBatch): Promise<OwnedLog>
+  release(): Promise<void>
+}
+
+export interface ClaimRequest {
+  /** Given if the session is to be created where it is absent. */
+  readonly header?: SessionHeader
+  /** The id is random, so there is no need to search for it. */
+  readonly isFreshId?: boolean
+}
+
+export interface Backend {
+  /** Equal for two backends on the same data. */
+  readonly identity: string
+  list(signal?: AbortSignal): Promise<Listing>
+  has(id: string): Promise<boolean>
+  /** Takes no ownership, and changes no log. Rejects with `SessionNotFoundError`. */
+  read(id: string): Promise<StoredLog>
+  /** Rejects at once with `SessionLockedError`, or with `SessionNotFoundError` if no header was given. */
+  claim(id: string, request: ClaimRequest): Promise<Claim>
+  /** Throws if the backend could never store this session. */
+  checkHeader?(header: SessionHeader): void
+  /** Where the session's own file is or would be, for a backend that has such files. */
+  locate?(header: SessionHeader): SessionLocation
+  /** The uncompressed text of that file. */
+  readRaw?(id: string): Promise<{ header: SessionHeader; content: string }>
+  close(): Promise<void>
+}

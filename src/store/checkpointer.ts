@@ -1,0 +1,95 @@
+import { linesOf } from '../events/lines.ts'
+import { LogState, type LogSummary, type StateCapture } from '../session/log-state.ts'
+import type { DeferredNodes, SurfaceNode } from '../session/surface.ts'
+import { foldRecords } from '../session/timeline.ts'
+import type { Checkpoint } from './backend.ts'
+import type { History } from './history.ts'
+
+/** A smaller log replays about as fast as its checkpoint loads. */
+const SMALLEST_LOG_BYTES = 16 * 1024
+/** About the most that a crash leaves to replay. */
+const SAVE_EVERY_BYTES = 256 * 1024
+const PIECE_CHARACTERS = 256 * 1024
+
+interface SavedState {
+  readonly summary: LogSummary
+  readonly hasOlderShapes: boolean
+}
+
+function* surfaceText({ nodes }: StateCapture, from: number): Generator<string> {
+  let piece = ''
+  for (const { seq, type, data } of nodes.load(from)) {
+    piece += `${piece ? ',' : '['}${JSON.stringify({ seq, type, data })}`
+    if (piece.length < PIECE_CHARACTERS) continue
+    yield `${piece}]\n`
+    piece = ''
+  }
+  if (piece) yield `${piece}]\n`
+}
+
+/** Saves a log's state now and then, and restores it, so that opening costs the surface and not the log. */
+export class Checkpointer {
+  readonly #history: History
+  /** What the saved copy of the surface holds. While nodes are only added, a save writes only the new ones. */
+  #copied: Pick<LogSummary, 'surfaceLength' | 'replaceGeneration'> | undefined
+  #savedSize = 0
+  #savedRevision: string | undefined
+  #saving: Promise<void> | undefined
+
+  constructor(history: History) {
+    this.#history = history
+  }
+
+  /** The state that the log's checkpoint holds. `loaded` are its nodes, if this process still has them. */
+  restore(loaded?: DeferredNodes): LogState {
+    const { log } = this.#history
+    if (!log.checkpoint) return new LogState()
+    const { summary, hasOlderShapes } = log.checkpoint.state as SavedState
+    this.#history.hasOlderShapes = hasOlderShapes
+    this.#copied = summary
+    this.#savedSize = log.size
+    this.#savedRevision = log.checkpoint.revision
+    return LogState.restore({ summary, nodes: loaded ?? this.#deferNodes(log.checkpoint, summary) })
+  }
+
+  /** Starts a save if the log has grown enough. `capture` must be the state at the log's end. */
+  saveIfDue(capture: StateCapture): void {
+    if (!this.#saving && this.#history.log.size - this.#savedSize >= SAVE_EVERY_BYTES) void this.save(capture)
+  }
+
+  /** Brings the checkpoint up to date. It never rejects. */
+  async save(capture: StateCapture): Promise<void> {
+    while (this.#saving) await this.#saving
+    const { size, revision } = this.#history.log
+    if (size < SMALLEST_LOG_BYTES || (revision === this.#savedRevision && this.#copied)) return
+    this.#savedSize = size
+    this.#saving = this.#write(capture).finally(() => (this.#saving = undefined))
+    return this.#saving
+  }
+
+  async #write(capture: StateCapture): Promise<void> {
+    const { log, hasOlderShapes } = this.#history
+    const { summary } = capture
+    const { revision } = log
+    const copied = this.#copied?.replaceGeneration === summary.replaceGeneration ? this.#copied : undefined
+    const state: SavedState = { summary, hasOlderShapes }
+    const surface = surfaceText(capture, copied?.surfaceLength ?? 0)
+    const isSaved = await log
+      .saveCheckpoint({ seq: summary.seq, state, surface, extendsCopy: copied !== undefined })
+      .catch(() => false)
+    this.#copied = isSaved ? summary : undefined
+    if (isSaved) this.#savedRevision = revision
+    else if (copied) await this.#write(capture)
+  }
+
+  #deferNodes(checkpoint: Checkpoint, summary: LogSummary): DeferredNodes {
+    let nodes: readonly SurfaceNode[] | undefined
+    const read = (): readonly SurfaceNode[] => {
+      const copy = checkpoint.readSurface()
+      if (copy) return Array.from(linesOf(copy), (line) => JSON.parse(line) as SurfaceNode[]).flat()
+      this.#copied = undefined
+      return foldRecords(this.#history, summary.seq, this.#history.log.header.id).surface.nodes
+    }
+    return { length: summary.surfaceLength, load: () => (nodes ??= read()) }
+  }
+}

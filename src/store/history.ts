@@ -1,0 +1,33 @@
+import type { Envelope, SurfaceEvent } from '../events/event.ts'
+import { upgradeEvent, type UpgradeContext } from '../events/older-shapes.ts'
+import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
+import { readEvents, type RecordSource } from '../session/event-log.ts'
+import { messageIn } from '../session/surface.ts'
+import type { StoredLog } from './backend.ts'
+
+/** A stored log's records in today's shapes. They passed the checks of loading when the log was first replayed. */
+export class History implements RecordSource {
+  readonly log: StoredLog
+  /** If so, the stored bytes mean something else under another id, and a fork cannot copy them. */
+  hasOlderShapes: boolean
+
+  constructor(log: StoredLog, hasOlderShapes = false) {
+    this.log = log
+    this.hasOlderShapes = hasOlderShapes
+  }
+
+  records(from: number, to: number): Iterable<StorageRecord> {
+    const records = this.log.records(from, to)
+    return this.hasOlderShapes ? this.#upgraded(records) : records
+  }
+
+  *#upgraded(records: Iterable<StorageRecord>): Generator<StorageRecord> {
+    const context: UpgradeContext = {
+      sessionId: this.log.header.id,
+      messageIdAt: (seq) => messageIn(readEvents(this, seq, seq + 1)[0] as SurfaceEvent).id,
+    }
+    for (const record of records) {
+      yield isPackedRow(record) ? record : (upgradeEvent(record as Envelope, context) as StorageRecord)
+    }
+  }
+}

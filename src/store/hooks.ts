@@ -1,0 +1,77 @@
+import { messageOf } from '../events/errors.ts'
+import type { SessionEvent } from '../events/event.ts'
+import type { Session } from '../session/session.ts'
+import type { Warn } from './warnings.ts'
+
+export interface SessionHooks {
+  /** A session was published. A synchronous throw cancels that. */
+  'session/created': (session: Session) => unknown
+  /** An event was appended. Events of a seed are not told. */
+  'session/event': (session: Session, event: SessionEvent) => unknown
+  /** `flush` was called, and waits for this listener. */
+  'session/flush': (session: Session) => unknown
+  /** A session is no longer live. */
+  'session/disposed': (session: Session) => unknown
+}
+
+type Listeners = { [Name in keyof SessionHooks]: readonly { listener: SessionHooks[Name] }[] }
+
+/** The listeners of one store, and what happens when one of them fails. */
+export class Hooks {
+  /** Each list is replaced, never changed, so a listener may come or go while others are being told. */
+  readonly #listeners: Listeners = {
+    'session/created': [],
+    'session/event': [],
+    'session/flush': [],
+    'session/disposed': [],
+  }
+  readonly #warn: Warn
+
+  constructor(warn: Warn) {
+    this.#warn = warn
+  }
+
+  on<Name extends keyof SessionHooks>(name: Name, listener: SessionHooks[Name]): () => void {
+    const lists = this.#listeners as Record<string, readonly object[] | undefined>
+    if (!Object.hasOwn(lists, name)) throw new TypeError(`the hooks are ${Object.keys(lists).join(', ')}, not ${name}`)
+    const entry = { listener }
+    lists[name] = [...lists[name]!, entry]
+    return () => {
+      lists[name] = lists[name]!.filter((other) => other !== entry)
+    }
+  }
+
+  created(session: Session): void {
+    for (const { listener } of this.#listeners['session/created']) this.#watch('session/created', listener(session))
+  }
+
+  event(session: Session, event: SessionEvent): void {
+    const listeners = this.#listeners['session/event']
+    for (let index = 0; index < listeners.length; index++) {
+      try {
+        this.#watch('session/event', listeners[index]!.listener(session, event))
+      } catch (error) {
+        this.#report('session/event', error)
+      }
+    }
+  }
+
+  /** Starts every listener. */
+  flush(session: Session): Promise<unknown>[] {
+    return this.#listeners['session/flush'].map(async ({ listener }) => listener(session))
+  }
+
+  disposed(session: Session): void {
+    for (const { listener } of this.#listeners['session/disposed']) {
+      this.#watch('session/disposed', (async () => listener(session))())
+    }
+  }
+
+  #watch(name: keyof SessionHooks, result: unknown): void {
+    if (result instanceof Promise) result.catch((error: unknown) => this.#report(name, error))
+  }
+
+  #report(name: keyof SessionHooks, cause: unknown): void {
+    this.#warn({ code: 'TURNLOG_LISTENER_FAILED', message: `a ${name} listener failed: ${messageOf(cause)}`, cause })
+  }
+}

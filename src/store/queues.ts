@@ -1,0 +1,75 @@
+/** Lets at most `limit` holders in at a time, in the order they came. */
+export class Semaphore {
+  readonly #limit: number
+  readonly #waiting = new Set<() => void>()
+  #holders = 0
+
+  constructor(limit: number) {
+    this.#limit = limit
+  }
+
+  get isIdle(): boolean {
+    return this.#holders === 0
+  }
+
+  /** Returns a promise only if there is a wait. */
+  enter(signal?: AbortSignal): Promise<void> | undefined {
+    signal?.throwIfAborted()
+    if (this.#holders < this.#limit) return void this.#holders++
+    return new Promise((resolve, reject) => {
+      const abort = (): void => {
+        this.#waiting.delete(admit)
+        reject(signal?.reason)
+      }
+      const admit = (): void => {
+        signal?.removeEventListener('abort', abort)
+        resolve()
+      }
+      signal?.addEventListener('abort', abort, { once: true })
+      this.#waiting.add(admit)
+    })
+  }
+
+  leave(): void {
+    const [next] = this.#waiting
+    if (!next) return void this.#holders--
+    this.#waiting.delete(next)
+    next()
+  }
+
+  async run<T>(work: () => Promise<T>): Promise<T> {
+    const wait = this.enter()
+    if (wait) await wait
+    try {
+      return await work()
+    } finally {
+      this.leave()
+    }
+  }
+}
+
+/** One holder at a time for each key. */
+export class KeyedQueue {
+  readonly #queues = new Map<string, Semaphore>()
+
+  /** Resolves to the function that lets the next one in. */
+  async enter(key: string, signal?: AbortSignal): Promise<() => void> {
+    signal?.throwIfAborted()
+    const queue = this.#queues.get(key) ?? new Semaphore(1)
+    this.#queues.set(key, queue)
+    await queue.enter(signal)
+    return () => {
+      queue.leave()
+      if (queue.isIdle) this.#queues.delete(key)
+    }
+  }
+
+  async run<T>(key: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const leave = await this.enter(key, signal)
+    try {
+      return await work()
+    } finally {
+      leave()
+    }
+  }
+}

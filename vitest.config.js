@@ -1,0 +1,5 @@
+import { defineConfig } from 'vitest/config'
+
+export default defineConfig({
+  test: { include: ['test/**/*.test.js'], maxWorkers: '100%', testTimeout: 120_000, setupFiles: ['test/support/setup.js'] },
+})
