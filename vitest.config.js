@@ -1,5 +1,10 @@
 import { defineConfig } from 'vitest/config'
 
 export default defineConfig({
-  test: { include: ['test/**/*.test.js'], maxWorkers: '100%', testTimeout: 120_000, setupFiles: ['test/support/setup.js'] },
+  test: {
+    include: ['test/**/*.test.js'],
+    maxWorkers: '100%',
+    testTimeout: 120_000,
+    setupFiles: ['test/support/setup.js'],
+  },
 })

@@ -88,6 +88,7 @@ test('a log with an unknown type or odd payloads can be viewed', () => {
     },
     { type: 'assistant/chunk', data: null },
     { type: 'turn/end', data: { turn: 2, reason: { kind: 'error', error: null } } },
+    { type: 'turn/end', data: null },
     { type: 'x/y', data: {} },
   ].map((event, index) => ({ ...event, seq: 9 + index, time: 0 }))
   const file = putFile(join(scratch(), 'odd.jsonl'), plainLog('s', turns(1)[0], { createdAt: 9e15 }) + lines(odd))

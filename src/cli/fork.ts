@@ -1,4 +1,5 @@
 import { quote } from '../events/errors.ts'
+import { fieldsOf } from '../events/json.ts'
 import type { StorageRecord } from '../events/packed-rows.ts'
 import type { Turnlog } from '../open.ts'
 import { SessionForkError } from '../session/fork.ts'
@@ -13,9 +14,9 @@ interface ForkFlags extends CommonFlags {
 }
 
 async function endOfTurn(log: Turnlog, stored: StoredLog, turn: number): Promise<number> {
-  const ends = new Map<number, number>()
+  const ends = new Map<unknown, number>()
   const visit = (record: StorageRecord): void =>
-    void (record.type === 'turn/end' && ends.set(record.data.turn, record.seq))
+    void (record.type === 'turn/end' && ends.set(fieldsOf(record.data).turn, record.seq))
   const { closers } = await log.sessions.reader.read(stored, { visit })
   closers.forEach(visit)
   const seq = ends.get(turn)

@@ -52,24 +52,20 @@ function checkToolResult({ message }: Fields): void {
   if (block.toolCallId !== source.callId) refuse(`the block's toolCallId must equal the source's callId`)
 }
 
-const END_REASON_KEYS = new Map([
-  ['completed', ['kind']],
-  ['blocked', ['kind']],
-  ['max-tokens', ['kind']],
-  ['interrupted', ['kind']],
-  ['error', ['kind', 'error']],
-  ['aborted', ['kind', 'reason']],
-])
+const BARE_END_REASONS = ['completed', 'blocked', 'max-tokens', 'interrupted']
 
 function checkTurnEnd(data: Fields): void {
   if (!hasExactly(data, ['turn', 'reason']) || !isInt(data.turn) || data.turn < 1) {
     refuse('data must be exactly { turn, reason }, with a turn of 1 or more')
   }
-  const { kind } = fieldsOf(data.reason)
+  const reason = fieldsOf(data.reason)
+  const { kind } = reason
   if (typeof kind !== 'string') refuse('the reason has no kind')
   if (kind === 'disposed') refuse('reason "disposed" is written { kind: "aborted", reason: { kind: "disposed" } }')
-  const keys = END_REASON_KEYS.get(kind)
-  if (keys && !hasExactly(data.reason, keys)) refuse(`a reason of kind "${kind}" is exactly { ${keys.join(', ')} }`)
+  if (kind === 'error' && !('error' in reason)) refuse('a reason of kind "error" needs an error')
+  if (kind === 'aborted' && !('reason' in reason)) refuse('a reason of kind "aborted" needs a reason')
+  if (BARE_END_REASONS.includes(kind) && !hasExactly(reason, ['kind']))
+    refuse(`a reason of kind "${kind}" has no other keys`)
 }
 
 function checkRequestHeader({ header, reason }: Fields): void {
@@ -127,7 +123,7 @@ export function checkLoadable(event: Envelope): void {
       checkToolResult(data)
       break
     case 'turn/end':
-      checkTurnEnd(data)
+      if (isObject(event.data)) checkTurnEnd(data)
       break
     case 'request/header':
       checkRequestHeader(data)

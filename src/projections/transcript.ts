@@ -1,6 +1,6 @@
 import { BlockAssembler } from '../events/assembler.ts'
 import { isSurfaceEvent, type SessionEvent } from '../events/event.ts'
-import { deepFreeze, fieldsOf } from '../events/json.ts'
+import { deepFreeze, fieldsOf, isObject } from '../events/json.ts'
 import { expandRow, firstSeqOf, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { ContentBlock, Message, TurnEndReason } from '../events/shapes.ts'
 import { coreOf, type Session } from '../session/session.ts'
@@ -41,7 +41,8 @@ export class Transcriber {
       this.#emit({ kind: 'message', seq, time, message, ...notes })
     } else if (type === 'step/end' || type === 'llm/retry' || type === 'turn/end') {
       this.finish()
-      if (record.type === 'turn/end') this.#emit({ kind: 'turn-end', seq, time, ...record.data })
+      if (record.type === 'turn/end' && isObject(record.data))
+        this.#emit({ kind: 'turn-end', seq, time, ...record.data })
     }
   }
 

@@ -59,7 +59,7 @@ export const attempts = fc.array(
   { minLength: 20, maxLength: 80, size: 'max' },
 )
 
-function* places(holder) {
+export function* places(holder) {
   for (const [key, value] of Object.entries(holder)) {
     yield [holder, key]
     if (value && typeof value === 'object') yield* places(value)

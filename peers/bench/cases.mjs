@@ -1,0 +1,119 @@
+// Each case is a job, its input, the peers that run it, and the figures to print.
+
+const both = ['pi', 'dsh']
+const stored = (shape, derived = 'current', more) => ({ fixture: true, shape, derived, ...more })
+
+const resume = (name, input, peers, more) => ({
+  job: 'resume',
+  ...input,
+  peers,
+  rows: { time: `Open, resume and derive messages: ${name}`, closed: '… with its `close()`', ...more },
+})
+const append = (name, input) => ({
+  job: 'append',
+  ...input,
+  peers: ['dsh'],
+  rows: { time: `Append: ${name}`, flushed: '… with its final flush' },
+})
+const withoutFloor = (each) => ({ ...each, floor: false })
+
+const OTHER_SHAPES = [
+  ['50 events', 'tiny'],
+  ['no chunks', 'messages'],
+  ['no compaction', 'uncompacted'],
+  ['one 20 MB tool result', 'huge-result'],
+  ['plain files', 'usual', { compression: 'none' }],
+  ['turnlog on the Node that runs npm', 'usual', { systemNode: true }],
+]
+
+export const GROUPS = {
+  core: [
+    resume('`usual`', stored('usual'), both),
+    resume('`large`', stored('large'), both, { memory: '… peak memory, MB' }),
+    resume('`large` after a crash', stored('large', 'stale', { crashed: true }), ['dsh']),
+    resume('`large` after a touch', stored('large', 'stale'), ['dsh']),
+    resume('`large` with no checkpoint', stored('large', 'none'), ['dsh']),
+    append('`usual`', { shape: 'usual' }),
+    { job: 'record', shape: 'small', peers: ['dsh'], rows: { time: 'Record `small`, for each awaited flush' } },
+    {
+      job: 'record',
+      shape: 'messages',
+      synced: true,
+      peers: both,
+      rows: { time: 'Record whole messages, for each synced write' },
+    },
+    {
+      job: 'readTail',
+      ...stored('large'),
+      peers: ['dsh'],
+      rows: { time: '`readFrom` the last 100 events of `large`' },
+    },
+    {
+      job: 'fork',
+      ...stored('usual'),
+      peers: ['dsh'],
+      rows: { time: 'Fork `usual` and derive messages', flushed: '… until the child is durable' },
+    },
+    { job: 'list', ...stored('tiny', 'current', { copies: 1000 }), peers: both, rows: { time: 'List 1,000 sessions' } },
+    {
+      job: 'list',
+      ...stored('tiny', 'none', { copies: 1000 }),
+      peers: ['dsh'],
+      rows: { time: 'List them with no catalog' },
+    },
+  ],
+  shapes: OTHER_SHAPES.flatMap(([name, shape, more]) =>
+    [
+      resume(name, stored(shape, 'current', more), ['dsh']),
+      {
+        ...resume(name, stored(shape, 'none', more), ['dsh']),
+        rows: { closed: '… with its `close()`, and no checkpoint yet' },
+      },
+      append(name, { shape, ...more }),
+    ].map(withoutFloor),
+  ),
+  scale: [
+    ...[false, true].flatMap((perTurn) =>
+      ['usual', 'large', 'uncompacted', 'uncompacted-large'].map((shape) => ({
+        job: 'growth',
+        shape,
+        perTurn,
+        runs: 1,
+        rows: {
+          time: `Record \`${shape}\`${perTurn ? ', acquiring it for each turn' : ''}`,
+          megabytes: '… MB written',
+          ...(perTurn
+            ? { lastTurns: '… one of its last turns, scaled to 2,000 events' }
+            : { held: '… MB of heap held at the end' }),
+        },
+      })),
+    ),
+    ...[0, 10].map((syncMs) => ({
+      job: 'crowd',
+      sessions: 1000,
+      syncMs,
+      runs: 1,
+      rows: {
+        p99: `Event-loop delay with 1,000 live sessions${syncMs ? ' and 10 ms syncs' : ''}, 99th percentile`,
+        max: '… longest',
+        memory: '… peak memory, MB',
+      },
+    })),
+  ].map(withoutFloor),
+  commands: [
+    { command: ['--eval', ''], bare: true, rows: { time: 'Bare Node' } },
+    { command: ['--version'], rows: { time: '`turnlog --version`' } },
+    ...[1000, 10_000].map((copies) => ({
+      command: ['ls'],
+      ...stored('tiny', 'current', { copies }),
+      rows: { time: `\`turnlog ls\`, ${copies.toLocaleString('en')} sessions` },
+    })),
+    ...[['show'], ['show', '--model'], ['cat']].flatMap((words) =>
+      ['tiny', 'usual', 'large'].map((shape) => ({
+        command: [...words, 's'],
+        ...stored(shape),
+        rows: { time: `\`turnlog ${words.join(' ')}\`, \`${shape}\`` },
+      })),
+    ),
+  ].map(withoutFloor),
+}

@@ -1,0 +1,103 @@
+// npm run bench -- [--seed N] [--runs N] [--group NAME] [--only TEXT] [--alone] [--keep FOLDER] [--profile]
+import { execFileSync } from 'node:child_process'
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs'
+import { cpus, tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { parseArgs } from 'node:util'
+import { GROUPS } from './cases.mjs'
+import { fixture, stage } from './fixtures.mjs'
+import { stopwatch } from './jobs.mjs'
+
+const { values: flags } = parseArgs({
+  options: {
+    seed: { type: 'string', default: '7' },
+    runs: { type: 'string', default: '3' },
+    group: { type: 'string', multiple: true, default: Object.keys(GROUPS) },
+    only: { type: 'string', default: '' },
+    alone: { type: 'boolean' },
+    keep: { type: 'string' },
+    profile: { type: 'boolean' },
+  },
+})
+const seed = Number(flags.seed)
+const folder = flags.keep ?? mkdtempSync(join(tmpdir(), 'turnlog-bench-'))
+const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url))
+const NAMES = { pi: 'pi-durable', dsh: 'dsh' }
+
+async function runOnce(each, contender) {
+  const scratch = join(folder, 'run')
+  rmSync(scratch, { recursive: true, force: true })
+  mkdirSync(scratch, { recursive: true })
+  const root = join(scratch, 'store')
+  const source = each.fixture && (await fixture(folder, contender, { ...each, seed }))
+  if (source)
+    await stage(source.root, root, contender === 'pi' ? undefined : contender === 'dsh' ? 'none' : each.derived)
+
+  const node = each.systemNode && contender === 'turnlog' ? (process.env.npm_node_execpath ?? 'node') : process.execPath
+  const profiling = flags.profile && contender === 'turnlog' ? ['--cpu-prof', '--cpu-prof-interval=100'] : []
+  if (each.command) {
+    const args = each.bare ? each.command : [pathOf('../../dist/cli.js'), ...each.command]
+    const elapsed = stopwatch()
+    execFileSync(node, [...profiling, ...args], {
+      stdio: ['ignore', 'ignore', 'inherit'],
+      env: { ...process.env, TURNLOG_STORE: root },
+    })
+    return { time: elapsed() }
+  }
+  const settings = JSON.stringify({ ...each, ...source, seed, contender, root })
+  const args = [
+    '--expose-gc',
+    '--max-old-space-size=8192',
+    '--no-warnings',
+    ...profiling,
+    pathOf('child.mjs'),
+    settings,
+  ]
+  return JSON.parse(execFileSync(node, args, { stdio: ['ignore', 'pipe', 'inherit'] }))
+}
+
+function median(results, key) {
+  const figures = (results ?? []).flatMap((result) => result[key] ?? []).sort((a, b) => a - b)
+  return figures[figures.length >> 1]
+}
+
+const format = (figure) => figure?.toLocaleString('en', { maximumSignificantDigits: figure < 10 ? 2 : 3 }) ?? ''
+
+async function measure(each) {
+  const peers = flags.alone ? [] : (each.peers ?? [])
+  const contenders = ['turnlog', ...peers, ...(each.floor === false ? [] : ['floor'])]
+  const results = Object.fromEntries(contenders.map((contender) => [contender, []]))
+  for (let run = 0; run < (each.runs ?? Number(flags.runs)); run++) {
+    for (const contender of contenders) results[contender].push(await runOnce(each, contender))
+  }
+  const answers = ['turnlog', ...peers].flatMap((contender) =>
+    results[contender].map(({ answer }) => [contender, answer]),
+  )
+  if (new Set(answers.map(([, answer]) => answer)).size > 1)
+    throw new Error(`the answers differ: ${JSON.stringify(answers)}`)
+
+  for (const [key, label] of Object.entries(each.rows)) {
+    const ours = median(results.turnlog, key)
+    const against = (peer) =>
+      results[peer] ? `${format(median(results[peer], key))} (${format(median(results[peer], key) / ours)}x)` : ''
+    const cells = each.peers ? [...Object.keys(NAMES).map(against), format(median(results.floor, key))] : []
+    console.log(`| ${[label, format(ours), ...cells].join(' | ')} |`)
+  }
+}
+
+console.log(
+  `Seed ${seed}, medians of ${flags.runs}, Node ${process.versions.node}, ${cpus().length} cores of ${cpus()[0].model}.`,
+)
+console.log('Milliseconds unless stated. A ratio above 1 means that turnlog is ahead.')
+try {
+  for (const group of flags.group) {
+    const cases = GROUPS[group].filter(({ rows }) => Object.values(rows)[0].includes(flags.only))
+    if (cases.length === 0) continue
+    const columns = [group, 'turnlog', ...(cases[0].peers ? [...Object.values(NAMES), 'Floor'] : [])]
+    console.log(`\n| ${columns.join(' | ')} |\n|---|${'--:|'.repeat(columns.length - 1)}`)
+    for (const each of cases) await measure(each)
+  }
+} finally {
+  if (!flags.keep) rmSync(folder, { recursive: true, force: true })
+}
