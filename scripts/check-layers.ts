@@ -13,7 +13,7 @@ const LAYERS = [
   ['index.ts', 'cli'],
 ]
 const WITHOUT_IO = ['events', 'session']
-const PURE_MODULES = ['zod', 'node:util', 'node:path']
+const PURE_MODULES = ['zod/mini', 'zod/v4/locales/en.js', 'node:util', 'node:path']
 
 const partOf = (file: string): string => file.split(sep)[0]!
 const levelOf = (part: string): number => LAYERS.findIndex((layer) => layer.includes(part))

@@ -1,6 +1,6 @@
 // Writes docs/events.md from the schemas. With --check, fails if the page is stale instead.
 import { readFileSync, writeFileSync } from 'node:fs'
-import type * as z from 'zod'
+import type * as z from 'zod/mini'
 import { isSurfaceType } from '../src/events/event.ts'
 import { PAYLOADS } from '../src/events/payloads.ts'
 import * as shapes from '../src/events/shapes.ts'
@@ -91,10 +91,10 @@ given. Loading checks less, so a stored payload may be odd: see [Sessions](sessi
 ## Types with a defined payload
 
 ${Object.entries(PAYLOADS)
-  .map(([type, schema]) => {
+  .map(([type, { about, schema }]) => {
     const seen = isSurfaceType(type) ? ' The model sees it, so it needs a `surfaceOp`.' : ''
     const payload = type === 'user/message' ? 'UserMessage' : spell(schema)
-    return `### \`${type}\`\n\n${schema.description}${seen}\n\n${code(payload)}`
+    return `### \`${type}\`\n\n${about}${seen}\n\n${code(payload)}`
   })
   .join('\n\n')}
 

@@ -1,18 +1,25 @@
-// The bare I/O or parsing that each job cannot do without, with no checks and no bookkeeping.
+// The bare I/O or parsing that each job cannot do without, on one thread, with no checks or bookkeeping.
 import fs from 'node:fs'
 import { promisify } from 'node:util'
 import zlib from 'node:zlib'
+import { frameEnd } from '../../src/backends/jsonl/frames.ts'
 import { inputOf, peakMegabytes, stopwatch } from './jobs.mjs'
 
 const sync = promisify(fs.fdatasync)
 const logIn = (root, id = 's') => `${root}/--work--/${id}/session.jsonl.zstd`
 
-function parseAll(frames) {
-  for (const line of zlib
-    .zstdDecompressSync(frames, { chunkSize: 1 << 24 })
-    .toString()
-    .split('\n'))
-    if (line) JSON.parse(line)
+function parseAll(bytes) {
+  for (let start = 0, end = 0; start < bytes.length; start = end) {
+    while (end < bytes.length && end - start < 65_536) end = frameEnd(bytes, end)
+    const text = zlib.zstdDecompressSync(bytes.subarray(start, end), { chunkSize: 1 << 18 }).toString()
+    for (const line of text.split('\n')) if (line) JSON.parse(line)
+  }
+}
+
+function checksum(path) {
+  const fd = fs.openSync(path)
+  const bytes = Buffer.allocUnsafe(1 << 20)
+  for (let length; (length = fs.readSync(fd, bytes));) zlib.crc32(bytes.subarray(0, length))
 }
 
 /** Reads and parses the messages; first, if the log cannot be taken on trust, checksums or parses all of it. */
@@ -20,24 +27,22 @@ function resume({ root, derived }) {
   const elapsed = stopwatch()
   if (derived === 'none') parseAll(fs.readFileSync(logIn(root)))
   else {
-    if (derived === 'stale') zlib.crc32(fs.readFileSync(logIn(root)))
-    for (const line of fs.readFileSync(`${root}/.turnlog/resume/s/surface`, 'utf8').split('\n'))
+    if (derived === 'stale') checksum(logIn(root))
+    for (const line of fs.readFileSync(`${root}/.turnlog/resume/s/surface`, 'latin1').split('\n'))
       if (line) JSON.parse(line)
   }
   return { time: elapsed(), memory: peakMegabytes() }
 }
 
-/** One frozen, timed copy of each event's top two levels. */
+/** For each event, the time and three small frozen objects. */
 function append(settings) {
   const events = inputOf(settings)
   const elapsed = stopwatch()
   let last
-  for (const { type, data } of events)
-    last = Object.freeze({
-      type,
-      time: Date.now(),
-      data: Object.freeze({ ...data, chunk: Object.freeze({ ...data.chunk }) }),
-    })
+  for (const { type, data } of events) {
+    const chunk = Object.freeze({ text: data.chunk?.text })
+    last = Object.freeze({ type, time: Date.now(), data: Object.freeze({ turn: data.turn, chunk }) })
+  }
   return { time: elapsed(), last }
 }
 

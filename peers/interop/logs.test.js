@@ -44,15 +44,13 @@ describe.each(['zstd', 'none'])('%s', (compression) => {
     await addConversation(log, ours, { turns: 7, compactEvery: 3 })
     const model = ({ messages }) =>
       messages.at(-1).source.kind === 'tool' ? ['do', 'n', 'e'] : { content: [callBlock('c')] }
-    await log
-      .recorder(ours)
-      .run({
-        prompt: 'x'.repeat(400_000),
-        config: CONFIG,
-        model,
-        contextWindow: 9,
-        tools: { tool: { execute: () => 1 } },
-      })
+    await log.recorder(ours).run({
+      prompt: 'x'.repeat(400_000),
+      config: CONFIG,
+      model,
+      contextWindow: 9,
+      tools: { tool: { execute: () => 1 } },
+    })
     const fork = log.sessions.fork(ours)
     await log.close()
 

@@ -8,6 +8,9 @@ export const MAX_FRAME_TEXT_BYTES = 512 * 1024 * 1024
 /** Below this, handing the work to another thread costs more than doing it. */
 const BACKGROUND_BYTES = 32 * 1024
 
+/** On batches of a few kilobytes, higher levels take half as long again and save under 1%. */
+const LEVEL = 1
+
 export class ExpansionLimitError extends Error {
   constructor() {
     super('a frame expands past the limit of 512 MiB; decompress the file with "zstd -d" and keep it plain')
@@ -28,7 +31,7 @@ export interface Zstd {
 const outputChunk = (input: Buffer): number => Math.min(Math.max(input.length * 4, 1024), 1 << 24)
 
 function builtIn(): Zstd {
-  const params = { [zlib.constants.ZSTD_c_checksumFlag]: 1 }
+  const params = { [zlib.constants.ZSTD_c_checksumFlag]: 1, [zlib.constants.ZSTD_c_compressionLevel]: LEVEL }
   type Decoded = { buffer: Buffer; engine: { bytesWritten: number } }
 
   const decode = (input: Buffer, options: zlib.ZstdOptions): Decoded => {
@@ -85,7 +88,7 @@ function builtIn(): Zstd {
 interface Binding {
   CCtx: new () => { setParameter(key: number, value: number): void; compress2(to: Buffer, from: Buffer): number }
   DCtx: new () => { reset(how: number): void; decompressStream(to: Buffer, from: Buffer): [number, number, number] }
-  CParameter: { checksumFlag: number }
+  CParameter: { checksumFlag: number; compressionLevel: number }
   ResetDirective: { sessionOnly: number }
   compressBound(size: number): number
 }
@@ -101,6 +104,7 @@ function standIn(): Zstd | Error {
   const encoder = new binding.CCtx()
   const decoder = new binding.DCtx()
   encoder.setParameter(binding.CParameter.checksumFlag, 1)
+  encoder.setParameter(binding.CParameter.compressionLevel, LEVEL)
 
   const decompress = (frames: Buffer): Buffer => {
     decoder.reset(binding.ResetDirective.sessionOnly)

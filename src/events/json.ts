@@ -33,14 +33,29 @@ export function hasExactly(
   return found === required.length
 }
 
+const DEEPEST_RECURSION = 256
+
+/** Recursion is several times quicker than a list of work. What lies too deep for it is left in `deeper`. */
+function freezeDown(value: Fields, depth: number, deeper: Fields[]): void {
+  if (depth > DEEPEST_RECURSION) return void deeper.push(value)
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length; index++) {
+      const item: unknown = value[index]
+      if (typeof item === 'object' && item !== null) freezeDown(item as Fields, depth + 1, deeper)
+    }
+  } else {
+    for (const key in value) {
+      const field = value[key]
+      if (typeof field === 'object' && field !== null) freezeDown(field as Fields, depth + 1, deeper)
+    }
+  }
+  Object.freeze(value)
+}
+
 /** Freezes parsed JSON in place. A frozen root is taken to be frozen all the way down. */
 export function deepFreeze<T>(root: T): T {
   if (Object.isFrozen(root)) return root
-  const pending: unknown[] = [root]
-  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
-    const children = Array.isArray(next) ? next : Object.values(next as object)
-    for (const child of children) if (typeof child === 'object' && child !== null) pending.push(child)
-    Object.freeze(next)
-  }
+  const pending = [root as Fields]
+  while (pending.length > 0) freezeDown(pending.pop()!, 0, pending)
   return root
 }

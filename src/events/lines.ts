@@ -41,25 +41,37 @@ export function parseRecord(line: string, nextSeq: number): StorageRecord {
 }
 
 export interface TextPiece {
-  readonly text: string
+  readonly text: Buffer
   readonly lines: number
   /** The seq that follows the piece. */
   readonly endSeq: number
 }
 
-/** Records as text, cut at line ends into pieces of about `characters`. */
+/** Records as UTF-8, cut at line ends into pieces of about `characters`. */
 export function* textPieces(records: Iterable<StorageRecord>, characters: number): Generator<TextPiece> {
-  let text = ''
-  let lines = 0
+  let lines: string[] = []
+  let length = 0
   let endSeq = 0
   for (const record of records) {
-    text += `${JSON.stringify(record)}\n`
-    lines++
+    const line = JSON.stringify(record)
+    lines.push(line)
+    length += line.length + 1
     endSeq = seqAfter(record)
-    if (text.length < characters) continue
-    yield { text, lines, endSeq }
-    text = ''
-    lines = 0
+    if (length < characters) continue
+    yield { text: encodeLines(lines, length), lines: lines.length, endSeq }
+    lines = []
+    length = 0
   }
-  if (lines > 0) yield { text, lines, endSeq }
+  if (lines.length > 0) yield { text: encodeLines(lines, length), lines: lines.length, endSeq }
+}
+
+/** Line by line, because one wide character in a joined string would slow down the encoding of all of it. */
+function encodeLines(lines: readonly string[], characters: number): Buffer {
+  const bytes = Buffer.allocUnsafe(characters * 3)
+  let length = 0
+  for (const line of lines) {
+    length += bytes.write(line, length)
+    bytes[length++] = LF
+  }
+  return bytes.subarray(0, length)
 }

@@ -1,22 +1,24 @@
 // The shapes that payloads share. An object may carry keys that are not listed here: they are stored as given.
-import * as z from 'zod'
+import * as z from 'zod/mini'
 import type { JsonValue } from './json.ts'
 
-export const name = z.string().min(1)
-export const uint = z.int().nonnegative()
-export const ordinal = z.int().positive()
+export const name = z.string().check(z.minLength(1))
+export const uint = z.int().check(z.nonnegative())
+export const ordinal = z.int().check(z.positive())
 /** Payloads are copied as JSON before they are checked, so there is nothing left to check here. */
-export const json = z.any() as z.ZodType<JsonValue>
+export const json = z.any() as z.ZodMiniType<JsonValue>
 
-type Variant = z.ZodObject<z.ZodRawShape>
+type Variant = z.ZodMiniObject
 
 /** A tagged union that also lets through, unchecked, any object with a tag that it does not know. */
 function openUnion<const Variants extends readonly [Variant, ...Variant[]]>(
   tag: string,
   variants: Variants,
-): z.ZodType<z.infer<Variants[number]>> {
-  const known = new Set(variants.flatMap((variant) => [...(variant.shape[tag] as z.ZodLiteral).values]))
-  const other = z.object({ [tag]: name.refine((value) => !known.has(value), { abort: true }) })
+): z.ZodMiniType<z.infer<Variants[number]>> {
+  const known = new Set<unknown>(
+    variants.flatMap((variant) => [...(variant.shape[tag] as z.ZodMiniLiteral).def.values]),
+  )
+  const other = z.object({ [tag]: name.check(z.refine((value) => !known.has(value), { abort: true })) })
   return z.union([z.discriminatedUnion(tag, variants), other]) as never
 }
 
@@ -29,8 +31,8 @@ const imageBlock = z.object({
     bytes: uint,
     width: uint,
     height: uint,
-    name: z.string().optional(),
-    originalDimensions: z.object({ width: uint, height: uint }).optional(),
+    name: z.optional(z.string()),
+    originalDimensions: z.optional(z.object({ width: uint, height: uint })),
   }),
 })
 const toolCallBlock = z.object({ type: z.literal('tool-call'), id: name, name: z.string(), arguments: z.string() })
@@ -65,23 +67,28 @@ export type ContentBlock = ContentBlockMap[keyof ContentBlockMap]
 const toolResultBlock = z.object({
   type: z.literal('tool-result'),
   toolCallId: name,
-  content: z.array(z.lazy((): z.ZodType<ContentBlock> => block)),
-  isError: z.boolean().optional(),
+  content: z.array(z.lazy((): z.ZodMiniType<ContentBlock> => block)),
+  isError: z.optional(z.boolean()),
 })
 
-export const block: z.ZodType<ContentBlock> = openUnion('type', [textBlock, imageBlock, toolCallBlock, toolResultBlock])
+export const block: z.ZodMiniType<ContentBlock> = openUnion('type', [
+  textBlock,
+  imageBlock,
+  toolCallBlock,
+  toolResultBlock,
+])
 
 const userSource = z.object({ kind: z.literal('user') })
-const modelSource = z.object({ kind: z.literal('model'), provider: name, model: name, replayState: json.optional() })
+const modelSource = z.object({ kind: z.literal('model'), provider: name, model: name, replayState: z.optional(json) })
 const toolSource = z.object({ kind: z.literal('tool'), callId: name })
 const pluginSource = z.object({
   kind: z.literal('plugin'),
   plugin: name,
-  form: z.enum(['instructions', 'catalog', 'relay', 'recall', 'snapshot', 'notice']).optional(),
-  sections: z.array(z.object({ name: z.string(), text: z.string() })).optional(),
-  summary: z.string().optional(),
-  compactionId: z.string().optional(),
-  sourceCommandId: z.string().optional(),
+  form: z.optional(z.enum(['instructions', 'catalog', 'relay', 'recall', 'snapshot', 'notice'])),
+  sections: z.optional(z.array(z.object({ name: z.string(), text: z.string() }))),
+  summary: z.optional(z.string()),
+  compactionId: z.optional(z.string()),
+  sourceCommandId: z.optional(z.string()),
 })
 
 /** Merge into this interface to add a kind of source. */
@@ -93,7 +100,12 @@ export interface MessageSourceMap {
 }
 export type MessageSource = MessageSourceMap[keyof MessageSourceMap]
 
-export const source: z.ZodType<MessageSource> = openUnion('kind', [userSource, modelSource, toolSource, pluginSource])
+export const source: z.ZodMiniType<MessageSource> = openUnion('kind', [
+  userSource,
+  modelSource,
+  toolSource,
+  pluginSource,
+])
 
 export const message = z.object({
   id: name,
@@ -101,24 +113,27 @@ export const message = z.object({
   content: z.array(block),
   source,
 })
-export const userMessage = message.extend({ role: z.literal('user') })
-export const assistantMessage = message.extend({ role: z.literal('assistant'), source: modelSource })
-export const toolResultMessage = userMessage.extend({ content: z.array(toolResultBlock).length(1), source: toolSource })
+export const userMessage = z.extend(message, { role: z.literal('user') })
+export const assistantMessage = z.extend(message, { role: z.literal('assistant'), source: modelSource })
+export const toolResultMessage = z.extend(userMessage, {
+  content: z.array(toolResultBlock).check(z.length(1)),
+  source: toolSource,
+})
 
 export const usage = z.object({
   inputTokens: z.number(),
   outputTokens: z.number(),
-  cacheReadTokens: z.number().optional(),
-  cacheWriteTokens: z.number().optional(),
-  reasoningTokens: z.number().optional(),
+  cacheReadTokens: z.optional(z.number()),
+  cacheWriteTokens: z.optional(z.number()),
+  reasoningTokens: z.optional(z.number()),
 })
 
 export const failure = z.object({
   message: z.string(),
   code: z.string(),
-  status: z.number().optional(),
-  providerRetryAfterMs: z.number().optional(),
-  requestId: z.string().optional(),
+  status: z.optional(z.number()),
+  providerRetryAfterMs: z.optional(z.number()),
+  requestId: z.optional(z.string()),
 })
 
 const index = z.number()
@@ -129,7 +144,7 @@ export const streamChunk = openUnion('type', [
     type: z.literal('tool-call-delta'),
     index,
     id: z.string(),
-    name: z.string().optional(),
+    name: z.optional(z.string()),
     argumentsDelta: z.string(),
   }),
   z.object({ type: z.literal('block-end'), index, block }),
@@ -140,7 +155,7 @@ export const streamChunk = openUnion('type', [
       z.object({ kind: z.literal(['stop', 'tool-calls', 'max-tokens']) }),
       z.object({ kind: z.literal(['aborted', 'error']), failure }),
     ]),
-    replayState: json.optional(),
+    replayState: z.optional(json),
   }),
 ])
 
@@ -159,16 +174,16 @@ export const requestHeader = z.object({
   config: z.object({
     provider: name,
     model: name,
-    reasoningEffort: name.optional(),
-    temperature: z.number().optional(),
-    maxTokens: z.number().optional(),
-    stop: z.array(z.string()).optional(),
+    reasoningEffort: z.optional(name),
+    temperature: z.optional(z.number()),
+    maxTokens: z.optional(z.number()),
+    stop: z.optional(z.array(z.string())),
   }),
-  adapterDefaults: z
-    .object({ reasoningEffort: z.literal(true).optional(), maxTokens: z.literal(true).optional() })
-    .optional(),
-  system: z.string().optional(),
-  tools: z.array(z.object({ name: z.string(), description: z.string(), parameters: json })).optional(),
+  adapterDefaults: z.optional(
+    z.object({ reasoningEffort: z.optional(z.literal(true)), maxTokens: z.optional(z.literal(true)) }),
+  ),
+  system: z.optional(z.string()),
+  tools: z.optional(z.array(z.object({ name: z.string(), description: z.string(), parameters: json }))),
 })
 
 export type Message = z.infer<typeof message>

@@ -1,4 +1,5 @@
-import type * as z from 'zod'
+import * as z from 'zod/mini'
+import english from 'zod/v4/locales/en.js'
 import { messageOf, quote, refuse } from './errors.ts'
 import { isName, isObject } from './json.ts'
 import { isRowType } from './packed-rows.ts'
@@ -83,7 +84,8 @@ export function checkPayload(type: string, data: unknown): void {
     return
   }
   if (!isObject(data)) refuse('data must be an object')
-  const schema = (PAYLOADS as Record<string, z.ZodType | undefined>)[type]
-  const issue = schema?.safeParse(data).error?.issues[0]
-  if (issue) refuse(describeIssue(issue, 'data'))
+  const schema = (PAYLOADS as Record<string, { schema: z.ZodMiniType } | undefined>)[type]?.schema
+  if (!schema || z.validate(schema, data)) return
+  // The language is given here, because Zod's setting for it is global and belongs to the application.
+  refuse(describeIssue(z.safeParse(schema, data, { error: english().localeError }).error!.issues[0]!, 'data'))
 }

@@ -76,7 +76,7 @@ export class Session implements AsyncDisposable {
     this.#core = { timeline }
     this.firstLiveSeq = this.seq
     const endsInMarker = this.seq > 0 && timeline.state.endSeedSeq === this.seq - 1
-    if (isSeeded && !endsInMarker) this.append('session/end-seed', {})
+    if (isSeeded && !endsInMarker) timeline.markEndOfSeed()
   }
 
   /** A session that belongs to no store. The seed and the header are copied. */

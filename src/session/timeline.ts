@@ -47,6 +47,12 @@ export class Timeline {
     return this
   }
 
+  markEndOfSeed(): void {
+    const marker = deepFreeze({ type: 'session/end-seed', seq: this.state.seq, time: Date.now(), data: {} } as const)
+    this.state.apply(marker)
+    this.log.tail.add(marker)
+  }
+
   /** Forgets the events that were added after a capture. */
   rewind(capture: StateCapture): void {
     this.log = this.log.fork(capture.summary.seq)

@@ -41,8 +41,8 @@ export interface CheckpointUpdate {
   /** How many events the state covers. The update is dropped unless that is the whole log. */
   readonly seq: number
   readonly state: unknown
-  /** Text for the copy of the surface: all of it, or what was added since the last save if `extendsCopy`. */
-  readonly surface: Iterable<string>
+  /** Bytes for the copy of the surface: all of it, or what was added since the last save if `extendsCopy`. */
+  readonly surface: Iterable<Buffer>
   readonly extendsCopy: boolean
 }
 

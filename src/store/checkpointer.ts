@@ -1,4 +1,4 @@
-import { linesOf } from '../events/lines.ts'
+import { LF } from '../events/lines.ts'
 import { LogState, type LogSummary, type StateCapture } from '../session/log-state.ts'
 import type { DeferredNodes, SurfaceNode } from '../session/surface.ts'
 import { foldRecords } from '../session/timeline.ts'
@@ -16,15 +16,26 @@ interface SavedState {
   readonly hasOlderShapes: boolean
 }
 
-function* surfaceText({ nodes }: StateCapture, from: number): Generator<string> {
+const escapeUnit = (unit: string): string => `\\u${(unit.charCodeAt(0) + 0x10000).toString(16).slice(1)}`
+
+/** Lines of JSON arrays, in ASCII: decoding UTF-8 would take longer than parsing does. */
+function* encodeSurface({ nodes }: StateCapture, from: number): Generator<Buffer> {
   let piece = ''
-  for (const { seq, type, data } of nodes.load(from)) {
-    piece += `${piece ? ',' : '['}${JSON.stringify({ seq, type, data })}`
+  for (const node of nodes.load(from)) {
+    piece += (piece ? ',' : '[') + JSON.stringify(node).replace(/[\x80-\uffff]/g, escapeUnit)
     if (piece.length < PIECE_CHARACTERS) continue
-    yield `${piece}]\n`
+    yield Buffer.from(`${piece}]\n`, 'latin1')
     piece = ''
   }
-  if (piece) yield `${piece}]\n`
+  if (piece) yield Buffer.from(`${piece}]\n`, 'latin1')
+}
+
+function decodeSurface(copy: Buffer): SurfaceNode[] {
+  const pieces: SurfaceNode[][] = []
+  for (let start = 0, end; (end = copy.indexOf(LF, start)) > 0; start = end + 1) {
+    pieces.push(JSON.parse(copy.toString('latin1', start, end)) as SurfaceNode[])
+  }
+  return pieces.flat()
 }
 
 /** Saves a log's state now and then, and restores it, so that opening costs the surface and not the log. */
@@ -73,7 +84,7 @@ export class Checkpointer {
     const { revision } = log
     const copied = this.#copied?.replaceGeneration === summary.replaceGeneration ? this.#copied : undefined
     const state: SavedState = { summary, hasOlderShapes }
-    const surface = surfaceText(capture, copied?.surfaceLength ?? 0)
+    const surface = encodeSurface(capture, copied?.surfaceLength ?? 0)
     const isSaved = await log
       .saveCheckpoint({ seq: summary.seq, state, surface, extendsCopy: copied !== undefined })
       .catch(() => false)
@@ -86,7 +97,7 @@ export class Checkpointer {
     let nodes: readonly SurfaceNode[] | undefined
     const read = (): readonly SurfaceNode[] => {
       const copy = checkpoint.readSurface()
-      if (copy) return Array.from(linesOf(copy), (line) => JSON.parse(line) as SurfaceNode[]).flat()
+      if (copy) return decodeSurface(copy)
       this.#copied = undefined
       return foldRecords(this.#history, summary.seq, this.#history.log.header.id).surface.nodes
     }

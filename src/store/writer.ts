@@ -149,9 +149,8 @@ export class Writer {
   async #end(): Promise<void> {
     this.#stopTimer()
     await this.#writing?.catch(() => {})
-    await this.saveCheckpoint()
     try {
-      await this.#claim?.release()
+      await this.#context.slots.run(() => this.saveCheckpoint().then(() => this.#claim?.release()))
     } finally {
       this.#context.ended(this)
     }

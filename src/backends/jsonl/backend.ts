@@ -34,10 +34,9 @@ function logIn(folder: InspectedFolder): FoundLog {
 }
 
 /** An owner may come or go while the log's size is being read, so the lock is probed on both sides of that. */
-function openForReading(path: string, checkpointsFor?: (id: string) => CheckpointFiles): LogFile {
+function openForReading(path: string, checkpoints?: CheckpointFiles): LogFile {
   const hadOwner = FolderLock.isHeld(dirname(path))
-  const found = peekAt(path)
-  const log = new LogFile(found, checkpointsFor?.(found.header.id))
+  const log = new LogFile(peekAt(path, checkpoints), checkpoints)
   log.hasOwner = hadOwner || FolderLock.isHeld(dirname(path))
   return log
 }
@@ -89,9 +88,10 @@ export class JsonlBackend implements Backend {
 
   read(id: string): Promise<LogFile> {
     return this.#explained(`read session ${quote(id)}`, async () => {
-      const folder = await this.#catalog.find(id)
+      const checkpoints = new CheckpointFiles(this.#root, id)
+      const folder = await this.#catalog.find(id, checkpoints)
       if (!folder) throw new SessionNotFoundError(id)
-      return openForReading(logIn(folder).path, (found) => new CheckpointFiles(this.#root, found)).loadCheckpoint()
+      return openForReading(logIn(folder).path, checkpoints).loadCheckpoint()
     })
   }
 
@@ -105,7 +105,8 @@ export class JsonlBackend implements Backend {
 
   claim(id: string, { header, isFreshId }: ClaimRequest): Promise<Claim> {
     return this.#explained(`open session ${quote(id)} for writing`, async () => {
-      const stored = isFreshId ? undefined : await this.#catalog.find(id)
+      const checkpoints = new CheckpointFiles(this.#root, id)
+      const stored = isFreshId ? undefined : await this.#catalog.find(id, checkpoints)
       if (!stored && !header) throw this.#isBeingCreated(id) ? new SessionLockedError(id) : new SessionNotFoundError(id)
       if (stored) logIn(stored)
       const folder = stored?.folder ?? this.#makeFolder(header!)
@@ -114,8 +115,8 @@ export class JsonlBackend implements Backend {
       let claim: Claim | undefined
       try {
         // What was seen before the lock was taken may be out of date.
-        const current = inspectFolder(this.#root, folder)
-        if (current) return (claim = await this.#claimStored(id, lock, logIn(current)))
+        const current = inspectFolder(this.#root, folder, checkpoints)
+        if (current) return (claim = await this.#claimStored(id, lock, logIn(current), checkpoints))
         if (stored || (!isFreshId && (await this.#hasRival(id, folder)))) throw new SessionLockedError(id)
         return (claim = this.#claimNew(lock, folder))
       } finally {
@@ -126,11 +127,11 @@ export class JsonlBackend implements Backend {
 
   async close(): Promise<void> {}
 
-  async #claimStored(id: string, lock: FolderLock, found: FoundLog): Promise<Claim> {
+  async #claimStored(id: string, lock: FolderLock, found: FoundLog, checkpoints: CheckpointFiles): Promise<Claim> {
     if (found.header.id !== id) {
       refuse(`the folder for session ${quote(id)} holds session ${quote(found.header.id)}: move ${lock.folder} away`)
     }
-    const log = await new OwnedLogFile(this.#disk, found, new CheckpointFiles(this.#root, id)).loadCheckpoint()
+    const log = await new OwnedLogFile(this.#disk, found, checkpoints).loadCheckpoint()
     return {
       log,
       create: () => Promise.reject(new SessionExistsError(id, 'stored')),

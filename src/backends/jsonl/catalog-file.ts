@@ -8,17 +8,28 @@ type Row = [
   folder: string,
   fileName: string,
   revision: string,
+  ino: number,
   size: number,
-  changedAt: number,
+  fileChangedAt: number,
+  folderChangedAt: number,
   header: SessionHeader,
-  ...ignored: string[],
+  ignored: readonly string[],
 ]
 
-const NONE: readonly string[] = []
-
-function toRow({ folder, fileName, revision, size, changedAt, header, ignored }: ReadableFolder): Row {
-  return [folder, fileName, revision, size, changedAt, header, ...ignored]
+function toRow({ folder, fileName, revision, file, changedAt, header, ignored }: ReadableFolder): Row {
+  return [folder, fileName, revision, file.ino, file.size, file.ctimeMs, changedAt, header, ignored]
 }
+
+/** By index, because destructuring an array is slow in code that runs once. */
+const fromRow = (row: Row): ReadableFolder => ({
+  folder: row[0],
+  fileName: row[1],
+  revision: row[2],
+  file: { ino: row[3], size: row[4], ctimeMs: row[5] },
+  changedAt: row[6],
+  header: Object.freeze(row[7]),
+  ignored: row[8],
+})
 
 /** The headers seen so far, so that listing opens only the logs that changed. Later rows replace earlier ones. */
 export class CatalogFile {
@@ -37,19 +48,7 @@ export class CatalogFile {
     const { values, isWhole } = readSealed(this.#path)
     let rows = 0
     for (const record of values as Row[][]) {
-      for (const row of record) {
-        const ignored = row.length > 6 ? (row.slice(6) as string[]) : NONE
-        const header = Object.freeze(row[5])
-        folders.set(row[0], {
-          folder: row[0],
-          fileName: row[1],
-          revision: row[2],
-          size: row[3],
-          changedAt: row[4],
-          header,
-          ignored,
-        })
-      }
+      record.forEach((row) => folders.set(row[0], fromRow(row)))
       rows += record.length
     }
     this.#waste = isWhole ? rows - folders.size + values.length : Infinity

@@ -4,7 +4,8 @@ import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
 import { codeOf, messageOf, quote } from '../../events/errors.ts'
 import type { Listing, StoreProblem } from '../../store/backend.ts'
 import { CatalogFile } from './catalog-file.ts'
-import { FOLDER_MODE, isAbsent, revisionOf, statIfPresent } from './file-system.ts'
+import type { CheckpointFiles } from './checkpoint-files.ts'
+import { FOLDER_MODE, isAbsent, statIfPresent } from './file-system.ts'
 import { DERIVED_FOLDER, idFolderName } from './paths.ts'
 import {
   chooseCopy,
@@ -17,7 +18,8 @@ import {
 } from './session-folder.ts'
 import { isOutOfDescriptors } from './system-errors.ts'
 
-const FOLDERS_BETWEEN_YIELDS = 256
+const FOLDERS_BETWEEN_YIELDS = 1024
+const HEADERS_BETWEEN_YIELDS = 128
 
 /** Which session is in which folder of a store. The folders are the truth; the catalog only saves reading them. */
 export class Catalog {
@@ -42,10 +44,12 @@ export class Catalog {
   }
 
   /** The folder that holds a session. Only if none is named after it are the others searched. */
-  async find(id: string): Promise<InspectedFolder | undefined> {
+  async find(id: string, checkpoints?: CheckpointFiles): Promise<InspectedFolder | undefined> {
     const projects = this.projects()
     const inspect = (folders: string[]): InspectedFolder[] =>
-      folders.flatMap((folder) => inspectFolder(this.#root, folder) ?? []).filter((copy) => idOf(copy) === id)
+      folders
+        .flatMap((folder) => inspectFolder(this.#root, folder, checkpoints) ?? [])
+        .filter((copy) => idOf(copy) === id)
     const name = idFolderName(id)
     const named = inspect(projects.map((project) => `${project}/${name}`).filter((folder) => this.#exists(folder)))
     if (named.some(({ header }) => header)) return chooseCopy(named)
@@ -89,7 +93,7 @@ export class Catalog {
         if (copy.header) {
           current.set(folder, copy)
           if (before) kept++
-          if (copy !== before) changed.push(copy)
+          if (copy !== before && changed.push(copy) % HEADERS_BETWEEN_YIELDS === 0) await yieldToEventLoop()
         }
         if (copies.push(copy) % FOLDERS_BETWEEN_YIELDS > 0) continue
         await yieldToEventLoop()
@@ -111,7 +115,8 @@ export class Catalog {
       if (first) rivals.set(id, [...(rivals.get(id) ?? [first]), copy])
       else winners.set(id, copy)
       if (!copy.header) problems.push(problemOf(this.#root, copy))
-      else for (const name of copy.ignored) problems.push(this.#ignoredCopy(`${copy.folder}/${name}`, copy))
+      else if (copy.ignored.length > 0)
+        problems.push(...copy.ignored.map((name) => this.#ignoredCopy(`${copy.folder}/${name}`, copy)))
     }
     for (const [id, all] of rivals) {
       const winner = chooseCopy(all)!
@@ -145,7 +150,7 @@ export class Catalog {
           if (idFolderName(copy.header.id) !== basename(folder)) searched.misnamed.push(copy)
           if (known.has(folder)) continue
           known.set(folder, copy)
-          if (added.push(copy) % FOLDERS_BETWEEN_YIELDS === 0) await yieldToEventLoop()
+          if (added.push(copy) % HEADERS_BETWEEN_YIELDS === 0) await yieldToEventLoop()
         }
         this.#searched.set(project, searched)
       }
@@ -155,10 +160,10 @@ export class Catalog {
     return found
   }
 
-  #isUnchanged({ folder, fileName, changedAt, revision }: ReadableFolder): boolean {
+  #isUnchanged({ folder, fileName, changedAt, file }: ReadableFolder): boolean {
     if (this.#changedAt(folder) !== changedAt) return false
     const stats = this.#stat(`${folder}/${fileName}`)
-    return stats !== undefined && revisionOf(stats) === revision
+    return stats?.ctimeMs === file.ctimeMs && stats.size === file.size && stats.ino === file.ino
   }
 
   #exists(folder: string): boolean {

@@ -23,9 +23,18 @@ async function copyInherited(
   if (!(parent instanceof LogFile) || parent.encoding !== encoding || !parent.layout.isTidy) return
   const { table } = parent.layout
   // The runs are fixed before the first pause, because the parent's last block may grow past the fork.
-  for (const run of Array.from(blockRuns(table, 1, table.indexOf(inherited!.length)))) {
-    await writeAll(disk, fd, parent.readBlocks(run))
-    for (const block of run) layout.table.addCopy(block)
+  const runs = [...blockRuns(table, 1, table.indexOf(inherited!.length))]
+  let writing: Promise<void> | undefined
+  try {
+    for (const run of runs) {
+      // Each run is read and checked while another thread writes the one before it.
+      const bytes = parent.readBlocks(run)
+      await writing
+      writing = writeAll(disk, fd, bytes)
+      for (const block of run) layout.table.addCopy(block)
+    }
+  } finally {
+    await writing
   }
 }
 
@@ -58,7 +67,7 @@ export async function createLog(disk: FileSystem, log: NewLog): Promise<{ found:
   try {
     await withFileAsync(temporary, 'ax', async (fd) => {
       const target = { disk, fd, encoding, layout }
-      const first = await encoding.encode(headerLine(header))
+      const first = await encoding.encode(Buffer.from(headerLine(header)))
       await writeAll(disk, fd, first)
       layout.table.add(first, 0, 1)
       await copyInherited(target, batch.inherited)

@@ -16,7 +16,7 @@ export interface Remainder {
 
 export interface Encoding {
   readonly fileName: string
-  encode(text: string): Buffer | Promise<Buffer>
+  encode(text: Buffer): Buffer | Promise<Buffer>
   /** The length of the whole units at the start: the fewest that reach `atLeast`, or else all there are. */
   wholeUnits(bytes: Buffer, atLeast: number): number
   decode(units: Buffer): Buffer
@@ -45,7 +45,7 @@ function isWholeLine(bytes: Buffer): boolean {
 
 const plain: Encoding = {
   fileName: 'session.jsonl',
-  encode: (text) => Buffer.from(text),
+  encode: (text) => text,
   wholeUnits: (bytes, atLeast) => bytes.indexOf(LF, atLeast - 1) + 1 || bytes.lastIndexOf(LF) + 1,
   decode: (units) => units,
   decodeInBackground: async (units) => units,
@@ -85,7 +85,7 @@ function salvageFrom(cutFrame: Buffer): Buffer | undefined {
 
 const compressed: Encoding = {
   fileName: 'session.jsonl.zstd',
-  encode: (text) => zstd().compress(Buffer.from(text)),
+  encode: (text) => zstd().compress(text),
   wholeUnits(bytes, atLeast) {
     let length = 0
     for (let end = 0; length < atLeast && (end = frameEnd(bytes, length)) > 0;) length = end

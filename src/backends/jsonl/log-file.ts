@@ -1,8 +1,9 @@
-import { fstatSync, type Stats } from 'node:fs'
+import { fstatSync, type Stats, statSync } from 'node:fs'
 import { quote, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { isBlank, linesOf } from '../../events/lines.ts'
 import { firstSeqOf, seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
+import { partitionPoint } from '../../session/event-log.ts'
 import type { TornTail } from '../../session/session.ts'
 import type { Checkpoint, CheckpointUpdate, StoredLog } from '../../store/backend.ts'
 import { SessionPersistenceCorruptionError } from '../../store/errors.ts'
@@ -22,8 +23,15 @@ export interface FoundLog {
   readonly stats: Stats
 }
 
-export const peekAt = (path: string): FoundLog =>
-  withFile(path, (fd) => ({ path, stats: fstatSync(fd), header: readHeader(fd, path) }))
+export function peekAt(path: string, checkpoints?: CheckpointFiles): FoundLog {
+  const stats = checkpoints && statSync(path)
+  const header = stats && checkpoints.headerAt(revisionOf(stats))
+  return header
+    ? { path, header, stats }
+    : withFile(path, (fd) => ({ path, stats: fstatSync(fd), header: readHeader(fd, path) }))
+}
+
+const isHeader = (line: string): boolean => firstSeqOf(JSON.parse(line.trimStart())) === undefined
 
 export const emptyLayout = (): Layout => ({ table: new BlockTable(), isTidy: true, needsNewline: false })
 
@@ -106,21 +114,28 @@ export class LogFile implements StoredLog {
     const { layout } = this
     const coversFile = this.size === this.stats.size && update.seq === layout.table.endSeq && !layout.needsNewline
     if (!this.#checkpoints || !coversFile) return false
-    await this.#checkpoints.save(this.revision, layout, update)
+    await this.#checkpoints.save(this, layout, update)
     return true
   }
 
   *#recordsFromBlockOf(seq: number): Generator<StorageRecord> {
     const { table } = this.layout
     for (let index = table.indexOf(seq); index < table.count; index++) {
-      const block = table.block(index)
-      for (const line of linesOf(this.encoding.decode(this.readBlocks([block])))) {
-        if (isBlank(line)) continue
-        const record = JSON.parse(block.start === 0 ? line.trimStart() : line) as StorageRecord
-        // In a log that was compressed in one piece, the header shares a block with events.
-        if (firstSeqOf(record) !== undefined) yield record
-      }
+      const lines = this.#linesOfBlock(index)
+      const parse = (at: number): StorageRecord => JSON.parse(lines[at]!) as StorageRecord
+      const startsInside = index === 0 || table.block(index - 1).endSeq < seq
+      const first = startsInside ? partitionPoint(lines.length, (at) => seqAfter(parse(at)) <= seq) : 0
+      for (let at = first; at < lines.length; at++) yield parse(at)
     }
     yield* this.salvaged
+  }
+
+  #linesOfBlock(index: number): string[] {
+    const { table, isTidy } = this.layout
+    const lines = [...linesOf(this.encoding.decode(this.readBlocks([table.block(index)])))]
+    if (isTidy) return lines
+    // The header may share a block with events, as in a log that was compressed in one piece.
+    const filled = lines.filter((line) => !isBlank(line))
+    return filled[0] && isHeader(filled[0]) ? filled.slice(1) : filled
   }
 }

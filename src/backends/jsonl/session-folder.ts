@@ -1,9 +1,10 @@
-import { readdirSync } from 'node:fs'
+import { readdirSync, type Stats } from 'node:fs'
 import { basename, join } from 'node:path'
 import { codeOf, messageOf, SessionFormatUnsupportedError } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import type { StoreProblem } from '../../store/backend.ts'
 import { SessionPersistenceCorruptionError } from '../../store/errors.ts'
+import type { CheckpointFiles } from './checkpoint-files.ts'
 import { isAbsent, revisionOf, statIfPresent } from './file-system.ts'
 import { unsupportedVersion } from './header-line.ts'
 import { type FoundLog, peekAt } from './log-file.ts'
@@ -17,7 +18,8 @@ export interface ReadableFolder {
   readonly fileName: string
   readonly header: SessionHeader
   readonly revision: string
-  readonly size: number
+  /** The parts of the revision that listing compares. Comparing them as text would take longer than the `stat`. */
+  readonly file: Pick<Stats, 'ino' | 'size' | 'ctimeMs'>
   /** The folder's own change time, which moves when a file in it comes or goes. */
   readonly changedAt: number
   /** Other logs in the folder, which this one wins over. */
@@ -39,7 +41,11 @@ export type InspectedFolder = (ReadableFolder & { readonly found: FoundLog }) | 
 export const idOf = ({ header, folder }: SessionFolder): string => header?.id ?? idOfFolderName(basename(folder))
 
 /** The log that a folder holds: the highest format version, and within it the compressed file. */
-export function inspectFolder(root: string, folder: string): InspectedFolder | undefined {
+export function inspectFolder(
+  root: string,
+  folder: string,
+  checkpoints?: CheckpointFiles,
+): InspectedFolder | undefined {
   const path = join(root, folder)
   let fileName = ''
   try {
@@ -55,7 +61,7 @@ export function inspectFolder(root: string, folder: string): InspectedFolder | u
     if (!log) return undefined
     fileName = log.name
     if (log.version > 0) throw unsupportedVersion(log.version, join(path, fileName))
-    const found = peekAt(join(path, fileName))
+    const found = peekAt(join(path, fileName), checkpoints)
     const { header, stats: file } = found
     const ignored = others.map(({ name }) => name)
     return {
@@ -63,7 +69,7 @@ export function inspectFolder(root: string, folder: string): InspectedFolder | u
       fileName,
       header,
       revision: revisionOf(file),
-      size: file.size,
+      file,
       changedAt: stats.ctimeMs,
       ignored,
       found,
@@ -88,7 +94,7 @@ export function chooseCopy<Copy extends SessionFolder>(copies: readonly Copy[]):
     if (!copy.header) return properFolders.includes(copy.folder) ? 3 : 0
     return basename(copy.folder) === idFolderName(copy.header.id) ? 2 : 1
   }
-  const sizeOf = (copy: SessionFolder): number => (copy.header ? copy.size : 0)
+  const sizeOf = (copy: SessionFolder): number => (copy.header ? copy.file.size : 0)
   return copies.toSorted((a, b) => rank(b) - rank(a) || sizeOf(b) - sizeOf(a) || (a.folder < b.folder ? -1 : 1))[0]
 }
 

@@ -1,4 +1,4 @@
-import { type TextPiece, textPieces } from '../../events/lines.ts'
+import { LF, type TextPiece, textPieces } from '../../events/lines.ts'
 import type { StorageRecord } from '../../events/packed-rows.ts'
 import type { Encoding } from './encodings.ts'
 import { type FileSystem, writeAll } from './file-system.ts'
@@ -29,7 +29,10 @@ export async function writeRecords(target: WriteTarget, records: Iterable<Storag
     layout.table.add(bytes, endSeq, layout.table.endLine + lines)
   }
   for (const piece of textPieces(records, FRAME_CHARACTERS)) {
-    inFlight.push([piece, encoding.encode(layout.needsNewline ? `\n${piece.text}` : piece.text)])
+    inFlight.push([
+      piece,
+      encoding.encode(layout.needsNewline ? Buffer.concat([Buffer.of(LF), piece.text]) : piece.text),
+    ])
     layout.needsNewline = false
     if (inFlight.length === FRAMES_IN_FLIGHT) await writeOldest()
   }
