@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Installs the tarball in an empty folder with install scripts blocked, then runs the demo and compiles the examples there.
+# It needs a Node with built-in Zstandard.
+set -euo pipefail
+project="$(cd "$(dirname "$0")/.." && pwd)"
+folder="$(mktemp -d)"
+trap 'rm -rf "$folder"' EXIT
+
+tarball="$(cd "$project" && npm pack --silent --pack-destination "$folder")"
+cd "$folder"
+echo '{ "type": "module" }' > package.json
+npm install --ignore-scripts --no-audit --no-fund --loglevel error "./$tarball" @types/node@24
+npx turnlog demo | grep TOOL_OUTCOME_UNKNOWN
+cp "$project"/examples/0*.ts .
+"$project/node_modules/.bin/tsc" --noEmit --strict --module nodenext --target esnext --types node ./*.ts
+echo "The installed package works on Node $(node --version)."
