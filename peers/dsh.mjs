@@ -23,3 +23,20 @@ export async function openDsh(root, options = {}) {
     },
   }
 }
+
+/** As `openDsh`, with its query service, and unless `searchOnly`, its projections and statistics. */
+export async function openDshQuery(root, { searchOnly, ...options } = {}) {
+  const store = await openDsh(root, options)
+  const { ctx } = store
+  const mount = async (name, config) => {
+    const plugin = await import(`@deepseek-ai/dsh-session-${name}`)
+    return ctx.plugin(plugin.default ?? plugin, config)
+  }
+  const fibers = searchOnly ? [] : [await mount('projection'), await mount('stats')]
+  fibers.push(await mount('query-sqlite', { path: `${root}.index/search.sqlite`, openAt: 'first-search' }))
+  async function close() {
+    for (const fiber of fibers.toReversed()) await fiber.dispose()
+    await store.close()
+  }
+  return { ...store, query: ctx.sessionQuery, projections: searchOnly ? undefined : ctx.sessionProjections, close }
+}

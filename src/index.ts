@@ -74,3 +74,29 @@ export type { Model, ModelOutput, ModelRequest, Reply, WholeAnswer } from './rec
 export type { Recorder, RunOptions, RunResult, Tool } from './recorder/recorder.ts'
 export { type ToolContext, ToolOutput, type ToolRequest } from './recorder/tool-call.ts'
 export type { RequestSettings, Turn, TurnOptions } from './recorder/turn.ts'
+
+export type { Projections } from './projections/projections.ts'
+export type { ProjectionListener } from './projections/registry.ts'
+export type { SessionStats } from './projections/stats-unit.ts'
+export type {
+  ProjectionRow,
+  ProjectionRows,
+  ProjectionSnapshot,
+  ProjectionUnit,
+  ProjectionValues,
+} from './projections/unit.ts'
+export type { ModelUsage } from './projections/usage-unit.ts'
+
+export { allPromptsTitles, firstPromptTitles, type LlmTitleOptions, type TitleModel } from './titles/llm-provider.ts'
+export { foldSessionTitle, type TitleSnapshot } from './titles/title-unit.ts'
+export { SessionTitleInvalidError, type SessionTitles, type TitleProvider, type TitleRequest } from './titles/titles.ts'
+
+export { SessionQueryError, type SessionQueryErrorCode } from './query/errors.ts'
+export type { EventFilter, SearchEventFilter, SessionFilter } from './query/filters.ts'
+export { highlights } from './query/matching.ts'
+export type { EventRef, EventWindow, SessionQuery, TitleObservation } from './query/query.ts'
+export type { EventRecord, SearchHit, SessionRecord, WithProblems } from './query/records.ts'
+export type { EventSearch, SearchCall, SearchPage, SessionSearch } from './query/searcher.ts'
+export type { SessionState, SessionSummary, StoreTotals } from './query/summaries.ts'
+export { type SessionTool, type SessionToolOptions, sessionTools } from './query/tools.ts'
+export type { EventTrace, SessionTrace, SessionTree } from './query/traces.ts'

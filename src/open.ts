@@ -1,9 +1,14 @@
 import { JsonlBackend, openLogFile } from './backends/jsonl/backend.ts'
 import { folderAt, type OpenOptions, settingsFrom } from './options.ts'
+import { Projections } from './projections/projections.ts'
+import { statsUnit } from './projections/stats-unit.ts'
+import { usageUnit } from './projections/usage-unit.ts'
+import { SessionQuery } from './query/query.ts'
 import { Recorder } from './recorder/recorder.ts'
 import type { Session } from './session/session.ts'
 import type { SessionPersistence } from './store/persistence.ts'
 import { SessionStore } from './store/session-store.ts'
+import { SessionTitles } from './titles/titles.ts'
 
 /** An open store. */
 export interface Turnlog extends AsyncDisposable {
@@ -11,6 +16,9 @@ export interface Turnlog extends AsyncDisposable {
   readonly location: string
   readonly sessions: SessionStore
   readonly persistence: SessionPersistence
+  readonly projections: Projections
+  readonly titles: SessionTitles
+  readonly query: SessionQuery
   /** Records turns into a live session. */
   recorder(session: Session): Recorder
   /** Stores what is waiting and releases every session. Rejects if anything could not be stored. */
@@ -22,12 +30,26 @@ export async function open(location?: string | URL, options: OpenOptions = {}): 
   const settings = settingsFrom(options)
   const backend = new JsonlBackend(folderAt(location), settings)
   const sessions = new SessionStore(backend, openLogFile, settings)
+  const projections = new Projections(sessions, backend.notes, settings)
+  projections.register(statsUnit)
+  projections.register(usageUnit)
+  const titles = new SessionTitles(sessions, projections, settings)
+  const query = new SessionQuery(sessions, projections, backend, settings)
+  // A failure here is met again, and told, by the first search.
+  if (settings.openAt === 'startup') query.updateIndex().catch(() => {})
   const close = (): Promise<void> => sessions.close()
   return {
     location: backend.identity,
     sessions,
     persistence: sessions.persistence,
-    recorder: (session) => new Recorder(session, () => sessions.flush(session)),
+    projections,
+    titles,
+    query,
+    recorder: (session) =>
+      new Recorder(session, {
+        flush: () => sessions.flush(session),
+        beforeRequest: () => titles.beforeRequest(session),
+      }),
     close,
     [Symbol.asyncDispose]: close,
   }

@@ -4,7 +4,9 @@ import type { Compression } from './backends/jsonl/encodings.ts'
 import type { FileSystem } from './backends/jsonl/file-system.ts'
 import { quote } from './events/errors.ts'
 import { isName, isObject, isUint } from './events/json.ts'
+import { queryError } from './query/errors.ts'
 import { emitProcessWarning, type Warn } from './store/warnings.ts'
+import { MOST_FALLBACK_BYTES } from './titles/title-unit.ts'
 
 export interface OpenOptions {
   /** For new logs; an existing log keeps the encoding it has. Default: `'zstd'`. */
@@ -17,6 +19,28 @@ export interface OpenOptions {
   readonly preparedSessionCacheSize?: number
   /** How long a writer waits for a session that another owns. Default: 250. */
   readonly lockWaitMs?: number
+  /** The projection cache is written at each turn's end, and after this many events in between. Default: 10,000. */
+  readonly writeEveryEvents?: number
+  /** And this long after an event that it does not cover. Default: 5000. */
+  readonly writeIntervalMs?: number
+  /** The words of the first prompt that stand as the title. Default: 5. */
+  readonly fallbackMaxWords?: number
+  /** Default: 40. */
+  readonly fallbackMaxBytes?: number
+  /** Default: 80. */
+  readonly maxTitleBytes?: number
+  /** When the search index is brought up to date first. `'never'` turns search off. Default: `'first-search'`. */
+  readonly openAt?: 'startup' | 'first-search' | 'never'
+  /** Results on a page of a search. Default: 20. */
+  readonly defaultLimit?: number
+  /** Default: 100. */
+  readonly maxLimit?: number
+  /** Default: 240. */
+  readonly snippetChars?: number
+  /** The most neighbours on each side that `readEvent` gives. Default: 50. */
+  readonly readWindowMax?: number
+  /** How many logs `readTitleSnapshots` reads at once. Default: 4. */
+  readonly persistedInspectConcurrency?: number
   /** Hears of torn tails, unlisted logs and failures in the background. Default: `process.emitWarning`. */
   readonly onWarning?: Warn
   /** Stands in for the calls that change a log file, so that tests can make them fail. */
@@ -34,12 +58,40 @@ const milliseconds = (fallback: number): Rule<number> => [
   `a whole number of milliseconds, at most ${LONGEST_TIMER_MS}`,
 ]
 
+const count = (fallback: number, most = Number.MAX_SAFE_INTEGER): Rule<number> => [
+  fallback,
+  (value) => isUint(value) && value > 0 && value <= most,
+  `a whole number from 1${most < Number.MAX_SAFE_INTEGER ? ` to ${most}` : ''}`,
+]
+
+const QUERY_RULES = {
+  openAt: [
+    'first-search',
+    (value) => value === 'startup' || value === 'first-search' || value === 'never',
+    `'startup', 'first-search' or 'never'`,
+  ],
+  defaultLimit: count(20),
+  maxLimit: count(100),
+  snippetChars: count(240),
+  readWindowMax: [50, isUint, 'a whole number'],
+  persistedInspectConcurrency: count(4),
+} satisfies Record<string, Rule<number | 'first-search'>>
+
+const refusal = (key: string, message: string): Error =>
+  key in QUERY_RULES ? queryError('INVALID_CONFIG', message) : new TypeError(message)
+
 const RULES: { readonly [Key in keyof Settings]-?: Rule<Settings[Key]> } = {
   compression: ['zstd', (value) => value === 'zstd' || value === 'none', `'zstd' or 'none'`],
   packChunks: [true, (value) => typeof value === 'boolean', 'true or false'],
   writeBatchMaxDelayMs: milliseconds(200),
   preparedSessionCacheSize: [5, isUint, 'a whole number'],
   lockWaitMs: milliseconds(250),
+  writeEveryEvents: count(10_000),
+  writeIntervalMs: milliseconds(5000),
+  fallbackMaxWords: count(5),
+  fallbackMaxBytes: count(40, MOST_FALLBACK_BYTES),
+  maxTitleBytes: count(80),
+  ...QUERY_RULES,
   onWarning: [emitProcessWarning, (value) => typeof value === 'function', 'a function'],
   fileSystem: [undefined, isObject, 'an object'],
 }
@@ -50,10 +102,18 @@ export function settingsFrom(options: OpenOptions): Settings {
     throw new TypeError(`there is no option ${quote(unknown)}; the options are ${Object.keys(RULES).join(', ')}`)
   const entries = Object.entries(RULES).map(([key, [fallback, isValid, expected]]) => {
     const value = options[key as keyof OpenOptions]
-    if (value !== undefined && !isValid(value)) throw new TypeError(`${key} must be ${expected}, not ${quote(value)}`)
+    if (value !== undefined && !isValid(value)) throw refusal(key, `${key} must be ${expected}, not ${quote(value)}`)
     return [key, value ?? fallback]
   })
-  return Object.fromEntries(entries) as Settings
+  const settings = Object.fromEntries(entries) as { -readonly [Key in keyof Settings]: Settings[Key] }
+  for (const [lesser, greater] of [
+    ['fallbackMaxBytes', 'maxTitleBytes'],
+    ['defaultLimit', 'maxLimit'],
+  ] as const) {
+    if ((options[lesser] ?? 0) > settings[greater]) throw refusal(lesser, `${lesser} must not be more than ${greater}`)
+    settings[lesser] = Math.min(settings[lesser], settings[greater])
+  }
+  return settings
 }
 
 /** The folder that a location names. */

@@ -29,7 +29,7 @@ const noise = (seed, length = 40_000) =>
       .flatMap((part) => [...part]),
   ).toString('base64')
 const NOISE = [1, 2, 3].map((seed) => noise(seed))
-const checkpointOf = (root, name = '') => join(root, '.turnlog/resume/s', name)
+const checkpointOf = (root, name = '') => join(root, '.turnlog/sessions/s', name)
 const flip = (path, at) => {
   const bytes = readFileSync(path)
   if (bytes.length > 0)
@@ -171,7 +171,7 @@ describe('a checkpoint', () => {
     rmSync(join(root, '.turnlog'), { recursive: true })
     expect(revived.deriveMessages()).toEqual(session.deriveMessages())
     await again.close()
-    expect(readdirSync(checkpointOf(root)).sort()).toEqual(['blocks', 'head', 'surface'])
+    expect(readdirSync(checkpointOf(root))).toEqual(expect.arrayContaining(['blocks', 'head', 'surface']))
   })
 
   test('is not needed: a store where none can be saved works', async () => {

@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process'
-import { readdirSync } from 'node:fs'
+import { appendFileSync, readdirSync, utimesSync } from 'node:fs'
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
 import { addConversation, addTurn, addUnfinishedTurn, APPEND, turns, userMessage } from './support/events.js'
 import { lines, plainLog } from './support/files.js'
@@ -16,12 +17,13 @@ async function sampleStore() {
     surfaceOp: { op: 'replace', start: 2, end: 6 },
     sourceEventSeqs: [2, 6],
   })
+  await sleep(2)
   addUnfinishedTurn(log.sessions.create('crashed', { meta: { createdAt: 2, cwd: `/a\n${HOSTILE}` } }))
   await log.close()
   return { chat, root: log.root, run: (...args) => turnlog(...args, '--store', log.root) }
 }
 
-test('ls lists newest first, and reports what it cannot read', async () => {
+test('ls lists the last active first, and reports what it cannot read', async () => {
   const { root, run } = await sampleStore()
   const broken = putFile(logPath(root, 'broken'), 'junk')
   const { stdout, stderr, status } = run('ls')
@@ -62,7 +64,15 @@ test('cat prints each event on a line, by id or by file', async () => {
 
 test('stored text cannot drive the terminal', async () => {
   const { run } = await sampleStore()
-  for (const args of [['ls'], ['ls', '--json'], ['show', 'ch'], ['show', 'cr'], ['cat', 'ch'], ['show', HOSTILE]]) {
+  for (const args of [
+    ['ls'],
+    ['ls', '--json'],
+    ['show', 'ch'],
+    ['show', 'cr'],
+    ['cat', 'ch'],
+    ['search', '2J'],
+    ['show', HOSTILE],
+  ]) {
     const { stdout, stderr } = run(...args)
     expect(stdout + stderr).toContain('\\u009b')
     expect([...'\x1b\x07\x9b\r\u202e'].filter((control) => (stdout + stderr).includes(control))).toEqual([])
@@ -134,4 +144,56 @@ describe('demo', () => {
     const ends = (await storedEvents(root, id)).filter(({ type }) => type === 'turn/end')
     expect(ends.map(({ data }) => data.reason.kind)).toEqual(['interrupted', 'completed'])
   })
+})
+
+test('ls shows title and state, and filters', async () => {
+  const { run } = await sampleStore()
+  const listed = (...flags) =>
+    JSON.parse(run('ls', '--json', ...flags).stdout).map(({ id, state, title }) => [id, state, title])
+  expect(listed()).toEqual([
+    ['crashed', 'crashed', null],
+    ['chat-1', 'idle', 'first prompt'],
+  ])
+  expect(listed('--state', 'idle', '--since', '1h')).toEqual([['chat-1', 'idle', 'first prompt']])
+  expect([listed('--until', '2001-01-01'), listed('--cwd', '/nowhere'), listed('--limit', '1').length]).toEqual([
+    [],
+    [],
+    1,
+  ])
+  expect(run('ls', '--since', '2027-02-30').stderr).toContain('Give an age')
+})
+
+test('search, stats and trace', async () => {
+  const { root, run } = await sampleStore()
+  expect(run('search', 'PROMPT', 'fir*').stdout).toMatch(/^chat-1 {2}first prompt\n {2}seq 2 .*\n {2}first prompt/)
+  expect(
+    JSON.parse(run('search', 'there', '--session', 'ch', '--json').stdout).map(({ seq, surface }) => [seq, surface]),
+  ).toEqual([
+    [15, 'current'],
+    [6, 'shadowed'],
+  ])
+  expect(JSON.parse(run('search', 'there', '--type', 'user/message', '--json').stdout)).toEqual([])
+  run('fork', 'chat', '--id', 'kid')
+  expect(JSON.parse(run('stats', '--json').stdout)).toMatchObject({
+    sessions: 3,
+    stats: { turns: 2 },
+    usage: [{ requests: 3 }],
+  })
+  for (const name of ['kid', logPath(root, 'kid')]) expect(run('stats', name).stdout).toMatch(/turns +2\n[^]*p\/m +2/)
+  expect(run('trace', 'chat').stdout).toMatch(/Descendants:\n {2}"kid"/)
+  expect(run('trace', logPath(root, 'chat-1'), '6').stdout).toMatch(/Cites: 3-5\n[^]*Replaced by: 18/)
+})
+
+test('rename needs --force on a log that another program has just written', async () => {
+  const { root, run } = await sampleStore()
+  expect(run('rename', 'chat', 'A', 'new', 'name')).toMatchObject({ status: 0, stdout: 'A new name\n' })
+  const path = putFile(logPath(root, 'theirs', 'none'), plainLog('theirs', turns(1)[0]))
+  const before = fingerprint(root)
+  expect(run('rename', 'theirs', 'x')).toMatchObject({ status: 1, stderr: expect.stringContaining('--force') })
+  expect(fingerprint(root)).toEqual(before)
+  expect([run('rename', 'theirs', 'x', '--force').status, run('rename', 'theirs', 'y').status]).toEqual([0, 0])
+  appendFileSync(path, lines([{ type: 'plan/mode', seq: 13, time: 0, data: {} }]))
+  expect(run('rename', 'theirs', 'z').status).toBe(1)
+  utimesSync(path, 1, 1)
+  expect(run('rename', 'theirs', 'z').status).toBe(0)
 })

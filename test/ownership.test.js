@@ -21,6 +21,7 @@ test('a running session can be read but not taken, and is free the moment its ow
   }
   expect((await persistence.inspect('s')).events.at(-1).type).toBe('tool/call')
   expect(turnlog('show', 's', '--store', root).stdout).toContain('turn 1 is running')
+  expect(turnlog('ls', '--store', root).stdout).toContain('running')
   await expect(sessions.forkStored('s')).rejects.toMatchObject({ code: 'OPEN_TURN' })
   expect(fingerprint(root)).toEqual(before)
 

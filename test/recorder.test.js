@@ -49,16 +49,16 @@ test('a turn is numbered, cited and closed', async () => {
   expect(result).toMatchObject({ text: 'It is 3', usage, reason: { kind: 'completed' } })
   const chunks = Array(3).fill('assistant/chunk')
   expect(typesOf(session.events)).toEqual([
-    ...'turn/start step/start user/message request/header'.split(' '),
+    ...'turn/start step/start user/message request/header session/title'.split(' '),
     ...chunks,
     ...'assistant/message tool/call tool/result step/end step/start'.split(' '),
     ...chunks,
     ...'assistant/message step/end turn/end'.split(' '),
   ])
   expect(session.events.flatMap((event) => (event.sourceEventSeqs ? [event.sourceEventSeqs] : []))).toEqual([
-    [4, 5, 6],
-    [8],
-    [12, 13, 14],
+    [5, 6, 7],
+    [9],
+    [13, 14, 15],
   ])
   expect(await stored()).toEqual(session.events)
 })
@@ -74,8 +74,8 @@ test('the request is durable before the model runs, and the call before its tool
     )
   await run({ model: (request) => look().then(() => calling('a')(request)), tools: { a: { execute: look } } })
   expect(seen).toEqual([
-    'step/start user/message request/header',
-    'request/header assistant/message tool/call',
+    'user/message request/header session/title',
+    'session/title assistant/message tool/call',
     'tool/result step/end step/start',
   ])
 })

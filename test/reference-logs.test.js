@@ -57,6 +57,22 @@ describe.skipIf(!hasReference)('damaged logs', () => {
     ])
   })
 
+  test('search and listing work on the whole store, and name what they cannot read', async () => {
+    const { query } = await openStore(copyOfReference('damaged/store'))
+    const [{ text }] = await query.filterEvents('healthy', [])
+    for (const attempt of ['building', 'built']) {
+      const { items, problems } = await query.searchSessions({ query: text, limit: 100 })
+      expect(
+        items.map(({ header }) => header.id),
+        attempt,
+      ).toEqual(expect.arrayContaining([...twelve, 'unknown-type']))
+      expect(problems.map(({ sessionId }) => sessionId).sort()).toEqual([...corrupt, 'newer-version'].sort())
+    }
+    expect((await query.summarizeSessions()).filter(({ state }) => state === 'damaged')).toHaveLength(
+      corrupt.length - 1,
+    )
+  })
+
   test('the rest are refused, untouched', async () => {
     const { root, sessions } = await openStore(copyOfReference('damaged/store'))
     const before = fingerprint(root)

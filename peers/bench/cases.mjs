@@ -1,5 +1,7 @@
 // Each case is a job, its input, the peers that run it, and the figures to print.
 
+import { wordAt } from './workload.mjs'
+
 const both = ['pi', 'dsh']
 const stored = (shape, derived = 'current', more) => ({ fixture: true, shape, derived, ...more })
 
@@ -62,6 +64,22 @@ export const GROUPS = {
       rows: { time: 'List them with no catalog' },
     },
   ],
+  search: [
+    {
+      job: 'search',
+      ...stored('short', 'current', { copies: 1000 }),
+      peers: ['dsh'],
+      floor: false,
+      runs: 1,
+      rows: {
+        build: 'Build the index of 1,000 sessions with 4 million events',
+        rare: 'Search for a rare word',
+        common: 'Search for a common word',
+        titles: 'Read 50 titles',
+        size: 'Index size, MB',
+      },
+    },
+  ],
   shapes: OTHER_SHAPES.flatMap(([name, shape, more]) =>
     [
       resume(name, stored(shape, 'current', more), ['dsh']),
@@ -108,6 +126,16 @@ export const GROUPS = {
       ...stored('tiny', 'current', { copies }),
       rows: { time: `\`turnlog ls\`, ${copies.toLocaleString('en')} sessions` },
     })),
+    ...[1000, 10_000].flatMap((copies) =>
+      [
+        ['a rare', 19_000],
+        ['a common', 3],
+      ].map(([kind, rank]) => ({
+        command: ['search', wordAt(rank)],
+        ...stored('tiny', 'indexed', { copies }),
+        rows: { time: `\`turnlog search\` for ${kind} word, ${copies.toLocaleString('en')} sessions` },
+      })),
+    ),
     ...[['show'], ['show', '--model'], ['cat']].flatMap((words) =>
       ['tiny', 'usual', 'large'].map((shape) => ({
         command: [...words, 's'],

@@ -81,14 +81,16 @@ export async function fixture(folder, contender, { shape, seed, copies, compress
 
 /**
  * A fresh copy for one run. A copy has new inodes, which turnlog treats like a touch. So for the usual case it is
- * read once, which leaves its checkpoint and catalog as a clean close would.
+ * read once, which leaves its checkpoint, catalog and cached projections as a clean close would.
  */
 export async function stage(from, to, derived) {
   cpSync(from, to, { recursive: true })
   if (derived === 'none') rmSync(`${to}/.turnlog`, { recursive: true, force: true })
-  if (derived === 'current') {
+  if (derived === 'current' || derived === 'indexed') {
     const log = await open(to)
     for (const { id } of await log.persistence.list()) await log.persistence.readFrom(id, Number.MAX_SAFE_INTEGER)
+    await log.query.summarizeSessions()
+    if (derived === 'indexed') await log.query.updateIndex()
     await log.close()
   }
   // Otherwise the first sync of a job would pay for writing the copy.

@@ -28,7 +28,7 @@ function resume({ root, derived }) {
   if (derived === 'none') parseAll(fs.readFileSync(logIn(root)))
   else {
     if (derived === 'stale') checksum(logIn(root))
-    for (const line of fs.readFileSync(`${root}/.turnlog/resume/s/surface`, 'latin1').split('\n'))
+    for (const line of fs.readFileSync(`${root}/.turnlog/sessions/s/surface`, 'latin1').split('\n'))
       if (line) JSON.parse(line)
   }
   return { time: elapsed(), memory: peakMegabytes() }

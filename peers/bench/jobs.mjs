@@ -1,5 +1,7 @@
 // What is timed. A job gets `open` and its settings, and returns its figures in milliseconds and its answer.
+import { readdirSync, statSync } from 'node:fs'
 import { digestOf, SHAPES } from './shapes.mjs'
+import { wordAt } from './workload.mjs'
 
 export function stopwatch() {
   const start = performance.now()
@@ -95,4 +97,42 @@ async function list(open, { root }) {
   return { time, answer }
 }
 
-export const JOBS = { resume, append, record, readTail, fork, list }
+/** Builds the index with a first search, then times others. Titles are read first, so that the build warms nothing for them. */
+async function search(open, { root, copies, contender }) {
+  const { store, close } = await open(root, { withQuery: true })
+  const timed = async (work) => {
+    const elapsed = stopwatch()
+    return [await work(), elapsed()]
+  }
+  const find = (rank, limit) =>
+    timed(async () =>
+      (await store.query.searchSessions({ query: wordAt(rank), limit })).items.map(({ header }) => header.id),
+    )
+  const ids = Array.from({ length: 50 }, (_, index) => `s${1 + Math.floor((index * (copies - 1)) / 50)}`)
+  const [, titles] = await timed(() => store.query.readTitleSnapshots(ids))
+  const [, build] = await find(5000, 20)
+  const [, rare] = await find(19_000, 20)
+  const [, common] = await find(3, 20)
+  // Ranks differ, so the answer is a set that one page holds.
+  const sessionFilters = [{ kind: 'id', values: ids }]
+  const { items } = await store.query.searchSessions({ query: wordAt(1500), limit: 100, sessionFilters })
+  await close()
+  const folder = contender === 'dsh' ? `${root}.index` : `${root}/.turnlog`
+  const size = readdirSync(folder).reduce(
+    (sum, name) => sum + (name.startsWith('search') ? statSync(`${folder}/${name}`).size / 1e6 : 0),
+    0,
+  )
+  return {
+    build,
+    rare,
+    common,
+    titles,
+    size,
+    answer: items
+      .map(({ header }) => header.id)
+      .sort()
+      .join(),
+  }
+}
+
+export const JOBS = { search, resume, append, record, readTail, fork, list }

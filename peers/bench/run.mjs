@@ -25,14 +25,17 @@ const folder = flags.keep ?? mkdtempSync(join(tmpdir(), 'turnlog-bench-'))
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url))
 const NAMES = { pi: 'pi-durable', dsh: 'dsh' }
 
-async function runOnce(each, contender) {
+async function runOnce(each, contender, run) {
   const scratch = join(folder, 'run')
-  rmSync(scratch, { recursive: true, force: true })
-  mkdirSync(scratch, { recursive: true })
   const root = join(scratch, 'store')
   const source = each.fixture && (await fixture(folder, contender, { ...each, seed }))
-  if (source)
-    await stage(source.root, root, contender === 'pi' ? undefined : contender === 'dsh' ? 'none' : each.derived)
+  // A command only reads, so its runs share one copy.
+  if (!each.command || run === 0) {
+    rmSync(scratch, { recursive: true, force: true })
+    mkdirSync(scratch, { recursive: true })
+    if (source)
+      await stage(source.root, root, contender === 'pi' ? undefined : contender === 'dsh' ? 'none' : each.derived)
+  }
 
   const node = each.systemNode && contender === 'turnlog' ? (process.env.npm_node_execpath ?? 'node') : process.execPath
   const profiling = flags.profile && contender === 'turnlog' ? ['--cpu-prof', '--cpu-prof-interval=100'] : []
@@ -40,7 +43,7 @@ async function runOnce(each, contender) {
     const args = each.bare ? each.command : [pathOf('../../dist/cli.js'), ...each.command]
     const elapsed = stopwatch()
     execFileSync(node, [...profiling, ...args], {
-      stdio: ['ignore', 'ignore', 'inherit'],
+      stdio: ['ignore', 'ignore', 'pipe'],
       env: { ...process.env, TURNLOG_STORE: root },
     })
     return { time: elapsed() }
@@ -69,7 +72,7 @@ async function measure(each) {
   const contenders = ['turnlog', ...peers, ...(each.floor === false ? [] : ['floor'])]
   const results = Object.fromEntries(contenders.map((contender) => [contender, []]))
   for (let run = 0; run < (each.runs ?? Number(flags.runs)); run++) {
-    for (const contender of contenders) results[contender].push(await runOnce(each, contender))
+    for (const contender of contenders) results[contender].push(await runOnce(each, contender, run))
   }
   const answers = ['turnlog', ...peers].flatMap((contender) =>
     results[contender].map(({ answer }) => [contender, answer]),

@@ -41,6 +41,8 @@ export const SHAPES = {
   large: (seed) => conversation({ seed, ...SIZES.large }),
   /** About 50 events, which is the median of real sessions. */
   tiny: (seed) => wholeMessages(conversation({ seed, turns: 3, maxSteps: 3 })),
+  /** About 4,000 events. */
+  short: (seed) => conversation({ seed, turns: 2 }),
   messages: (seed) => wholeMessages(conversation({ seed, ...SIZES.usual })),
   uncompacted: (seed) => conversation({ seed, turns: 100 }),
   'uncompacted-large': (seed) => conversation({ seed, turns: 1000 }),

@@ -19,16 +19,16 @@ function eventStore(store, resume) {
 
 async function turnlog() {
   const { open } = await import('../../dist/index.js')
-  return async (root, options) => {
-    const log = await open(root, options)
+  return async (root, { compression, fileSystem }) => {
+    const log = await open(root, { compression, fileSystem })
     return eventStore(log, (id) => log.sessions.resume(id))
   }
 }
 
 async function dsh() {
-  const { openDsh } = await import('../dsh.mjs')
-  return async (root, options) => {
-    const store = await openDsh(root, options)
+  const { openDsh, openDshQuery } = await import('../dsh.mjs')
+  return async (root, { withQuery, ...options }) => {
+    const store = await (withQuery ? openDshQuery(root, { ...options, searchOnly: true }) : openDsh(root, options))
     return eventStore(store, store.resume)
   }
 }

@@ -1,14 +1,10 @@
 #!/usr/bin/env node
 // Each command is imported when it is run, so that starting costs only what that command needs.
-import { Command, InvalidArgumentError, Option } from 'commander'
+import { Command, Option } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
 import { messageOf } from '../events/errors.ts'
+import { pointInTime, repeated, wholeNumber } from './arguments.ts'
 import { flushOutput, OutputClosed, tell } from './output.ts'
-
-function wholeNumber(text: string): number {
-  if (!/^\d{1,15}$/.test(text)) throw new InvalidArgumentError('Give a whole number.')
-  return Number(text)
-}
 
 const program = new Command('turnlog')
   .description('A crash-safe session log for LLM agents.')
@@ -29,7 +25,37 @@ const STORE = 'the store (default: $TURNLOG_STORE, then ~/.turnlog/sessions)'
 const command = (name: string, description: string, store = STORE): Command =>
   program.command(name).description(description).option('--store <location>', store).option('--json', 'print JSON')
 
-command('ls', 'list the sessions, newest first').action(async (flags) => (await import('./ls.ts')).ls(flags))
+const selecting = (name: string, description: string): Command =>
+  command(name, description)
+    .option('--cwd <directory>', 'only sessions of this working directory')
+    .option('--parent <session>', 'only forks and subagents of this session')
+
+const WHEN = 'a date, or an age such as 7d'
+const FORCE = 'go ahead even if another program wrote the log in the last ten minutes'
+
+selecting('ls', 'list the sessions, the last active first')
+  .addOption(
+    new Option('--state <state>', 'only sessions in this state').choices(['running', 'idle', 'crashed', 'damaged']),
+  )
+  .option('--since <when>', `last active at or after ${WHEN}`, pointInTime)
+  .option('--until <when>', `last active at or before ${WHEN}`, pointInTime)
+  .option('--limit <count>', 'at most this many', wholeNumber)
+  .action(async (flags) => (await import('./ls.ts')).ls(flags))
+
+selecting('search', 'find sessions by their text')
+  .argument('<query...>', `words in any order; '"a phrase"' and 'prefix*' work`)
+  .addOption(
+    new Option('--session <session>', 'find the matching events of this one session').conflicts(['cwd', 'parent']),
+  )
+  .option('--type <type>', 'only events of this type; may be repeated', repeated)
+  .option('--since <when>', `only events at or after ${WHEN}`, pointInTime)
+  .option('--until <when>', `only events at or before ${WHEN}`, pointInTime)
+  .option('--limit <count>', 'at most this many', wholeNumber, 20)
+  .action(async (words, flags) => (await import('./search.ts')).search(words, flags))
+
+selecting('stats', 'print turns, times and tokens, of one session or of all')
+  .argument('[session]', SESSION)
+  .action(async (name, flags) => (await import('./stats.ts')).stats(name, flags))
 
 command('show', 'print a session as a transcript')
   .argument('<session>', SESSION)
@@ -49,6 +75,23 @@ command('fork', 'start a new session from a copy of one, and print its id')
   )
   .option('--id <id>', 'the new id (default: a random one)')
   .action(async (name, flags) => (await import('./fork.ts')).fork(name, flags))
+
+command('rename', 'give a session a title')
+  .argument('<session>', SESSION)
+  .argument('<title...>')
+  .option('--force', FORCE)
+  .action(async (name, words, flags) => (await import('./rename.ts')).rename(name, words.join(' '), flags))
+
+command('trace', "print a session's ancestors and descendants, or an event's citations and replacements")
+  .argument('<session>', SESSION)
+  .argument('[seq]', 'an event of the session', wholeNumber)
+  .action(async (name, seq, flags) => (await import('./trace.ts')).trace(name, seq, flags))
+
+program
+  .command('mcp')
+  .description('serve the five session tools over MCP on stdio, for the sessions of this working directory')
+  .option('--store <location>', STORE)
+  .action(async (flags) => (await import('./mcp.ts')).mcp(flags, manifest.version))
 
 command(
   'demo',

@@ -83,3 +83,14 @@ export function printTable(headings: readonly string[], rows: readonly (readonly
   print(line(headings), 'bold')
   for (const row of cells) print(line(row))
 }
+
+/** A line with some spans in bold, which must be in order. */
+export function printMarked(line: string, spans: readonly (readonly [start: number, end: number])[]): void {
+  let at = 0
+  for (const [start, end] of hasColour ? spans : []) {
+    if (start < at) continue
+    buffered += `${inert(line.slice(at, start))}\x1b[${STYLES.bold};${STYLES.yellow}m${inert(line.slice(start, end))}\x1b[0m`
+    at = end
+  }
+  print(line.slice(at))
+}

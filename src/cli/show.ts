@@ -23,8 +23,7 @@ export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: 
 
 async function showModelView(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
   const read = await log.sessions.reader.read(stored)
-  const { state } = read.timeline
-  for (const closer of read.closers) state.apply(closer)
+  const { state } = read.timeline.addOwn(read.closers)
   const array = json ? jsonArrayPrinter() : undefined
   const renderer = new Renderer()
   if (!array && state.requestHeader) renderer.request(state.requestHeader)

@@ -65,3 +65,23 @@ export function tellOddities({ tornTail, timeline }: ReadLog): void {
     tell(`event ${seq} has the unknown type ${quote(type)}; only a program that knows it can resume this session`)
   }
 }
+
+/** As `findSession`, for a command that needs the session to be in the store. */
+export async function findId(log: Turnlog, name: string): Promise<string> {
+  const { ref, stored } = await findSession(log, name)
+  if (typeof ref === 'string') return ref
+  const inStore = await log.sessions.reader.open(stored.header.id).catch(() => undefined)
+  if (inStore?.revision === stored.revision) return stored.header.id
+  throw new Error(`${ref.file} is not a session of ${log.location}; give its store with --store`)
+}
+
+const RECENT_MS = 10 * 60_000
+
+/** dsh takes no lock, so a log that another program wrote a moment ago may still be in use. */
+export async function checkNotInForeignUse(log: Turnlog, id: string, { force }: { force?: boolean }): Promise<void> {
+  const writtenAt = force ? undefined : (await log.sessions.reader.open(id)).foreignWriteTime?.()
+  if (writtenAt === undefined || Date.now() - writtenAt > RECENT_MS) return
+  throw new Error(
+    `another program wrote session ${quote(id)} in the last ten minutes and may still be using it; stop it, then add --force`,
+  )
+}

@@ -4,8 +4,11 @@ import type { Fields, JsonValue } from './json.ts'
 export const MAX_EVENT_DEPTH = 1000
 export const MAX_EVENT_BYTES = 64 * 1024 * 1024
 
-/** No number or character takes more bytes than this in JSON, so a small value need not be measured exactly. */
-const MOST_BYTES_PER_UNIT = 25
+/** With its comma or colon. A bound on the size lets nearly every value go without being measured exactly. */
+const LONGEST_SCALAR_BYTES = 26
+const LONG_TEXT = 64 * 1024
+// oxlint-disable-next-line no-control-regex
+const LONG_ESCAPES = /[\0-\x07\x0b\x0e-\x1f]/
 /** A cycle makes the walk go down for ever, so it is enough to look for one at this depth and its doublings. */
 const FIRST_CYCLE_CHECK = 64
 
@@ -54,6 +57,10 @@ function refuseCycle(name: string, levels: readonly Level[]): void {
   }
 }
 
+/** At most six bytes for each character, and two for each byte of UTF-8 if no character needs a long escape. */
+const mostBytesOf = (text: string): number =>
+  text.length < LONG_TEXT || LONG_ESCAPES.test(text) ? text.length * 6 : Buffer.byteLength(text) * 2
+
 const refuseSize = (name: string): never => refuse(`${name} is larger than the limit of 64 MiB for one event`)
 
 /** Checks and copies in one walk, so a getter cannot show one value to the check and another to the copy. */
@@ -61,10 +68,12 @@ function copyJson(root: unknown, { name, forEvent }: CopyRules): JsonValue {
   const levels: Level[] = []
   let nextCycleCheck = FIRST_CYCLE_CHECK
   let leastBytes = 0
+  let mostBytes = 0
 
   const enter = (value: unknown): unknown => {
     leastBytes += typeof value === 'string' ? value.length + 2 : 1
     if (forEvent && leastBytes > MAX_EVENT_BYTES) refuseSize(name)
+    if (forEvent) mostBytes += LONGEST_SCALAR_BYTES + (typeof value === 'string' ? mostBytesOf(value) : 0)
     if (typeof value === 'string' || typeof value === 'boolean' || value === null) return value
     if (typeof value === 'number' && Number.isFinite(value)) return value === 0 ? 0 : value
     const isArray = Array.isArray(value)
@@ -99,12 +108,13 @@ function copyJson(root: unknown, { name, forEvent }: CopyRules): JsonValue {
       const value = source[key]
       if (value === undefined) continue
       leastBytes += key.length
+      mostBytes += LONGEST_SCALAR_BYTES + key.length * 6
       if (key !== '__proto__') copy[key] = enter(value)
       else
         Object.defineProperty(copy, key, { value: enter(value), enumerable: true, writable: true, configurable: true })
     }
   }
-  if (forEvent && leastBytes * MOST_BYTES_PER_UNIT > MAX_EVENT_BYTES) {
+  if (forEvent && mostBytes > MAX_EVENT_BYTES) {
     if (Buffer.byteLength(JSON.stringify(result)) > MAX_EVENT_BYTES) refuseSize(name)
   }
   return result

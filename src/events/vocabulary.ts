@@ -74,6 +74,13 @@ function describeIssue(issue: z.core.$ZodIssue, path: string): string {
   return inner ? describeIssue(inner, place) : `${place}: ${issue.message}`
 }
 
+/** What is wrong with a value, with the path from `name`; `undefined` if nothing is. */
+export function faultIn(schema: z.ZodMiniType, value: unknown, name: string): string | undefined {
+  if (z.validate(schema, value)) return undefined
+  // The language is given here, because Zod's setting for it is global and belongs to the application.
+  return describeIssue(z.safeParse(schema, value, { error: english().localeError }).error!.issues[0]!, name)
+}
+
 export function checkPayload(type: string, data: unknown): void {
   if (!KNOWN_SESSION_EVENT_TYPES.has(type)) {
     try {
@@ -85,7 +92,6 @@ export function checkPayload(type: string, data: unknown): void {
   }
   if (!isObject(data)) refuse('data must be an object')
   const schema = (PAYLOADS as Record<string, { schema: z.ZodMiniType } | undefined>)[type]?.schema
-  if (!schema || z.validate(schema, data)) return
-  // The language is given here, because Zod's setting for it is global and belongs to the application.
-  refuse(describeIssue(z.safeParse(schema, data, { error: english().localeError }).error!.issues[0]!, 'data'))
+  const fault = schema && faultIn(schema, data, 'data')
+  if (fault) refuse(fault)
 }

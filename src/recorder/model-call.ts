@@ -44,6 +44,15 @@ export interface Reply {
 export const toBlocks = (content: string | readonly ContentBlock[]): ContentBlock[] =>
   typeof content === 'string' ? [{ type: 'text', text: content }] : [...content]
 
+export const toChunk = (given: StreamChunk | string): StreamChunk =>
+  typeof given === 'string' ? { type: 'text-delta', index: 0, text: given } : given
+
+export const toAnswer = (given: WholeAnswer | string): WholeAnswer =>
+  typeof given === 'string' ? { content: given } : given
+
+export const isStream = (output: ModelOutput): output is Exclude<ModelOutput, WholeAnswer | string> =>
+  typeof output !== 'string' && (Symbol.asyncIterator in output || Symbol.iterator in output)
+
 /** Some servers send no id, and a call without one could never be answered. */
 const withCallId = <Block extends ContentBlock>(block: Block): Block =>
   block.type === 'tool-call' && !block.id ? { ...block, id: `call_${randomUUID()}` } : block
@@ -67,8 +76,7 @@ export class ModelCall {
 
   /** Records what a model function returned, whether it streams or not. */
   async record(output: ModelOutput): Promise<Reply> {
-    if (typeof output === 'string') return this.finish({ content: output })
-    if (!(Symbol.asyncIterator in output || Symbol.iterator in output)) return this.finish(output)
+    if (!isStream(output)) return this.finish(toAnswer(output))
     for await (const chunk of output) {
       if (this.#isOver) break
       this.add(chunk)
@@ -77,7 +85,7 @@ export class ModelCall {
   }
 
   add(given: StreamChunk | string): void {
-    let chunk: StreamChunk = typeof given === 'string' ? { type: 'text-delta', index: 0, text: given } : given
+    let chunk = toChunk(given)
     if (chunk.type === 'block-end') chunk = { ...chunk, block: withCallId(chunk.block) }
     const { seq, data } = this.#session.append('assistant/chunk', { turn: this.#at.turn, step: this.#at.step, chunk })
     this.#chunkSeqs.push(seq)

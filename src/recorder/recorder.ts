@@ -4,7 +4,7 @@ import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
 import type { Session } from '../session/session.ts'
 import type { Model, Reply } from './model-call.ts'
 import type { ToolContext, ToolRequest } from './tool-call.ts'
-import { type RequestSettings, Turn, type TurnOptions } from './turn.ts'
+import { type RequestSettings, Turn, type TurnHost, type TurnOptions } from './turn.ts'
 
 export interface Tool {
   readonly description?: string
@@ -18,7 +18,8 @@ export interface RunOptions extends TurnOptions, Omit<RequestSettings, 'tools'> 
   /** Leave it out to go on from the history as it stands, as after a crash. */
   readonly prompt?: string | readonly ContentBlock[]
   readonly model: Model
-  readonly tools?: Readonly<Record<string, Tool>>
+  /** By name, or as a list of tools that have a `name`. */
+  readonly tools?: Readonly<Record<string, Tool>> | readonly (Tool & { readonly name: string })[]
   /** The turn fails with the code `MAX_STEPS` if the model still wants tools after this many calls. Default: 100. */
   readonly maxSteps?: number
 }
@@ -37,16 +38,16 @@ function execute(tools: Readonly<Record<string, Tool>>, call: ToolRequest, conte
 /** Records a session's turns: it numbers, cites, flushes and closes, so that callers need not `append`. */
 export class Recorder {
   readonly #session: Session
-  readonly #flush: () => Promise<unknown>
+  readonly #host: TurnHost
 
-  constructor(session: Session, flush: () => Promise<unknown>) {
+  constructor(session: Session, host: TurnHost) {
     this.#session = session
-    this.#flush = flush
+    this.#host = host
   }
 
   /** Opens a turn that the caller must `end` or `fail`: for a framework that runs the loop itself. */
   begin(options?: TurnOptions): Turn {
-    return new Turn(this.#session, this.#flush, options)
+    return new Turn(this.#session, this.#host, options)
   }
 
   /** Runs `body` in a turn, and closes the turn however `body` ends. */
@@ -68,12 +69,16 @@ export class Recorder {
   run({
     prompt,
     model,
-    tools = {},
+    tools: given = {},
     maxSteps = 100,
     signal,
     abortGraceMs,
     ...settings
   }: RunOptions): Promise<RunResult> {
+    const tools = (Array.isArray(given) ? Object.fromEntries(given.map((tool) => [tool.name, tool])) : given) as Record<
+      string,
+      Tool
+    >
     const definitions = Object.entries(tools).map(([name, { description = '', parameters = { type: 'object' } }]) => ({
       name,
       description,

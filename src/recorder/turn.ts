@@ -24,6 +24,13 @@ export interface RequestSettings extends RequestHeader {
   readonly contextWindow?: number
 }
 
+/** What a turn needs of its store. */
+export interface TurnHost {
+  flush(): Promise<unknown>
+  /** Called once the request is logged, and before it is flushed. */
+  beforeRequest(): Promise<void>
+}
+
 /** The sessions that have sent a request since they came alive. */
 const hasRequested = new WeakSet<Session>()
 
@@ -36,7 +43,7 @@ export class Turn {
   /** Aborts with the caller's signal. Models and tools are given it. */
   readonly signal: AbortSignal
   readonly #session: Session
-  readonly #store: () => Promise<unknown>
+  readonly #host: TurnHost
   readonly #abortGraceMs: number
   readonly #runningTools = new Set<Promise<unknown>>()
   /** Messages that came while the model or a tool was at work. They must not part a call from its result. */
@@ -47,12 +54,12 @@ export class Turn {
   #storageFailure: { error: unknown } | undefined
   #ending: Promise<TurnEndReason> | undefined
 
-  constructor(session: Session, flush: () => Promise<unknown>, { signal, abortGraceMs = 1000 }: TurnOptions = {}) {
+  constructor(session: Session, host: TurnHost, { signal, abortGraceMs = 1000 }: TurnOptions = {}) {
     this.signal = AbortSignal.any(signal ? [signal] : [])
     // Each parallel tool listens, and more than ten of them is no leak.
     setMaxListeners(0, this.signal)
     this.#session = session
-    this.#store = flush
+    this.#host = host
     this.#abortGraceMs = abortGraceMs
     this.number = session.append('turn/start', { turn: session.nextTurn }).data.turn
   }
@@ -82,6 +89,7 @@ export class Turn {
     this.#stepIsUsed = true
     try {
       const messages = this.#session.deriveMessages()
+      await this.#host.beforeRequest()
       await this.#flush()
       signal.throwIfAborted()
       this.#checkOpen()
@@ -135,7 +143,7 @@ export class Turn {
 
   async #flush(): Promise<void> {
     try {
-      await this.#store()
+      await this.#host.flush()
     } catch (error) {
       this.#storageFailure = { error }
       throw error
@@ -194,7 +202,7 @@ export class Turn {
     if (this.#at.inStep) this.#closeStep({ leaveCalls: reason.kind === 'blocked' })
     this.#appendWaitingMessages()
     this.#session.append('turn/end', { turn: this.number, reason })
-    await this.#store()
+    await this.#host.flush()
     return reason
   }
 }

@@ -36,6 +36,7 @@ export interface Recovery {
 /** The store that a live session belongs to. */
 export interface SessionHost {
   appended(event: SessionEvent): void
+  flush(): Promise<unknown>
   release(): Promise<void>
 }
 

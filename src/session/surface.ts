@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import { refuse } from '../events/errors.ts'
+import { SessionValidationError } from '../events/errors.ts'
 import {
   type Envelope,
   isSurfaceEvent,
@@ -36,6 +36,13 @@ export interface CapturedNodes extends DeferredNodes {
   readonly isLoaded: boolean
   /** Leaves out the first `from` nodes. */
   load(from?: number): readonly SurfaceNode[]
+}
+
+/** A replacement does not fit the surface. */
+export class SurfaceError extends SessionValidationError {}
+
+function refuse(reason: string): never {
+  throw new SurfaceError(reason)
 }
 
 export const messageIn = ({ type, data }: Pick<SurfaceNode, 'type' | 'data'>): Message =>

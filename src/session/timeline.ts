@@ -1,3 +1,4 @@
+import type { SessionEvent } from '../events/event.ts'
 import { deepFreeze, fieldsOf } from '../events/json.ts'
 import { isPackedRow } from '../events/packed-rows.ts'
 import { copyEvent } from '../events/snapshot-event.ts'
@@ -31,6 +32,8 @@ export class Timeline {
   readonly sessionId: string
   log: EventLog
   state: LogState
+  /** The timeline that this one was forked from. */
+  parent: WeakRef<Timeline> | undefined
 
   constructor(sessionId: string, log = new EventLog(), state = new LogState()) {
     this.sessionId = sessionId
@@ -47,10 +50,18 @@ export class Timeline {
     return this
   }
 
+  /** Adds events of our own making, which need no checks. */
+  addOwn(events: readonly SessionEvent[]): this {
+    for (const event of events) {
+      this.state.apply(event)
+      this.log.tail.add(event)
+    }
+    return this
+  }
+
   markEndOfSeed(): void {
     const marker = deepFreeze({ type: 'session/end-seed', seq: this.state.seq, time: Date.now(), data: {} } as const)
-    this.state.apply(marker)
-    this.log.tail.add(marker)
+    this.addOwn([marker])
   }
 
   /** Forgets the events that were added after a capture. */
@@ -63,6 +74,6 @@ export class Timeline {
   fork(childId: string, length: number): Timeline {
     const { log, state } = this
     const inherited = length === state.seq ? LogState.restore(state.capture()) : foldRecords(log, length, childId)
-    return new Timeline(childId, log.fork(length), inherited)
+    return Object.assign(new Timeline(childId, log.fork(length), inherited), { parent: new WeakRef(this) })
   }
 }

@@ -4,6 +4,7 @@ import type { SessionHeader } from '../events/header.ts'
 import type { StorageRecord } from '../events/packed-rows.ts'
 import type { RecordSource } from '../session/event-log.ts'
 import type { TornTail } from '../session/session.ts'
+import type { SearchIndex } from './search-index.ts'
 
 export interface SessionSnapshot {
   readonly header: SessionHeader
@@ -54,6 +55,15 @@ export interface StoredLog extends RecordSource, SessionSnapshot {
   /** How many stored bytes `records` serves. It paces checkpoints. */
   readonly size: number
   readonly checkpoint: Checkpoint | undefined
+  /** Stands for the first `markedSeq` events, which is all but those read out of a torn tail. */
+  readonly mark: string
+  readonly markedSeq: number
+
+  /** When a program that takes no lock last wrote the log, if it was the last to. */
+  foreignWriteTime?(): number | undefined
+
+  /** Whether the log has only grown since it had that mark, so that what was derived from it then still holds. */
+  startsWith(mark: string): boolean
 
   /**
    * Hands over each record after the checkpoint, checked for its seq. Rejects with a corruption error that has the
@@ -96,11 +106,25 @@ export interface ClaimRequest {
   readonly isFreshId?: boolean
 }
 
+export type NoteKind = 'projections' | 'inherited'
+
+/** Small values derived from a session. Any may be missing or stale, and a write may fail freely. */
+export interface Notes {
+  read(kind: NoteKind, ids: readonly string[]): Promise<unknown[]>
+  /** For a backend that can answer at once. */
+  readNow?(kind: NoteKind, id: string): unknown
+  write(kind: NoteKind, id: string, value: unknown): Promise<void>
+}
+
 export interface Backend {
   /** Equal for two backends on the same data. */
   readonly identity: string
   list(signal?: AbortSignal): Promise<Listing>
+  readonly notes: Notes
   has(id: string): Promise<boolean>
+  /** Which of these listed sessions have a writer now. */
+  owned(ids: readonly string[]): Promise<Set<string>>
+  openSearchIndex(): Promise<SearchIndex>
   /** Takes no ownership, and changes no log. Rejects with `SessionNotFoundError`. */
   read(id: string): Promise<StoredLog>
   /** Rejects at once with `SessionLockedError`, or with `SessionNotFoundError` if no header was given. */

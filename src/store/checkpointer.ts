@@ -1,41 +1,18 @@
-import { LF } from '../events/lines.ts'
 import { LogState, type LogSummary, type StateCapture } from '../session/log-state.ts'
 import type { DeferredNodes, SurfaceNode } from '../session/surface.ts'
 import { foldRecords } from '../session/timeline.ts'
 import type { Checkpoint } from './backend.ts'
 import type { History } from './history.ts'
+import { decodeSurface, encodeSurface } from './surface-copy.ts'
 
 /** A smaller log replays about as fast as its checkpoint loads. */
 const SMALLEST_LOG_BYTES = 16 * 1024
 /** About the most that a crash leaves to replay. */
 const SAVE_EVERY_BYTES = 256 * 1024
-const PIECE_CHARACTERS = 256 * 1024
 
 interface SavedState {
   readonly summary: LogSummary
   readonly hasOlderShapes: boolean
-}
-
-const escapeUnit = (unit: string): string => `\\u${(unit.charCodeAt(0) + 0x10000).toString(16).slice(1)}`
-
-/** Lines of JSON arrays, in ASCII: decoding UTF-8 would take longer than parsing does. */
-function* encodeSurface({ nodes }: StateCapture, from: number): Generator<Buffer> {
-  let piece = ''
-  for (const node of nodes.load(from)) {
-    piece += (piece ? ',' : '[') + JSON.stringify(node).replace(/[\x80-\uffff]/g, escapeUnit)
-    if (piece.length < PIECE_CHARACTERS) continue
-    yield Buffer.from(`${piece}]\n`, 'latin1')
-    piece = ''
-  }
-  if (piece) yield Buffer.from(`${piece}]\n`, 'latin1')
-}
-
-function decodeSurface(copy: Buffer): SurfaceNode[] {
-  const pieces: SurfaceNode[][] = []
-  for (let start = 0, end; (end = copy.indexOf(LF, start)) > 0; start = end + 1) {
-    pieces.push(JSON.parse(copy.toString('latin1', start, end)) as SurfaceNode[])
-  }
-  return pieces.flat()
 }
 
 /** Saves a log's state now and then, and restores it, so that opening costs the surface and not the log. */
@@ -84,7 +61,7 @@ export class Checkpointer {
     const { revision } = log
     const copied = this.#copied?.replaceGeneration === summary.replaceGeneration ? this.#copied : undefined
     const state: SavedState = { summary, hasOlderShapes }
-    const surface = encodeSurface(capture, copied?.surfaceLength ?? 0)
+    const surface = encodeSurface(() => capture.nodes.load(copied?.surfaceLength ?? 0))
     const isSaved = await log
       .saveCheckpoint({ seq: summary.seq, state, surface, extendsCopy: copied !== undefined })
       .catch(() => false)
@@ -97,7 +74,7 @@ export class Checkpointer {
     let nodes: readonly SurfaceNode[] | undefined
     const read = (): readonly SurfaceNode[] => {
       const copy = checkpoint.readSurface()
-      if (copy) return decodeSurface(copy)
+      if (copy) return decodeSurface(copy, this.#history)
       this.#copied = undefined
       return foldRecords(this.#history, summary.seq, this.#history.log.header.id).surface.nodes
     }

@@ -21,6 +21,7 @@ interface Reservation {
 /** Gives each live session its writer, whether the session is new or comes from the store. */
 export class Keepers {
   readonly #writers: Writers
+  readonly #kept = new WeakMap<Session, Writer>()
   readonly #reserved = new WeakMap<Session, Reservation>()
 
   constructor(writers: Writers) {
@@ -33,7 +34,7 @@ export class Keepers {
     const { writer } = taken
     const closers = writer.timeline.state.closers()
     try {
-      writer.timeline.extend(closers)
+      writer.timeline.addOwn(closers)
       await writer.flush()
     } catch (error) {
       // Closers follow from the log, so the next owner makes the same ones.
@@ -56,12 +57,18 @@ export class Keepers {
     return { session, [Symbol.dispose]: dispose }
   }
 
+  /** The writer that a session has, or last had. */
+  writerOf(session: Session): Writer | undefined {
+    return this.#kept.get(session)
+  }
+
   keep(session: Session, isFreshId: boolean): Keeper {
     const writers = this.#writers
     writers.checkOpen()
     const reservation = this.#reserved.get(session)
     const writer = reservation?.writer ?? writers.start(session.header, coreOf(session).timeline, isFreshId)
     this.#reserved.delete(session)
+    this.#kept.set(session, writer)
     writer.unpause()
     let onDone = reservation?.onDone
     const finish = (): void => {

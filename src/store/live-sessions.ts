@@ -92,7 +92,11 @@ export class LiveSessions {
     const entry: Entry = { session, keeper, phase: 'entered', telling: 0 }
     this.#entries.set(session.id, entry)
     core.isReleased = false
-    core.host = { appended: (event) => this.#appended(entry, event), release: () => this.release(session) }
+    core.host = {
+      appended: (event) => this.#appended(entry, event),
+      flush: () => this.flush(session),
+      release: () => this.release(session),
+    }
     return () => this.#detach(entry)
   }
 

@@ -17,6 +17,11 @@ export interface StoredEvents {
   readonly tornTail?: TornTail
 }
 
+export interface ReadOptions extends LoadOptions {
+  /** A sweep over a whole store turns this off, so as not to leave a checkpoint for every session. */
+  readonly checkpoint?: boolean
+}
+
 export interface ReadLog extends LoadedLog {
   readonly header: SessionHeader
   readonly hasOwner: boolean
@@ -40,7 +45,7 @@ export class StoreReader {
   }
 
   /** Loads a log even if it has an unknown event type, which is enough for viewing it. */
-  async read(ref: SessionRef | StoredLog, options: LoadOptions = {}): Promise<ReadLog> {
+  async read(ref: SessionRef | StoredLog, options: ReadOptions = {}): Promise<ReadLog> {
     options.signal?.throwIfAborted()
     const log = typeof ref !== 'string' && 'header' in ref ? ref : await this.open(ref)
     const loaded = await loadLog(log, options)
@@ -48,7 +53,7 @@ export class StoreReader {
     const { state } = loaded.timeline
     // An owner is in the middle of its writes, and keeps the checkpoint itself.
     if (hasOwner) return { ...loaded, header, hasOwner, tornTail: undefined, closers: [] }
-    await loaded.checkpointer.save(state.capture())
+    if (options.checkpoint !== false) await loaded.checkpointer.save(state.capture())
     return { ...loaded, header, hasOwner, closers: state.closers() }
   }
 

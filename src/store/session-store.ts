@@ -8,6 +8,7 @@ import { LiveSessions } from './live-sessions.ts'
 import { SessionPersistence } from './persistence.ts'
 import { KeyedQueue } from './queues.ts'
 import { type SessionRef, StoreReader } from './reader.ts'
+import type { Writer } from './writer.ts'
 import { type WriteOptions, Writers } from './writers.ts'
 
 export interface ResumeOptions {
@@ -27,10 +28,12 @@ const acquirers = new KeyedQueue()
 /** Live sessions that are stored: the object behind `log.sessions`. */
 export class SessionStore extends LiveSessions {
   readonly persistence: SessionPersistence
+  /** @internal */
   readonly reader: StoreReader
   readonly #backend: Backend
   readonly #writers: Writers
   readonly #keepers: Keepers
+  readonly #closingJobs: (() => Promise<void>)[] = []
   #closing: Promise<void> | undefined
 
   constructor(backend: Backend, openFile: (path: string) => StoredLog, options: WriteOptions) {
@@ -79,8 +82,18 @@ export class SessionStore extends LiveSessions {
       throw error instanceof SessionNotFoundError ? new SessionForkError(error.message, 'SESSION_NOT_FOUND') : error
     })
     timeline.state.checkTypesAreKnown(history.log.location)
-    timeline.extend(closers)
+    timeline.addOwn(closers)
     return this.publish(this.withId(childId, (chosen) => forkSession(header, timeline, boundary, chosen)))
+  }
+
+  /** @internal For features that follow what is durable. */
+  writerOf(session: Session): Writer | undefined {
+    return this.#keepers.writerOf(session)
+  }
+
+  /** @internal Work that must end after the last batch, and before the backend closes. */
+  beforeClose(job: () => Promise<void>): void {
+    this.#closingJobs.push(job)
   }
 
   /** Releases every session. Rejects if anything could not be stored. */
@@ -96,6 +109,7 @@ export class SessionStore extends LiveSessions {
       await this.#writers.close()
     } finally {
       await released
+      for (const job of this.#closingJobs) await job()
       await this.#backend.close()
     }
   }

@@ -1,4 +1,10 @@
-export type WarningCode = 'TURNLOG_TORN_TAIL' | 'TURNLOG_UNLISTED' | 'TURNLOG_WRITE_FAILED' | 'TURNLOG_LISTENER_FAILED'
+export type WarningCode =
+  | 'TURNLOG_TORN_TAIL'
+  | 'TURNLOG_UNLISTED'
+  | 'TURNLOG_WRITE_FAILED'
+  | 'TURNLOG_LISTENER_FAILED'
+  | 'TURNLOG_PROJECTION_FAILED'
+  | 'TURNLOG_TITLE_FAILED'
 
 /** Something that went wrong where there was no caller to throw to, or that did not stop the call. */
 export interface Warning {

@@ -21,6 +21,13 @@ export interface Ownership {
   readonly stored: LoadedLog | undefined
 }
 
+/** A log at one length. */
+export interface StoredPoint {
+  readonly seq: number
+  readonly revision: string
+  readonly mark: string
+}
+
 export interface WriterContext {
   readonly packChunks: boolean
   readonly writeBatchMaxDelayMs: number
@@ -54,6 +61,7 @@ export class Writer {
   /** While set, events after it are not this writer's to store. */
   #pausedAt: { capture: StateCapture | undefined } | undefined
   #sizeAtTrim = 0
+  #watchers: ((point: StoredPoint) => void)[] = []
   #timer: NodeJS.Timeout | undefined
   #writing: Promise<void> | undefined
   #closing: Promise<void> | undefined
@@ -83,6 +91,19 @@ export class Writer {
   /** The revision and the state of what is stored. */
   get durable(): { revision: string; capture: StateCapture } | undefined {
     return this.#stored && this.#durable && { revision: this.#stored.history.log.revision, capture: this.#durable }
+  }
+
+  /** The end of what is stored, unless a batch is on its way. */
+  get point(): StoredPoint | undefined {
+    const log = this.#stored?.history.log
+    return log?.markedSeq === this.#storedSeq
+      ? { seq: this.#storedSeq, revision: log.revision, mark: log.mark }
+      : undefined
+  }
+
+  /** Calls back once the next batch is durable, before any flush that waits for it resolves. */
+  afterNextBatch(watcher: (point: StoredPoint) => void): void {
+    this.#watchers.push(watcher)
   }
 
   /** Starts the batch window, unless it is running. */
@@ -220,5 +241,6 @@ export class Writer {
       this.#sizeAtTrim = history.log.size
     }
     checkpointer.saveIfDue(capture)
+    if (this.#watchers.length > 0) for (const watcher of this.#watchers.splice(0)) watcher(this.point!)
   }
 }

@@ -1,24 +1,36 @@
 import { dirname, join, resolve } from 'node:path'
 import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
-import type { Backend, Claim, ClaimRequest, FirstBatch, Listing, OwnedLog, StoredLog } from '../../store/backend.ts'
+import type {
+  Backend,
+  Claim,
+  ClaimRequest,
+  FirstBatch,
+  Listing,
+  Notes,
+  OwnedLog,
+  StoredLog,
+} from '../../store/backend.ts'
 import {
   SessionExistsError,
   SessionLockedError,
   SessionNotFoundError,
   SessionOwnershipLostError,
 } from '../../store/errors.ts'
+import type { SearchIndex } from '../../store/search-index.ts'
 import { blockRuns } from './block-reader.ts'
 import { Catalog } from './catalog.ts'
 import { CheckpointFiles } from './checkpoint-files.ts'
 import { createLog } from './create-log.ts'
+import { makeFoldersFor } from './derived-files.ts'
 import { type Compression, ENCODINGS } from './encodings.ts'
 import { type FileSystem, isAbsent, nodeFileSystem, statIfPresent } from './file-system.ts'
 import { locationOf } from './header-line.ts'
 import { FolderLock } from './lock.ts'
 import { type FoundLog, LogFile, peekAt } from './log-file.ts'
+import { noteFiles } from './note-files.ts'
 import { OwnedLogFile } from './owned-log-file.ts'
-import { idFolderName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
+import { DERIVED_FOLDER, idFolderName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
 import { type InspectedFolder, inspectFolder } from './session-folder.ts'
 import { explain } from './system-errors.ts'
 
@@ -53,6 +65,7 @@ export function openLogFile(path: string): StoredLog {
 /** A folder of format-0 logs, one folder a session. */
 export class JsonlBackend implements Backend {
   readonly identity: string
+  readonly notes: Notes
   readonly #root: string
   readonly #fileName: string
   readonly #disk: FileSystem
@@ -64,6 +77,7 @@ export class JsonlBackend implements Backend {
     this.identity = this.#root = resolve(root)
     this.#fileName = ENCODINGS[compression].fileName
     this.#disk = fileSystem
+    this.notes = noteFiles(this.#root)
     this.#catalog = new Catalog(this.#root)
   }
 
@@ -84,6 +98,20 @@ export class JsonlBackend implements Backend {
 
   has(id: string): Promise<boolean> {
     return this.#explained(`look for session ${quote(id)}`, async () => !!(await this.#catalog.find(id)))
+  }
+
+  async owned(ids: readonly string[]): Promise<Set<string>> {
+    const isOwned = (id: string): boolean => {
+      const folder = this.#catalog.listedFolder(id)
+      return folder !== undefined && FolderLock.isHeld(`${this.#root}/${folder}`)
+    }
+    return new Set(ids.filter(isOwned))
+  }
+
+  async openSearchIndex(): Promise<SearchIndex> {
+    const { FtsIndex } = await import('../sqlite/fts-index.ts')
+    const path = join(this.#root, DERIVED_FOLDER, 'search.sqlite')
+    return new FtsIndex(path, () => makeFoldersFor(this.#root, path))
   }
 
   read(id: string): Promise<LogFile> {
@@ -131,34 +159,33 @@ export class JsonlBackend implements Backend {
     if (found.header.id !== id) {
       refuse(`the folder for session ${quote(id)} holds session ${quote(found.header.id)}: move ${lock.folder} away`)
     }
-    const log = await new OwnedLogFile(this.#disk, found, checkpoints).loadCheckpoint()
+    const log = await new OwnedLogFile(this.#disk, lock, found, checkpoints).loadCheckpoint()
     return {
       log,
       create: () => Promise.reject(new SessionExistsError(id, 'stored')),
-      release: async () => lock.release(),
+      release: async () => lock.release(log.size),
     }
   }
 
   #claimNew(lock: FolderLock, folder: string): Claim {
-    let isCreated = false
+    let created: OwnedLog | undefined
     return {
       log: undefined,
       create: async (header, batch) => {
-        const log = await this.#explained(`store session ${quote(header.id)}`, () =>
-          this.#create(lock.folder, header, batch),
-        )
-        isCreated = true
-        return log
+        created = await this.#explained(`store session ${quote(header.id)}`, () => this.#create(lock, header, batch))
+        return created
       },
       release: async () => {
-        if (!isCreated) return lock.releaseAndRemove()
-        lock.release()
+        if (!created) return lock.releaseAndRemove()
+        lock.release(created.size)
         await this.#catalog.note(folder).catch(() => {})
       },
     }
   }
 
-  async #create(folder: string, header: SessionHeader, batch: FirstBatch): Promise<OwnedLog> {
+  async #create(lock: FolderLock, header: SessionHeader, batch: FirstBatch): Promise<OwnedLog> {
+    const { folder } = lock
+    lock.noteWriting()
     const above = [...this.#unsynced]
     const folders = [folder, dirname(folder), this.#root, ...above]
     const { found, layout } = await createLog(this.#disk, {
@@ -172,7 +199,7 @@ export class JsonlBackend implements Backend {
         : error
     })
     for (const synced of above) this.#unsynced.delete(synced)
-    return new OwnedLogFile(this.#disk, found, new CheckpointFiles(this.#root, header.id), layout)
+    return new OwnedLogFile(this.#disk, lock, found, new CheckpointFiles(this.#root, header.id), layout)
   }
 
   #makeFolder(header: SessionHeader): string {

@@ -20,8 +20,8 @@ export function readRun(fd: number, run: readonly Block[], scratch?: Buffer): Bu
   const offset = run[0]!.start
   const length = run.at(-1)!.end - offset
   const bytes = readAt(fd, offset, length, scratch && scratch.length >= length ? scratch : undefined)
-  const isSame = ({ start, end, checksum }: Block): boolean =>
-    crc32(bytes.subarray(start - offset, end - offset)) === checksum
+  const isSame = ({ start, end, checksumBefore, checksum }: Block): boolean =>
+    crc32(bytes.subarray(start - offset, end - offset), checksumBefore) === checksum
   return bytes.length === length && run.every(isSame) ? bytes : undefined
 }
 

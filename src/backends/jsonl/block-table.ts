@@ -11,6 +11,8 @@ export interface Block {
   readonly end: number
   /** The seq that follows the block. */
   readonly endSeq: number
+  /** Of the file up to the block's start, and up to its end. */
+  readonly checksumBefore: number
   readonly checksum: number
   /** The number of its last line. */
   readonly endLine: number
@@ -37,6 +39,10 @@ export class BlockTable {
     return this.numbers.at(1 - FIELDS) ?? 0
   }
 
+  get checksum(): number {
+    return this.numbers.at(2 - FIELDS) ?? 0
+  }
+
   get endLine(): number {
     return this.numbers.at(3 - FIELDS) ?? 0
   }
@@ -53,6 +59,7 @@ export class BlockTable {
       start: numbers[at - FIELDS] ?? 0,
       end: numbers[at]!,
       endSeq: numbers[at + 1]!,
+      checksumBefore: numbers[at - FIELDS + 2] ?? 0,
       checksum: numbers[at + 2]!,
       endLine: numbers[at + 3]!,
     }
@@ -63,20 +70,20 @@ export class BlockTable {
     return partitionPoint(this.count, (index) => this.numbers[index * FIELDS + 1]! <= seq)
   }
 
+  /** The block that holds the byte before an offset. */
+  indexEndingAt(offset: number): number {
+    return partitionPoint(this.count, (index) => this.numbers[index * FIELDS]! < offset)
+  }
+
   /** Takes the next bytes of the log into the last block, or into a new one if that is full. */
   add(bytes: Buffer, endSeq: number, endLine: number): void {
-    const { numbers, count, end } = this
+    const { numbers, count, end, checksum } = this
     if (count < 2 || end - this.block(count - 1).start >= BLOCK_BYTES) numbers.push(0, 0, 0, 0)
     const at = numbers.length - FIELDS
     numbers[at] = end + bytes.length
     numbers[at + 1] = endSeq
-    numbers[at + 2] = crc32(bytes, numbers[at + 2])
+    numbers[at + 2] = crc32(bytes, checksum)
     numbers[at + 3] = endLine
-  }
-
-  /** Takes a block of another log, whose bytes were copied to the end of this one. */
-  addCopy({ start, end, endSeq, checksum, endLine }: Block): void {
-    this.numbers.push(this.end + end - start, endSeq, checksum, endLine)
   }
 
   /** Returns a function that forgets what is added from now on. */

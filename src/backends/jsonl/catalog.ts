@@ -26,6 +26,7 @@ export class Catalog {
   readonly #root: string
   readonly #file: CatalogFile
   #known: Map<string, ReadableFolder> | undefined
+  #listed = new Map<string, SessionFolder>()
   /** For each project that was searched: its change time then, and its folders that are not named after their id. */
   readonly #searched = new Map<string, { changedAt: number; misnamed: ReadableFolder[] }>()
 
@@ -55,6 +56,11 @@ export class Catalog {
     if (named.some(({ header }) => header)) return chooseCopy(named)
     const misnamed = (await this.#misnamed(projects)).filter(({ header }) => header.id === id)
     return chooseCopy([...named, ...inspect(misnamed.map(({ folder }) => folder))])
+  }
+
+  /** Where the last listing found a session. */
+  listedFolder(id: string): string | undefined {
+    return this.#listed.get(id)?.folder
   }
 
   /** Makes a session's folder, and returns the highest folder that had to be made for it. */
@@ -127,6 +133,7 @@ export class Catalog {
         if (copy.header && !isSameFile) problems.push(this.#ignoredCopy(`${copy.folder}/${copy.fileName}`, winner))
       }
     }
+    this.#listed = winners
     const sessions: Listing['sessions'] = []
     for (const winner of winners.values())
       if (winner.header) sessions.push({ header: winner.header, revision: winner.revision })

@@ -10,7 +10,7 @@ import { matchesTable } from './block-reader.ts'
 import { BlockTable } from './block-table.ts'
 import { EMPTY_EXTENT, extend, type Extent, readExtent, readSealed, seal } from './derived-files.ts'
 import { withFileAsync } from './file-system.ts'
-import { DERIVED_FOLDER, idFolderName } from './paths.ts'
+import { derivedFolder } from './paths.ts'
 import type { Layout } from './scanner.ts'
 
 interface Head {
@@ -38,7 +38,7 @@ export class CheckpointFiles {
 
   constructor(root: string, id: string) {
     this.#root = root
-    this.#folder = `${root}/${DERIVED_FOLDER}/resume/${idFolderName(id)}`
+    this.#folder = derivedFolder(root, id)
   }
 
   /** The log's header, if it is still exactly the file that was checkpointed. That saves opening it. */

@@ -31,7 +31,9 @@ async function copyInherited(
       const bytes = parent.readBlocks(run)
       await writing
       writing = writeAll(disk, fd, bytes)
-      for (const block of run) layout.table.addCopy(block)
+      const offset = run[0]!.start
+      for (const { start, end, endSeq, endLine } of run)
+        layout.table.add(bytes.subarray(start - offset, end - offset), endSeq, endLine)
     }
   } finally {
     await writing

@@ -3,7 +3,6 @@
 import fs from 'node:fs'
 import { dirname } from 'node:path'
 import { crc32 } from 'node:zlib'
-import { codeOf } from '../../events/errors.ts'
 import { FILE_MODE, FOLDER_MODE, readAt, withFile } from './file-system.ts'
 
 const SEAL_BYTES = 8
@@ -17,11 +16,11 @@ export function seal(value: unknown): Buffer {
 }
 
 /** The sealed values at the start of a file, up to the first that is not whole. */
-export function readSealed(path: string): { values: unknown[]; isWhole: boolean } {
+export function readSealed(path: string, most = Infinity): { values: unknown[]; isWhole: boolean } {
   const values: unknown[] = []
   try {
     let bytes = fs.readFileSync(path)
-    while (bytes.length > SEAL_BYTES) {
+    while (bytes.length > SEAL_BYTES && values.length < most) {
       const json = bytes.subarray(SEAL_BYTES, bytes.readUInt32LE(0))
       if (json.length === 0 || crc32(json) !== bytes.readUInt32LE(4)) break
       values.push(JSON.parse(json.toString()))
@@ -33,20 +32,25 @@ export function readSealed(path: string): { values: unknown[]; isWhole: boolean 
   }
 }
 
-/** Opens a file for writing. It makes the folders between `root` and the file, but never brings back a deleted root. */
-export async function openDerived(root: string, path: string, flags: number): Promise<fs.promises.FileHandle> {
-  const makeFolder = async (folder: string): Promise<void> => {
-    if (folder.length <= root.length) return
-    await makeFolder(dirname(folder))
-    await fs.promises.mkdir(folder, FOLDER_MODE).catch(() => {})
-  }
-  const open = (): Promise<fs.promises.FileHandle> =>
-    fs.promises.open(path, flags | fs.constants.O_WRONLY | fs.constants.O_CREAT, FILE_MODE)
-  return open().catch(async (error: unknown) => {
-    if (codeOf(error) !== 'ENOENT') throw error
-    await makeFolder(dirname(path))
-    return open()
-  })
+/** Makes the folders between `root` and a file, but never brings back a deleted root. */
+export function makeFoldersFor(root: string, path: string): void {
+  const folder = dirname(path)
+  if (folder.length <= root.length || fs.existsSync(folder)) return
+  makeFoldersFor(root, folder)
+  fs.mkdirSync(folder, { mode: FOLDER_MODE, recursive: fs.existsSync(root) })
+}
+
+const WRITE = fs.constants.O_WRONLY | fs.constants.O_CREAT
+
+export function openDerived(root: string, path: string, flags: number): Promise<fs.promises.FileHandle> {
+  makeFoldersFor(root, path)
+  return fs.promises.open(path, flags | WRITE, FILE_MODE)
+}
+
+/** For a small value. It writes over the old one, which ext4 does without the flush that truncating would cause. */
+export function writeSealed(root: string, path: string, value: unknown): void {
+  makeFoldersFor(root, path)
+  fs.writeFileSync(path, seal(value), { flag: WRITE as never, mode: FILE_MODE })
 }
 
 /** The part of a growing file that a checkpoint relies on. */

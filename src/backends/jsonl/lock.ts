@@ -1,5 +1,6 @@
-import { closeSync, constants, fstatSync, openSync, rmdirSync, unlinkSync } from 'node:fs'
+import { closeSync, constants, fstatSync, openSync, readFileSync, rmdirSync, unlinkSync, writeSync } from 'node:fs'
 import { createRequire } from 'node:module'
+import { dirname } from 'node:path'
 import { codeOf } from '../../events/errors.ts'
 import { FILE_MODE, statIfPresent, withFile } from './file-system.ts'
 import { LOCK_FILE } from './paths.ts'
@@ -11,6 +12,8 @@ interface KernelLocks {
 }
 
 const kernel = createRequire(import.meta.url)('fs-native-extensions') as KernelLocks
+
+const OWNED = 'owned'
 
 function tryLock(fd: number, shared: boolean): boolean {
   try {
@@ -26,6 +29,7 @@ function tryLock(fd: number, shared: boolean): boolean {
 export class FolderLock {
   readonly folder: string
   #fd: number | undefined
+  #hasWritten = false
 
   private constructor(folder: string, fd: number) {
     this.folder = folder
@@ -60,8 +64,25 @@ export class FolderLock {
     }
   }
 
-  release(): void {
+  /**
+   * Whether turnlog was the last to write a log. Its lock file holds the log's size at the last release, and says
+   * `owned` from an owner's first write on, so an owner that died counts too.
+   */
+  static vouchesFor(logPath: string, size: number): boolean {
+    const path = `${dirname(logPath)}/${LOCK_FILE}`
+    const note = statIfPresent(path) && readFileSync(path, 'latin1').trim()
+    return note === String(size) || note === OWNED
+  }
+
+  /** Call it before writing the log. */
+  noteWriting(): void {
+    if (!this.#hasWritten) this.#note(OWNED)
+    this.#hasWritten = true
+  }
+
+  release(logSize?: number): void {
     if (this.#fd === undefined) return
+    if (this.#hasWritten) this.#note(String(logSize))
     // A child process that is being spawned shares the descriptor for a moment, and closing alone would not unlock.
     kernel.unlock(this.#fd)
     closeSync(this.#fd)
@@ -77,5 +98,13 @@ export class FolderLock {
       // Someone else is already using the folder, and a folder with no log is ignored anyway.
     }
     this.release()
+  }
+
+  #note(text: string): void {
+    try {
+      writeSync(this.#fd!, text.padEnd(16), 0)
+    } catch {
+      // Without the note, a command only asks for --force.
+    }
   }
 }

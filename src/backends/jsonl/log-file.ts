@@ -1,4 +1,5 @@
 import { fstatSync, type Stats, statSync } from 'node:fs'
+import { crc32 } from 'node:zlib'
 import { quote, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { isBlank, linesOf } from '../../events/lines.ts'
@@ -13,6 +14,7 @@ import type { CheckpointFiles } from './checkpoint-files.ts'
 import { type Encoding, encodingOf } from './encodings.ts'
 import { revisionOf, withFile, withFileAsync } from './file-system.ts'
 import { locationOf, readHeader } from './header-line.ts'
+import { FolderLock } from './lock.ts'
 import { type Layout, Scanner } from './scanner.ts'
 import { explain } from './system-errors.ts'
 
@@ -61,8 +63,29 @@ export class LogFile implements StoredLog {
     return revisionOf(this.stats)
   }
 
+  get markedSeq(): number {
+    return this.layout.table.endSeq
+  }
+
   get size(): number {
     return this.layout.table.end
+  }
+
+  get mark(): string {
+    return `${this.size}:${this.layout.table.checksum}`
+  }
+
+  foreignWriteTime(): number | undefined {
+    return this.hasOwner || FolderLock.vouchesFor(this.location.path, this.stats.size) ? undefined : this.stats.mtimeMs
+  }
+
+  startsWith(mark: string): boolean {
+    const { table } = this.layout
+    const [size = Infinity, checksum] = mark.split(':').map(Number)
+    if (!(size <= table.end)) return false
+    const block = table.block(table.indexEndingAt(size))
+    if (size === block.end) return checksum === block.checksum
+    return checksum === crc32(this.readBlocks([block]).subarray(0, size - block.start), block.checksumBefore)
   }
 
   async loadCheckpoint(): Promise<this> {

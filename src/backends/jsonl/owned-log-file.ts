@@ -9,6 +9,7 @@ import { SessionOwnershipLostError } from '../../store/errors.ts'
 import { matchesTable } from './block-reader.ts'
 import type { CheckpointFiles } from './checkpoint-files.ts'
 import { type FileSystem, isAbsent, readAt, syncFolder, withFileAsync, writeAll } from './file-system.ts'
+import type { FolderLock } from './lock.ts'
 import { type FoundLog, LogFile } from './log-file.ts'
 import type { Layout } from './scanner.ts'
 import { explain } from './system-errors.ts'
@@ -17,10 +18,12 @@ import { writeRecords } from './write-records.ts'
 /** A log file whose lock this process holds. It is opened by name for each write, which shows it is still there. */
 export class OwnedLogFile extends LogFile implements OwnedLog {
   readonly #disk: FileSystem
+  readonly #lock: FolderLock
 
-  constructor(disk: FileSystem, found: FoundLog, checkpoints: CheckpointFiles, layout?: Layout) {
+  constructor(disk: FileSystem, lock: FolderLock, found: FoundLog, checkpoints: CheckpointFiles, layout?: Layout) {
     super(found, checkpoints, layout)
     this.#disk = disk
+    this.#lock = lock
   }
 
   append(records: Iterable<StorageRecord>): Promise<void> {
@@ -51,6 +54,7 @@ export class OwnedLogFile extends LogFile implements OwnedLog {
       // A touch, a backup's hard link or a move within the store changes no byte, and does no harm.
       const looksSame = ino === this.stats.ino && ctimeMs === this.stats.ctimeMs
       if (!looksSame && !(await matchesTable(fd, this.layout.table))) throw this.#lost('another program edited its log')
+      this.#lock.noteWriting()
       return await work(fd)
     } catch (error) {
       if (fd === undefined && isAbsent(error)) throw this.#lost(`${this.location.path} was moved or deleted`)

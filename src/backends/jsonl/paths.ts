@@ -33,3 +33,7 @@ export function parseLogName(name: string): LogName | undefined {
   const match = /^session(?:\.v([1-9]\d*))?\.jsonl(\.zstd)?$/.exec(name)
   return match ? { name, version: Number(match[1] ?? 0), isCompressed: match[2] !== undefined } : undefined
 }
+
+/** Holds all that is derived from one session alone. */
+export const derivedFolder = (root: string, id: string): string =>
+  `${root}/${DERIVED_FOLDER}/sessions/${idFolderName(id)}`

@@ -1,9 +1,9 @@
 import { readdirSync, type Stats } from 'node:fs'
 import { basename, join } from 'node:path'
-import { codeOf, messageOf, SessionFormatUnsupportedError } from '../../events/errors.ts'
+import { codeOf } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import type { StoreProblem } from '../../store/backend.ts'
-import { SessionPersistenceCorruptionError } from '../../store/errors.ts'
+import { problemFrom } from '../../store/problems.ts'
 import type { CheckpointFiles } from './checkpoint-files.ts'
 import { isAbsent, revisionOf, statIfPresent } from './file-system.ts'
 import { unsupportedVersion } from './header-line.ts'
@@ -98,9 +98,5 @@ export function chooseCopy<Copy extends SessionFolder>(copies: readonly Copy[]):
   return copies.toSorted((a, b) => rank(b) - rank(a) || sizeOf(b) - sizeOf(a) || (a.folder < b.folder ? -1 : 1))[0]
 }
 
-export function problemOf(root: string, unreadable: UnreadableFolder): StoreProblem {
-  const { folder, fileName, error } = unreadable
-  const isDamaged = error instanceof SessionPersistenceCorruptionError
-  const kind = error instanceof SessionFormatUnsupportedError ? 'unsupported' : isDamaged ? 'damaged' : 'unreadable'
-  return { path: join(root, folder, fileName), sessionId: idOf(unreadable), kind, message: messageOf(error) }
-}
+export const problemOf = (root: string, unreadable: UnreadableFolder): StoreProblem =>
+  problemFrom(idOf(unreadable), unreadable.error, join(root, unreadable.folder, unreadable.fileName))

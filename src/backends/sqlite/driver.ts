@@ -1,0 +1,117 @@
+// SQLite from node:sqlite. Node 20 has none, and there the optional package @photostructure/sqlite stands in.
+import { closeSync, openSync } from 'node:fs'
+import { createRequire } from 'node:module'
+import type { DatabaseSync, StatementSync } from 'node:sqlite'
+import { setTimeout as sleep } from 'node:timers/promises'
+
+type Driver = typeof import('node:sqlite')
+
+function loadDriver(): Driver {
+  const { emitWarning } = process
+  // Node 22 calls the module experimental on loading it, which would be noise on every user's stderr.
+  process.emitWarning = () => {}
+  try {
+    return process.getBuiltinModule('node:sqlite') ?? createRequire(import.meta.url)('@photostructure/sqlite')
+  } catch (cause) {
+    throw new Error(
+      `Node ${process.versions.node} has no SQLite: use Node 22.16 or later, or install @photostructure/sqlite@1`,
+      { cause },
+    )
+  } finally {
+    process.emitWarning = emitWarning
+  }
+}
+
+const driver = loadDriver()
+
+export const SQLITE = { BUSY: 5, LOCKED: 6, READONLY: 8, CORRUPT: 11, CANTOPEN: 14, NOTADB: 26 } as const
+
+/** SQLite's primary result code, if the error is one of its own. */
+export function resultCodeOf(error: unknown): number | undefined {
+  const code = (error as { errcode?: unknown } | undefined)?.errcode
+  return typeof code === 'number' ? code & 0xff : undefined
+}
+
+/** Tries again while another connection holds the lock. SQLite's own waiting would block the event loop. */
+export async function whenNotBusy<T>(attempt: () => T, waitMs: number): Promise<T> {
+  const deadline = Date.now() + waitMs
+  for (let pause = 1; ; pause = Math.min(pause * 2, 20)) {
+    try {
+      return attempt()
+    } catch (error) {
+      const code = resultCodeOf(error)
+      if ((code !== SQLITE.BUSY && code !== SQLITE.LOCKED) || Date.now() >= deadline) throw error
+    }
+    await sleep(pause * (0.5 + Math.random()))
+  }
+}
+
+type Value = null | number | string | Uint8Array
+
+/** A connection that prepares each statement once. */
+export class Database {
+  readonly #connection: DatabaseSync
+  readonly #statements = new Map<string, StatementSync>()
+
+  /** A file is made for its owner alone first, because SQLite gives its journals the file's own mode. */
+  constructor(path: string, { readOnly = false } = {}) {
+    if (path !== '' && path !== ':memory:' && !readOnly) createIfAbsent(path)
+    this.#connection = new driver.DatabaseSync(path, { readOnly })
+  }
+
+  exec(sql: string): void {
+    this.#connection.exec(sql)
+  }
+
+  run(sql: string, ...values: Value[]): { changes: number; lastInsertRowid: number } {
+    return this.#prepared(sql).run(...values) as { changes: number; lastInsertRowid: number }
+  }
+
+  get<Row>(sql: string, ...values: Value[]): Row | undefined {
+    return this.#prepared(sql).get(...values) as Row | undefined
+  }
+
+  all<Row>(sql: string, ...values: Value[]): Row[] {
+    return this.#prepared(sql).all(...values) as Row[]
+  }
+
+  pragma(name: string): unknown {
+    return Object.values(this.get<object>(`PRAGMA ${name}`) ?? {})[0]
+  }
+
+  transaction<T>(work: () => T, begin = 'BEGIN IMMEDIATE'): T {
+    this.run(begin)
+    try {
+      const result = work()
+      this.run('COMMIT')
+      return result
+    } catch (error) {
+      this.rollBack()
+      throw error
+    }
+  }
+
+  /** After some failures SQLite has already rolled back. */
+  rollBack(): void {
+    if (this.#connection.isTransaction) this.run('ROLLBACK')
+  }
+
+  close(): void {
+    this.#connection.close()
+  }
+
+  #prepared(sql: string): StatementSync {
+    let statement = this.#statements.get(sql)
+    if (!statement) this.#statements.set(sql, (statement = this.#connection.prepare(sql)))
+    return statement
+  }
+}
+
+/** It never opens an existing file: closing any descriptor of one drops the locks that this process holds on it. */
+function createIfAbsent(path: string): void {
+  try {
+    closeSync(openSync(path, 'wx', 0o600))
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error
+  }
+}

@@ -1,0 +1,185 @@
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
+import { Semaphore } from '../../store/queues.ts'
+import type {
+  Candidate,
+  IndexChange,
+  IndexedSession,
+  IndexSearch,
+  Phrase,
+  SearchIndex,
+} from '../../store/search-index.ts'
+import { textAt, type TextPage, textPages } from '../text-pages.ts'
+import { type Database, whenNotBusy } from './driver.ts'
+import { FtsFile, INDEX_WAIT_MS, isDamage } from './fts-file.ts'
+
+/** Ids and types are stored as JSON, because SQLite would cut one at a NUL or mangle a lone surrogate. */
+const stored = (text: string): string => JSON.stringify(text)
+const storedList = (texts: readonly string[]): string => JSON.stringify(texts.map(stored))
+
+/** Terms hold only letters and digits, so quoting them is all the escaping that they need. */
+const phraseOf = ({ terms, isPrefix }: Phrase): string => `"${terms.join(' ')}"${isPrefix ? '*' : ''}`
+
+function removeDocuments(database: Database, session: number, from: number): void {
+  const gone = database.all<{ key: number; page: number }>(
+    'DELETE FROM documents WHERE session = ? AND seq >= ? RETURNING key, page',
+    session,
+    from,
+  )
+  if (gone.length === 0) return
+  for (const { key } of gone) database.run('DELETE FROM terms WHERE rowid = ?', key)
+  database.run(
+    'DELETE FROM pages WHERE key IN (SELECT value FROM json_each(?) EXCEPT SELECT page FROM documents WHERE session = ?)',
+    JSON.stringify(gone.map(({ page }) => page)),
+    session,
+  )
+}
+
+function applyChange(database: Database, { id, expected, next, from, surface }: IndexChange, pages: TextPage[]): void {
+  const found = database.get<{ key: number; state: string }>('SELECT key, state FROM sessions WHERE id = ?', stored(id))
+  if (found?.state !== expected) return
+  const session = database.run(
+    'REPLACE INTO sessions VALUES (?, ?, ?, ?)',
+    found?.key ?? null,
+    stored(id),
+    next.revision,
+    next.state,
+  ).lastInsertRowid
+  if (found) removeDocuments(database, session, from)
+  for (const { documents, spans, body } of pages) {
+    const page = database.run('INSERT INTO pages (body) VALUES (?)', body).lastInsertRowid
+    for (const [index, { seq, type, time, surface: place, terms }] of documents.entries()) {
+      const row = [session, seq, stored(type), time, place, page, ...spans[index]!]
+      const key = database.run('INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)', ...row).lastInsertRowid
+      database.run('INSERT INTO terms (rowid, body) VALUES (?, ?)', key, terms)
+    }
+  }
+  if (!surface) return
+  database.run(
+    `UPDATE documents SET surface = 'shadowed' WHERE session = ? AND surface = 'current' AND seq NOT IN (SELECT value FROM json_each(?))`,
+    session,
+    JSON.stringify(surface),
+  )
+}
+
+function conditionsOf({
+  clauses,
+  sessionIds,
+  types,
+  surfaces,
+  seq,
+  time,
+}: IndexSearch): [sql: string, ...values: (string | number)[]][] {
+  const ofSessions = 'SELECT key FROM sessions WHERE id IN (SELECT value FROM json_each(?))'
+  const all = [
+    ['terms MATCH ?', clauses.map((clause) => `(${clause.map(phraseOf).join(' OR ')})`).join(' AND ')],
+    sessionIds && [`d.session IN (${ofSessions})`, storedList(sessionIds)],
+    types && ['d.type IN (SELECT value FROM json_each(?))', storedList(types)],
+    surfaces && ['d.surface IN (SELECT value FROM json_each(?))', JSON.stringify(surfaces)],
+    seq && ['d.seq BETWEEN ? AND ?', seq.from, seq.to],
+    time && ['d.time BETWEEN ? AND ?', time.from, time.to],
+  ]
+  return all.filter((condition) => condition !== undefined) as never
+}
+
+function findCandidates(database: Database, search: IndexSearch): Candidate[] {
+  const conditions = conditionsOf(search)
+  // The lower the score, the better. Within a session, the later event wins a tie.
+  const matches = `
+    SELECT d.key, d.session, d.seq, d.time, bm25(terms) AS score FROM terms CROSS JOIN documents d ON d.key = terms.rowid
+    WHERE ${conditions.map(([sql]) => sql).join(' AND ')}`
+  const chosen = search.onePerSession
+    ? 'SELECT key, session, seq, time, score, min(score * (1 + seq * 1e-15)) FROM matches GROUP BY session'
+    : 'SELECT * FROM matches'
+  const ranked = database.all<{ key: number; id: string; seq: number }>(
+    `WITH matches AS MATERIALIZED (${matches})
+     SELECT m.key, s.id, m.seq FROM (${chosen}) m JOIN sessions s ON s.key = m.session
+     ORDER BY m.score, m.time DESC, s.id, m.seq DESC LIMIT ?`,
+    ...conditions.flatMap(([, ...values]) => values),
+    search.limit,
+  )
+  return ranked.flatMap(({ key, id, seq }) => {
+    const sessionId = JSON.parse(id) as string
+    if (search.skip(sessionId, seq)) return []
+    type Row = Pick<Candidate, 'type' | 'time' | 'surface'> & { start: number; end: number; body: Uint8Array }
+    const { type, time, surface, start, end, body } = database.get<Row>(
+      'SELECT type, time, surface, start, end, body FROM documents d JOIN pages p ON p.key = d.page WHERE d.key = ?',
+      key,
+    )!
+    return [{ sessionId, seq, type: JSON.parse(type) as string, time, surface, text: textAt(body, start, end) }]
+  })
+}
+
+/** Full-text search on SQLite's FTS5. Several processes can share one file. */
+export class FtsIndex implements SearchIndex {
+  readonly #file: FtsFile
+  /** A transaction stays open across pauses, so calls take turns on the one connection. */
+  readonly #turns = new Semaphore(1)
+
+  /** With no path, the index lasts as long as this object. */
+  constructor(path: string | undefined, makeFolder: () => void = () => {}) {
+    this.#file = new FtsFile(path, makeFolder)
+  }
+
+  sessions(id?: string): Promise<Map<string, IndexedSession>> {
+    return this.#read((database) => {
+      const select = 'SELECT id, revision, state FROM sessions'
+      type Row = IndexedSession & { id: string }
+      const rows =
+        id === undefined ? database.all<Row>(select) : database.all<Row>(`${select} WHERE id = ?`, stored(id))
+      return new Map(rows.map((row) => [JSON.parse(row.id) as string, row]))
+    })
+  }
+
+  async update(changes: readonly IndexChange[]): Promise<void> {
+    const pages = await Promise.all(changes.map(({ documents }) => textPages(documents)))
+    await this.#write(async (database) => {
+      for (const [index, change] of changes.entries()) {
+        applyChange(database, change, pages[index]!)
+        await yieldToEventLoop()
+      }
+    })
+  }
+
+  async remove(ids: readonly string[]): Promise<void> {
+    await this.#write(async (database) => {
+      for (const id of ids) {
+        const found = database.get<{ key: number }>('DELETE FROM sessions WHERE id = ? RETURNING key', stored(id))
+        if (found) removeDocuments(database, found.key, 0)
+      }
+    })
+  }
+
+  search(search: IndexSearch): Promise<Candidate[]> {
+    return this.#read((database) => findCandidates(database, search))
+  }
+
+  discardIfDamaged(error: unknown): boolean {
+    const isDamaged = isDamage(error) || String((error as NodeJS.ErrnoException)?.code).startsWith('ZSTD_')
+    if (isDamaged) this.#file.discard()
+    return isDamaged
+  }
+
+  close(): Promise<void> {
+    return this.#turns.run(async () => this.#file.close())
+  }
+
+  #read<T>(read: (database: Database) => T): Promise<T> {
+    return this.#turns.run(async () => {
+      const database = await this.#file.database()
+      return whenNotBusy(() => database.transaction(() => read(database), 'BEGIN'), INDEX_WAIT_MS)
+    })
+  }
+
+  #write(write: (database: Database) => Promise<void>): Promise<void> {
+    return this.#turns.run(async () => {
+      const database = await this.#file.database()
+      await whenNotBusy(() => database.run('BEGIN IMMEDIATE'), INDEX_WAIT_MS)
+      try {
+        await write(database)
+        database.run('COMMIT')
+      } finally {
+        database.rollBack()
+      }
+    })
+  }
+}

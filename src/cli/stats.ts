@@ -1,0 +1,47 @@
+import type { Turnlog } from '../open.ts'
+import type { ProjectionSnapshot } from '../projections/unit.ts'
+import type { StoreTotals } from '../query/summaries.ts'
+import { print, printJson, printTable } from './output.ts'
+import { withProgress } from './progress.ts'
+import { type SelectionFlags, sessionFilters, tellProblems } from './selection.ts'
+import { findSession, withStore } from './store.ts'
+
+const count = (number: number): string => number.toLocaleString('en')
+const seconds = (milliseconds: number): string => `${(milliseconds / 1000).toFixed(1)} s`
+
+async function totalsOfOne(log: Turnlog, name: string): Promise<StoreTotals> {
+  const { ref, stored } = await findSession(log, name)
+  const foldFile = async (): Promise<ProjectionSnapshot> => {
+    const fold = log.projections.newFold(log.projections.units)
+    await log.sessions.reader.read(stored, { visit: (record) => fold.add(record) })
+    return fold.snapshot()
+  }
+  const { sessionStats, tokenUsage } = (
+    await (typeof ref === 'string' ? log.projections.coldSnapshot(ref) : foldFile())
+  ).values
+  return { sessions: 1, stats: sessionStats!, usage: tokenUsage!, problems: [] }
+}
+
+export function stats(name: string | undefined, flags: SelectionFlags): Promise<void> {
+  return withStore(flags, async (log) => {
+    const filters = await sessionFilters(log, flags)
+    const { problems, ...totals } = await (name === undefined
+      ? withProgress('read', (onProgress) => log.query.totals(filters, { onProgress }))
+      : totalsOfOne(log, name))
+    tellProblems(problems)
+    if (flags.json) return printJson(totals)
+
+    const { turns, steps, llmMs, toolMs, ttftMs, ttftSteps, decodeMs, decodeTokens } = totals.stats
+    print(`sessions      ${count(totals.sessions)}\nturns         ${count(turns)}\nsteps         ${count(steps)}`)
+    print(`model time    ${seconds(llmMs)}\ntool time     ${seconds(toolMs)}`)
+    if (ttftSteps > 0) print(`first token   ${count(Math.round(ttftMs / ttftSteps))} ms on average`)
+    if (decodeMs > 0) print(`output speed  ${count(Math.round((decodeTokens / decodeMs) * 1000))} tokens a second`)
+    if (totals.usage.length === 0) return
+    const rows = totals.usage.map((each) => [
+      `${each.provider}/${each.model}`,
+      ...[each.requests, each.inputTokens, each.cacheReadTokens, each.cacheWriteTokens, each.outputTokens].map(count),
+    ])
+    print()
+    printTable(['MODEL', 'REQUESTS', 'INPUT', 'CACHE READ', 'CACHE WRITE', 'OUTPUT'], rows)
+  })
+}

@@ -1,0 +1,128 @@
+import { messageOf, quote } from '../events/errors.ts'
+import type { SessionEvent } from '../events/event.ts'
+import { coreOf, type Session } from '../session/session.ts'
+import type { Notes } from '../store/backend.ts'
+import type { SessionStore } from '../store/session-store.ts'
+import type { Warn } from '../store/warnings.ts'
+import type { StoredPoint } from '../store/writer.ts'
+import { type Activity, activityOf, noteFor } from './cache-note.ts'
+import type { ProjectionRegistry } from './registry.ts'
+import type { ProjectionRows } from './unit.ts'
+
+/** A session that was only opened is not read from its start just to cache it, unless it is this short. */
+const SHORT_SEED = 2000
+
+export interface CacheOptions {
+  readonly writeEveryEvents: number
+  readonly writeIntervalMs: number
+  readonly onWarning: Warn
+}
+
+interface Taken {
+  readonly rows: ProjectionRows
+  readonly activity: Activity
+}
+
+interface Progress {
+  /** The session's length when its rows were last taken. */
+  takenAt: number
+  timer?: NodeJS.Timeout
+  isLoading?: boolean
+  /** Rows that wait for their events to be durable. */
+  waiting?: Taken
+}
+
+/**
+ * Keeps live sessions' rows in the cache: at each turn's end, on disposal, and in between by count and by time.
+ * It causes no sync of its own. Rows wait for the batch that holds their events, so they are never ahead of the log.
+ */
+export class CacheWriter {
+  readonly #sessions: SessionStore
+  readonly #registry: ProjectionRegistry
+  readonly #notes: Notes
+  readonly #options: CacheOptions
+  readonly #progress = new WeakMap<Session, Progress>()
+  readonly #running = new Set<Promise<void>>()
+
+  constructor(sessions: SessionStore, registry: ProjectionRegistry, notes: Notes, options: CacheOptions) {
+    this.#sessions = sessions
+    this.#registry = registry
+    this.#notes = notes
+    this.#options = options
+    sessions.on('session/event', (session, event) => this.#hear(session, event))
+    sessions.on('session/disposed', (session) => {
+      const progress = this.#progress.get(session)
+      if (progress ? progress.takenAt < session.seq : session.seq > 0 && session.seq <= SHORT_SEED) this.#due(session)
+    })
+    sessions.beforeClose(async () => {
+      while (this.#running.size > 0) await Promise.all(this.#running)
+    })
+  }
+
+  /** Takes the rows, flushes the session, and then stores them. */
+  async write(session: Session): Promise<void> {
+    const taken = this.#take(session, { skipOdd: false })
+    const writer = this.#sessions.writerOf(session)
+    await writer?.flush()
+    const point = writer?.point
+    if (point && point.seq >= taken.activity.events) await this.#store(session, taken, point)
+  }
+
+  #progressOf(session: Session, takenAt: number): Progress {
+    let progress = this.#progress.get(session)
+    if (!progress) this.#progress.set(session, (progress = { takenAt }))
+    return progress
+  }
+
+  #hear(session: Session, { type, seq }: SessionEvent): void {
+    const progress = this.#progressOf(session, seq)
+    if (type === 'turn/end' || seq + 1 - progress.takenAt >= this.#options.writeEveryEvents) this.#due(session)
+    else progress.timer ??= setTimeout(() => this.#due(session), this.#options.writeIntervalMs).unref()
+  }
+
+  #due(session: Session): void {
+    const progress = this.#progressOf(session, 0)
+    clearTimeout(progress.timer)
+    progress.timer = undefined
+    progress.takenAt = session.seq
+    if (progress.isLoading) return
+    if (this.#registry.isReady(session)) return this.#storeWhenDurable(session, progress)
+    progress.isLoading = true
+    const loaded = this.#registry.ready(session).finally(() => (progress.isLoading = false))
+    this.#inBackground(
+      session,
+      loaded.then(() => this.#storeWhenDurable(session, progress)),
+    )
+  }
+
+  #storeWhenDurable(session: Session, progress: Progress): void {
+    const writer = this.#sessions.writerOf(session)
+    const wasWaiting = progress.waiting !== undefined
+    progress.waiting = this.#take(session, { skipOdd: true })
+    const check = (point: StoredPoint | undefined): void => {
+      const taken = progress.waiting!
+      if (!point || point.seq < taken.activity.events) return writer?.afterNextBatch(check)
+      progress.waiting = undefined
+      this.#inBackground(session, this.#store(session, taken, point))
+    }
+    if (!wasWaiting) check(writer?.point)
+  }
+
+  #take(session: Session, options: { skipOdd: boolean }): Taken {
+    return { rows: this.#registry.foldOf(session).rows(options), activity: activityOf(coreOf(session).timeline.state) }
+  }
+
+  #store({ id, header }: Session, taken: Taken, { seq, mark, revision }: StoredPoint): Promise<void> {
+    const note = noteFor(header, { ...taken, mark, revision: seq === taken.activity.events ? revision : undefined })
+    return this.#notes.write('projections', id, note)
+  }
+
+  #inBackground({ id }: Session, work: Promise<void>): void {
+    const warn = (cause: unknown): void => {
+      const message = `the cached projections of session ${quote(id)} stay stale: ${messageOf(cause)}`
+      this.#options.onWarning({ code: 'TURNLOG_PROJECTION_FAILED', message, cause })
+    }
+    const running = work.catch(warn).finally(() => this.#running.delete(running))
+    this.#running.add(running)
+  }
+}

@@ -1,0 +1,41 @@
+import type { SessionHeader } from '../events/header.ts'
+import type { Session } from '../session/session.ts'
+import type { Notes } from '../store/backend.ts'
+import type { SessionStore } from '../store/session-store.ts'
+import { noteOf } from './cache-note.ts'
+import { type CacheOptions, CacheWriter } from './cache-writer.ts'
+import { ColdReader } from './cold-reader.ts'
+import { ProjectionRegistry } from './registry.ts'
+import { isShown, type ProjectionSnapshot, servingRow } from './unit.ts'
+
+/** The registry with its durable cache: the object behind `log.projections`. */
+export class Projections extends ProjectionRegistry {
+  /** @internal */
+  readonly cold: ColdReader
+  readonly #writer: CacheWriter
+  readonly #notes: Notes
+
+  constructor(sessions: SessionStore, notes: Notes, options: CacheOptions) {
+    super(sessions, notes, options.onWarning)
+    this.#notes = notes
+    this.#writer = new CacheWriter(sessions, this, notes, options)
+    this.cold = new ColdReader(this, sessions.reader, notes)
+  }
+
+  /** What the cache holds, without a look at the log. It may be stale; `asOfSeq` says by how much. */
+  cachedSnapshot(header: SessionHeader): ProjectionSnapshot | undefined {
+    const rows = noteOf(header, this.#notes.readNow?.('projections', header.id))?.rows ?? {}
+    const units = this.units.filter((unit) => isShown(unit) && servingRow(unit, rows))
+    return units.length > 0 ? this.newFold(units, rows).snapshot() : undefined
+  }
+
+  /** The values over a session's stored events. It reads only what the cache does not cover. */
+  async coldSnapshot(id: string, signal?: AbortSignal): Promise<ProjectionSnapshot> {
+    return (await this.cold.fold(id, this.units, signal)).fold.snapshot()
+  }
+
+  /** Caches a session's states now. That happens by itself too. */
+  write(session: Session): Promise<void> {
+    return this.#writer.write(session)
+  }
+}

@@ -1,0 +1,226 @@
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
+import { messageOf, quote, refuse } from '../events/errors.ts'
+import type { SessionEvent } from '../events/event.ts'
+import { isName, isUint } from '../events/json.ts'
+import { exactRecords } from '../session/event-log.ts'
+import { coreOf, type Session } from '../session/session.ts'
+import type { Notes } from '../store/backend.ts'
+import { History } from '../store/history.ts'
+import type { LiveSessions } from '../store/live-sessions.ts'
+import type { Warn } from '../store/warnings.ts'
+import { noteOf } from './cache-note.ts'
+import { Fold, type UnitFailed } from './fold.ts'
+import {
+  isShown,
+  type ProjectionRows,
+  type ProjectionSnapshot,
+  type ProjectionUnit,
+  type ProjectionValues,
+  servingRow,
+  viewOf,
+} from './unit.ts'
+
+const EVENTS_BETWEEN_YIELDS = 20_000
+
+export type ProjectionListener = (session: Session, key: string, value: unknown, seq: number) => void
+
+/** The registered units, and their states for each session. A session's states are built when first needed. */
+export class ProjectionRegistry {
+  readonly #registered = new Map<string, { unit: ProjectionUnit; users: number }>()
+  /** Replaced on every change, which tells each fold that it is out of date. */
+  #units: readonly ProjectionUnit[] = []
+  #listeners: readonly { listener: ProjectionListener }[] = []
+  readonly #folds = new WeakMap<Session, Fold>()
+  readonly #reported = new WeakSet<ProjectionUnit>()
+  readonly #notes: Notes
+  readonly #warn: Warn
+
+  constructor(sessions: LiveSessions, notes: Notes, warn: Warn) {
+    this.#notes = notes
+    this.#warn = warn
+    sessions.on('session/created', (session) =>
+      this.#inherit(session, sessions.get(session.header.parentSession ?? '')),
+    )
+    sessions.on('session/event', (session, event) => this.#hear(session, event))
+  }
+
+  /** Returns the function that unregisters it. Of several units with one key, the first serves. */
+  register<State>(unit: ProjectionUnit<State>): () => void {
+    const { key, stateVersion } = unit
+    if (!isName(key) || !isUint(stateVersion)) refuse('a projection needs a key and a whole stateVersion')
+    const entry = this.#registered.get(key) ?? { unit: unit as ProjectionUnit, users: 0 }
+    if (entry.unit.stateVersion !== stateVersion) {
+      refuse(`projection ${quote(key)} is already registered with stateVersion ${entry.unit.stateVersion}`)
+    }
+    const count = (change: number): void => {
+      if ((entry.users += change) > 0) this.#registered.set(key, entry)
+      else this.#registered.delete(key)
+      if (this.#registered.size !== this.#units.length)
+        this.#units = Array.from(this.#registered.values(), (each) => each.unit)
+    }
+    count(1)
+    let isRegistered = true
+    return () => {
+      if (isRegistered) count(-1)
+      isRegistered = false
+    }
+  }
+
+  /** Tells of each unit whose state an append changes. */
+  onChanged(listener: ProjectionListener): () => void {
+    const entry = { listener }
+    this.#listeners = [...this.#listeners, entry]
+    return () => {
+      this.#listeners = this.#listeners.filter((other) => other !== entry)
+    }
+  }
+
+  snapshot(session: Session): ProjectionSnapshot {
+    return this.foldOf(session).snapshot()
+  }
+
+  checkpoint(session: Session): ProjectionRows {
+    return this.foldOf(session).rows()
+  }
+
+  stateOf(session: Session, key: string): unknown {
+    return this.foldOf(session).stateOf(key)
+  }
+
+  /** Builds a session's states without holding up the event loop, so that the synchronous calls are quick. */
+  async ready(session: Session): Promise<void> {
+    if (!this.#folds.has(session)) {
+      const [note] = await this.#notes.read('projections', [session.id]).catch(() => [])
+      if (!this.#folds.has(session)) this.#start(session, this.#believedRows(session, note))
+    }
+    for (let fold; (fold = this.#current(session)).next < session.seq;) {
+      const to = Math.min(session.seq, fold.next + EVENTS_BETWEEN_YIELDS)
+      this.#catchUp(session, fold, to)
+      if (to < session.seq) await yieldToEventLoop()
+    }
+  }
+
+  /** The values of the rows that serve. */
+  viewCheckpoint(rows: ProjectionRows): Partial<ProjectionValues> {
+    return this.newFold(
+      this.#units.filter((unit) => servingRow(unit, rows)),
+      rows,
+    ).snapshot().values
+  }
+
+  /** The first event that `restore` needs. It is one that the rows cover, which shows up a log that has shrunk. */
+  restoreFloor(rows: ProjectionRows): number | undefined {
+    if (this.#units.length === 0) return undefined
+    return Math.max(0, Math.min(...this.#units.map((unit) => servingRow(unit, rows)?.seq ?? 0)))
+  }
+
+  /** Brings rows up to date with the events from `baseSeq` on. */
+  restore(
+    rows: ProjectionRows,
+    events: readonly SessionEvent[],
+    baseSeq: number,
+  ): { snapshot: ProjectionSnapshot; checkpoint: ProjectionRows } {
+    const fold = this.newFold(this.#units, rows, baseSeq + events.length)
+    if (fold.next < baseSeq) refuse(`a projection has no row that reaches seq ${baseSeq}; restore it from seq 0`)
+    for (const event of events) fold.addEvent(event)
+    return { snapshot: fold.snapshot(), checkpoint: fold.rows() }
+  }
+
+  /** @internal */
+  get units(): readonly ProjectionUnit[] {
+    return this.#units
+  }
+
+  /** @internal */
+  newFold(units: readonly ProjectionUnit[], rows?: ProjectionRows, limit?: number): Fold {
+    return new Fold(units, this.#failed, rows, limit)
+  }
+
+  /** @internal Whether `foldOf` has nothing to read. */
+  isReady(session: Session): boolean {
+    const fold = this.#folds.get(session)
+    return fold?.units === this.#units && fold.next === session.seq
+  }
+
+  /** @internal */
+  foldOf(session: Session, to = session.seq): Fold {
+    const fold = this.#current(session)
+    this.#catchUp(session, fold, to)
+    return fold
+  }
+
+  readonly #failed: UnitFailed = (unit, cause) => {
+    if (this.#reported.has(unit)) return
+    this.#reported.add(unit)
+    const message = `projection ${quote(unit.key)} is left out where it fails: ${messageOf(cause)}`
+    this.#warn({ code: 'TURNLOG_PROJECTION_FAILED', message, cause })
+  }
+
+  #current(session: Session): Fold {
+    const fold = this.#folds.get(session)
+    if (fold?.units === this.#units) return fold
+    const canBeCached = coreOf(session).timeline.log.prefix !== undefined
+    const cached = canBeCached ? this.#believedRows(session, this.#notes.readNow?.('projections', session.id)) : {}
+    // A unit that took the place of another with the same key and version must not inherit its state.
+    const rows = Object.entries(fold?.rows({ skipOdd: true }) ?? {})
+    const kept = rows.filter(([key]) => fold!.units.includes(this.#registered.get(key)?.unit as ProjectionUnit))
+    return this.#start(session, { ...cached, ...Object.fromEntries(kept) })
+  }
+
+  #start(session: Session, rows: ProjectionRows): Fold {
+    const fold = this.newFold(this.#units, rows, session.seq)
+    this.#folds.set(session, fold)
+    return fold
+  }
+
+  #believedRows(session: Session, stored: unknown): ProjectionRows {
+    const note = noteOf(session.header, stored)
+    const source = coreOf(session).timeline.log.prefix?.source
+    const isOwnLog = source instanceof History && source.log.header.id === session.id
+    return note && isOwnLog && source.log.startsWith(note.mark) ? note.rows : {}
+  }
+
+  #catchUp(session: Session, fold: Fold, to: number): void {
+    if (fold.next >= to) return
+    for (const record of exactRecords(coreOf(session).timeline.log, fold.next, to)) fold.add(record)
+  }
+
+  /** A fork at its parent's end starts from the parent's states. A session with no past has nothing to read. */
+  #inherit(session: Session, parent: Session | undefined): void {
+    if (session.seq === 0) this.#start(session, {})
+    else if (
+      parent &&
+      this.isReady(parent) &&
+      coreOf(session).timeline.parent?.deref() === coreOf(parent).timeline &&
+      parent.seq === session.firstLiveSeq
+    ) {
+      this.#start(session, this.foldOf(parent).rows({ skipOdd: true }))
+    }
+  }
+
+  #hear(session: Session, event: SessionEvent): void {
+    if (this.#listeners.length === 0) {
+      const fold = this.#folds.get(session)
+      if (fold?.next === event.seq) fold.addEvent(event)
+      return
+    }
+    const changes: [unit: ProjectionUnit, state: unknown][] = []
+    const fold = this.foldOf(session, event.seq)
+    fold.onChange = (unit, state) => isShown(unit) && changes.push([unit, state])
+    fold.addEvent(event)
+    fold.onChange = undefined
+    // Listeners are told once every unit has the event, so that a snapshot which one takes is whole.
+    for (const [unit, state] of changes) this.#tell(session, unit, state, event.seq)
+  }
+
+  #tell(session: Session, unit: ProjectionUnit, state: unknown, seq: number): void {
+    for (const { listener } of this.#listeners) {
+      try {
+        listener(session, unit.key, viewOf(unit, state), seq)
+      } catch (cause) {
+        const message = `telling of a change to projection ${quote(unit.key)} failed: ${messageOf(cause)}`
+        this.#warn({ code: 'TURNLOG_LISTENER_FAILED', message, cause })
+      }
+    }
+  }
+}

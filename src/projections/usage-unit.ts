@@ -1,0 +1,55 @@
+import { fieldsOf, isName } from '../events/json.ts'
+import type { ProjectionUnit } from './unit.ts'
+
+const COUNTS = [
+  'requests',
+  'inputTokens',
+  'outputTokens',
+  'cacheReadTokens',
+  'cacheWriteTokens',
+  'reasoningTokens',
+] as const
+
+/** `inputTokens` leaves out both cache counts. */
+export type ModelUsage = { readonly provider: string; readonly model: string } & Readonly<
+  Record<(typeof COUNTS)[number], number>
+>
+
+declare module './unit.ts' {
+  interface ProjectionValues {
+    tokenUsage: ModelUsage[]
+  }
+}
+
+/** The list with one model's counts added, or with a `sign` of -1, taken away. */
+export function addUsage(
+  list: readonly ModelUsage[],
+  added: Partial<ModelUsage> & Pick<ModelUsage, 'provider' | 'model'>,
+  sign = 1,
+): ModelUsage[] {
+  const { provider, model } = added
+  const index = list.findIndex((each) => each.provider === provider && each.model === model)
+  const counts = COUNTS.map((key) => [
+    key,
+    (list[index]?.[key] ?? 0) + sign * (Number.isFinite(added[key]) ? added[key]! : 0),
+  ])
+  const sum = { provider, model, ...Object.fromEntries(counts) } as ModelUsage
+  return index < 0 ? [...list, sum] : list.with(index, sum)
+}
+
+/** Tokens by model: of answers and of compaction summaries. A replacement repeats an answer, and is not counted. */
+export const usageUnit: ProjectionUnit<readonly ModelUsage[]> = {
+  key: 'tokenUsage',
+  stateVersion: 1,
+  types: ['assistant/message', 'compaction/summary'],
+  init: () => [],
+  view: (list) => list.map((usage) => ({ ...usage })),
+  apply(list, event) {
+    if (typeof event.surfaceOp === 'object') return list
+    const data = fieldsOf(event.data)
+    const { provider, model } = event.type === 'assistant/message' ? fieldsOf(fieldsOf(data.message).source) : data
+    return isName(provider) && isName(model)
+      ? addUsage(list, { ...fieldsOf(data.usage), provider, model, requests: 1 })
+      : list
+  },
+}

@@ -1,0 +1,171 @@
+import { SessionFormatUnsupportedError } from '../events/errors.ts'
+import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
+import type { SessionSnapshot, StoreProblem } from '../store/backend.ts'
+import { SessionNotFoundError, SessionPersistenceCorruptionError } from '../store/errors.ts'
+import { problemFrom } from '../store/problems.ts'
+import type { StoreReader } from '../store/reader.ts'
+import type { IndexChange, IndexedSession, SearchDocument, SearchIndex } from '../store/search-index.ts'
+import { surfaceOf } from './corpus.ts'
+import { eventText } from './event-text.ts'
+import { indexTerms } from './words.ts'
+
+/** One transaction takes about this much text. Larger ones are quicker, and keep other processes waiting longer. */
+const BATCH_CHARACTERS = 8 * 1024 * 1024
+
+export type OnProgress = (progress: { readonly done: number; readonly total: number }) => void
+
+/** How far a session is indexed, or why it is not. */
+type State =
+  | {
+      readonly mark: string
+      readonly seq: number
+      readonly generation: number
+      readonly revision: string
+      readonly isRunning: boolean
+      readonly problem?: undefined
+    }
+  | { readonly revision: string; readonly problem: StoreProblem }
+
+type Text = Pick<SearchDocument, 'seq' | 'type' | 'time' | 'text'>
+
+/** A running turn may be found crashed later, with no change to its log. Damage is told at every search. */
+const entryFor = (state: State): IndexedSession => ({
+  revision: state.problem || state.isRunning ? '' : state.revision,
+  state: JSON.stringify(state),
+})
+
+/** Keeps a search index current by reading only what is new in each log, whoever wrote it. */
+export class Indexer {
+  readonly #reader: StoreReader
+  readonly #index: SearchIndex
+
+  constructor(reader: StoreReader, index: SearchIndex) {
+    this.#reader = reader
+    this.#index = index
+  }
+
+  /** With `isWholeStore`, sessions that are not listed are removed. Resolves to what could not be read. */
+  async catchUp(
+    listed: readonly SessionSnapshot[],
+    options: { isWholeStore: boolean; signal?: AbortSignal; onProgress?: OnProgress },
+  ): Promise<StoreProblem[]> {
+    const { isWholeStore, signal, onProgress } = options
+    const read = (): Promise<Map<string, IndexedSession>> =>
+      this.#index.sessions(isWholeStore ? undefined : listed[0]!.header.id)
+    const problems = new Map<string, StoreProblem>()
+    const attempts = new Map<string, number>()
+    let indexed = await read()
+    const isStale = ({ header: { id }, revision }: SessionSnapshot): boolean => {
+      const entry = indexed.get(id)
+      if (entry?.revision === revision) return false
+      const state = entry?.revision === '' ? (JSON.parse(entry.state) as State) : undefined
+      if (!state?.problem || state.revision !== revision) return true
+      problems.set(id, state.problem)
+      return false
+    }
+    if (isWholeStore) await this.#removeUnlisted(listed, indexed)
+
+    const stale = listed.filter(isStale)
+    // Two processes that begin at different places share the work.
+    const queue = stale.splice(Math.floor(Math.random() * stale.length)).concat(stale)
+    const total = queue.length
+    for (let next = 0; next < queue.length;) {
+      const batch: [SessionSnapshot, IndexChange][] = []
+      for (let characters = 0; next < queue.length && characters < BATCH_CHARACTERS; next++) {
+        signal?.throwIfAborted()
+        onProgress?.({ done: Math.min(next, total - 1), total })
+        const session = queue[next]!
+        const change =
+          isStale(session) && (await this.#changeFor(session, indexed.get(session.header.id), problems, signal))
+        if (!change) continue
+        batch.push([session, change])
+        for (const { text } of change.documents) characters += text.length
+      }
+      if (batch.length === 0) break
+      await this.#index.update(batch.map(([, change]) => change))
+      indexed = await read()
+      for (const [session, { id, next: wanted }] of batch) {
+        // Another process got in first, perhaps with an older look at the log.
+        const tries = (attempts.get(id) ?? 0) + 1
+        if (indexed.get(id)?.state !== wanted.state && tries < 3) queue.push(session)
+        attempts.set(id, tries)
+      }
+    }
+    if (total > 0) onProgress?.({ done: total, total })
+    return [...problems.values()]
+  }
+
+  async #removeUnlisted(
+    listed: readonly SessionSnapshot[],
+    indexed: ReadonlyMap<string, IndexedSession>,
+  ): Promise<void> {
+    const ids = new Set(listed.map(({ header }) => header.id))
+    const gone = [...indexed.keys()].filter((id) => !ids.has(id))
+    if (gone.length > 0) await this.#index.remove(gone)
+  }
+
+  async #changeFor(
+    { header: { id }, revision }: SessionSnapshot,
+    entry: IndexedSession | undefined,
+    problems: Map<string, StoreProblem>,
+    signal: AbortSignal | undefined,
+  ): Promise<IndexChange | undefined> {
+    try {
+      const change = await this.#readNew(id, entry && (JSON.parse(entry.state) as State), signal)
+      return change.next.state === entry?.state ? undefined : { id, expected: entry?.state, ...change }
+    } catch (error) {
+      signal?.throwIfAborted()
+      if (error instanceof SessionNotFoundError) return undefined
+      const problem = problemFrom(id, error)
+      problems.set(id, problem)
+      const isLasting =
+        error instanceof SessionPersistenceCorruptionError || error instanceof SessionFormatUnsupportedError
+      return isLasting
+        ? { id, expected: entry?.state, next: entryFor({ revision, problem }), from: 0, documents: [] }
+        : undefined
+    }
+  }
+
+  async #readNew(
+    id: string,
+    state: State | undefined,
+    signal: AbortSignal | undefined,
+  ): Promise<Omit<IndexChange, 'id' | 'expected'>> {
+    const before = state?.problem ? undefined : state
+    const from = before?.seq ?? 0
+    const texts: Text[] = []
+    const visit = (record: StorageRecord): void => {
+      if (isPackedRow(record)) return
+      const text = eventText(record)
+      if (text) texts.push({ seq: record.seq, type: record.type, time: record.time, text })
+    }
+    const { history, timeline, closers, hasOwner } = await this.#reader.read(id, {
+      from,
+      visit,
+      signal,
+      checkpoint: !!before,
+    })
+    const { log } = history
+    if (before && !log.startsWith(before.mark)) return this.#readNew(id, undefined, signal)
+
+    // What lies past the mark, such as a crashed turn's closers, is replaced by the next change.
+    closers.forEach(visit)
+    const { surface, lifecycle } = timeline.addOwn(closers).state
+    const { generation } = surface
+    const wasReplaced = generation !== (before?.generation ?? 0)
+    const nodes = new Set(wasReplaced ? surface.view.nodes : texts.map(({ seq }) => seq))
+    const documents = texts.map((each) => ({
+      ...each,
+      surface: surfaceOf(each.type, each.seq, nodes),
+      terms: indexTerms(each.text),
+    }))
+    const next = entryFor({
+      mark: log.mark,
+      seq: log.markedSeq,
+      generation,
+      revision: log.revision,
+      isRunning: hasOwner && lifecycle.inTurn,
+    })
+    return { next, from, documents, surface: wasReplaced && before ? [...nodes] : undefined }
+  }
+}

@@ -1,0 +1,167 @@
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
+import type { SessionHeader } from '../events/header.ts'
+import { activityOf } from '../projections/cache-note.ts'
+import type { ColdFold } from '../projections/cold-reader.ts'
+import type { Fold } from '../projections/fold.ts'
+import type { Projections } from '../projections/projections.ts'
+import { NO_STATS, type SessionStats } from '../projections/stats-unit.ts'
+import type { ProjectionUnit } from '../projections/unit.ts'
+import { addUsage, type ModelUsage } from '../projections/usage-unit.ts'
+import { coreOf } from '../session/session.ts'
+import type { Backend, SessionSnapshot, StoreProblem } from '../store/backend.ts'
+import { SessionNotFoundError } from '../store/errors.ts'
+import { problemFrom } from '../store/problems.ts'
+import type { SessionStore } from '../store/session-store.ts'
+import type { Corpus } from './corpus.ts'
+import { type SessionFilter, sessionMatcher } from './filters.ts'
+import type { SearchCall } from './searcher.ts'
+import { newestFirst, type SessionRecord, type WithProblems, withProblems } from './records.ts'
+
+const SESSIONS_AT_ONCE = 256
+const SUMMARY_KEYS = ['title', 'sessionStats', 'tokenUsage']
+
+export interface Totals {
+  readonly stats: SessionStats
+  readonly usage: ModelUsage[]
+}
+
+/** `running` means that some process owns the session, and `crashed` that its last owner left a turn open. */
+export type SessionState = 'running' | 'idle' | 'crashed' | 'damaged'
+
+export interface SessionSummary extends SessionRecord, Totals {
+  readonly title: string | null
+  readonly state: SessionState
+  readonly lastActivity: number
+  readonly events: number
+}
+
+export interface StoreTotals extends Totals {
+  readonly sessions: number
+  readonly problems: readonly StoreProblem[]
+}
+
+function totalsOf(fold: Fold): Totals & { title: string | null } {
+  const { title = null, sessionStats = NO_STATS, tokenUsage = [] } = fold.snapshot().values
+  return { title, stats: sessionStats, usage: tokenUsage }
+}
+
+function plus(total: Totals, { stats, usage }: Totals, sign = 1): Totals {
+  const sums = Object.entries(total.stats).map(([key, sum]: [string, number]) => [
+    key,
+    sum + sign * stats[key as keyof SessionStats],
+  ])
+  return {
+    stats: Object.fromEntries(sums) as SessionStats,
+    usage: usage.reduce((list, each) => addUsage(list, each, sign), total.usage),
+  }
+}
+
+const NOTHING: Totals = { stats: NO_STATS, usage: [] }
+
+/** What a listing shows of each session, from the projection cache where that is current. */
+export class Summaries {
+  readonly #sessions: SessionStore
+  readonly #corpus: Corpus
+  readonly #projections: Projections
+  readonly #backend: Pick<Backend, 'owned'>
+
+  constructor(sessions: SessionStore, corpus: Corpus, projections: Projections, backend: Pick<Backend, 'owned'>) {
+    this.#sessions = sessions
+    this.#corpus = corpus
+    this.#projections = projections
+    this.#backend = backend
+  }
+
+  /** The built-in units only, so that a unit which was added later does not make a listing read every log. */
+  get #units(): ProjectionUnit[] {
+    return this.#projections.units.filter(({ key }) => SUMMARY_KEYS.includes(key))
+  }
+
+  async foldOf(id: string, signal?: AbortSignal): Promise<ColdFold> {
+    const live = this.#sessions.get(id)
+    if (!live) return this.#projections.cold.fold(id, this.#units, signal)
+    await this.#projections.ready(live)
+    return {
+      header: live.header,
+      fold: this.#projections.foldOf(live),
+      activity: activityOf(coreOf(live).timeline.state),
+    }
+  }
+
+  async list(filters: readonly SessionFilter[], call: SearchCall): Promise<WithProblems<SessionSummary>> {
+    return (await this.#summarise(filters, call)).summaries
+  }
+
+  /** A fork's inherited events count once: with its parent, or if that is not among the sessions, with one of its forks. */
+  async totals(filters: readonly SessionFilter[], call: SearchCall): Promise<StoreTotals> {
+    const { summaries, stored } = await this.#summarise(filters, call)
+    const readable = summaries.filter(({ state }) => state !== 'damaged')
+    const counted = new Set(readable.map(({ header }) => header.id))
+    let total = NOTHING
+    for (const summary of readable.toSorted((a, b) => (b.header.seedLength ?? 0) - (a.header.seedLength ?? 0))) {
+      const { id, parentSession, seedLength } = summary.header
+      total = plus(total, summary)
+      if (parentSession === undefined || !seedLength) continue
+      if (counted.has(parentSession))
+        total = plus(total, totalsOf(await this.#inheritedBy(summary.header, stored.get(id), call.signal)), -1)
+      counted.add(parentSession)
+    }
+    return { sessions: readable.length, ...total, problems: summaries.problems }
+  }
+
+  async #inheritedBy(
+    { id, seedLength = 0 }: SessionHeader,
+    stored: SessionSnapshot | undefined,
+    signal?: AbortSignal,
+  ): Promise<Fold> {
+    const live = this.#sessions.get(id)
+    if (!live)
+      return this.#projections.cold.inherited(stored ?? (await this.#sessions.reader.open(id)), this.#units, signal)
+    const fold = this.#projections.newFold(this.#units)
+    for (const record of coreOf(live).timeline.log.records(0, Math.min(seedLength, live.seq))) fold.add(record)
+    return fold
+  }
+
+  async #summarise(
+    filters: readonly SessionFilter[],
+    { signal, onProgress }: SearchCall,
+  ): Promise<{ summaries: WithProblems<SessionSummary>; stored: Map<string, SessionSnapshot> }> {
+    const isWanted = sessionMatcher(filters)
+    const listing = await this.#corpus.scan(signal)
+    const stored = new Map(listing.sessions.map((snapshot) => [snapshot.header.id, snapshot]))
+    const all = this.#corpus.recordsOf(listing)
+    const records = all.filter(isWanted).sort(newestFirst)
+    const problems = [...all.problems]
+    const summaries: SessionSummary[] = []
+    for (let start = 0; start < records.length; start += SESSIONS_AT_ONCE) {
+      const some = records.slice(start, start + SESSIONS_AT_ONCE)
+      const listed = some.flatMap(({ header, live }) => (live ? [] : stored.get(header.id)!))
+      const owned = await this.#backend.owned(listed.map(({ header }) => header.id))
+      const cached = new Map(
+        (await this.#projections.cold.current(listed, this.#units)).map((cold) => [cold?.header.id, cold]),
+      )
+      for (const record of some) {
+        const { id, createdAt } = record.header
+        if (!cached.has(id)) onProgress?.({ done: summaries.length, total: records.length })
+        try {
+          const { fold, activity } = cached.get(id) ?? (await this.foldOf(id, signal))
+          const state = record.live || owned.has(id) ? 'running' : activity.inTurn ? 'crashed' : 'idle'
+          summaries.push({
+            ...record,
+            ...totalsOf(fold),
+            state,
+            lastActivity: activity.events > 0 ? activity.lastTime : createdAt,
+            events: activity.events,
+          })
+        } catch (error) {
+          signal?.throwIfAborted()
+          if (error instanceof SessionNotFoundError) continue
+          problems.push(problemFrom(id, error))
+          summaries.push({ ...record, ...NOTHING, title: null, state: 'damaged', lastActivity: createdAt, events: 0 })
+        }
+      }
+      if (start + SESSIONS_AT_ONCE < records.length) await yieldToEventLoop()
+    }
+    return { summaries: withProblems(summaries, problems), stored }
+  }
+}

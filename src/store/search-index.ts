@@ -1,0 +1,81 @@
+// What a full-text engine provides. Words, matching and snippets are the business of query/.
+
+export type EventSurface = 'current' | 'shadowed' | 'log-only'
+
+/** The searchable text of one event. */
+export interface SearchDocument {
+  readonly seq: number
+  readonly type: string
+  readonly time: number
+  readonly surface: EventSurface
+  readonly text: string
+  /** Its terms in order, parted by any ASCII but letters and digits. ASCII letters may still be in upper case. */
+  readonly terms: string
+}
+
+/** What the index knows of a session. */
+export interface IndexedSession {
+  /** The log's revision when it was indexed, or `''` if it must be looked at again even so. */
+  readonly revision: string
+  /** The indexer's own notes. */
+  readonly state: string
+}
+
+export interface IndexChange {
+  readonly id: string
+  /** The change is dropped unless the index still has this state: another process has been quicker. */
+  readonly expected: string | undefined
+  readonly next: IndexedSession
+  /** Documents from this seq on are removed before the new ones are added. */
+  readonly from: number
+  readonly documents: readonly SearchDocument[]
+  /** If given, every `current` document that is not among these becomes `shadowed`. */
+  readonly surface?: readonly number[]
+}
+
+/** Terms that must stand together, in order. */
+export interface Phrase {
+  readonly terms: readonly string[]
+  /** The last term need only begin a word. */
+  readonly isPrefix: boolean
+}
+
+/** A clause holds if any of its phrases is found. */
+export type Clause = readonly Phrase[]
+
+export interface SearchRange {
+  readonly from: number
+  readonly to: number
+}
+
+export interface IndexSearch {
+  /** All must hold in one document. */
+  readonly clauses: readonly Clause[]
+  readonly sessionIds?: readonly string[]
+  readonly types?: readonly string[]
+  readonly surfaces?: readonly EventSurface[]
+  readonly seq?: SearchRange
+  readonly time?: SearchRange
+  /** Give only the best document of each session. */
+  readonly onePerSession: boolean
+  readonly limit: number
+  /** Candidates to leave out, before their text is fetched. They count toward the limit. */
+  readonly skip: (sessionId: string, seq: number) => boolean
+}
+
+export interface Candidate extends Omit<SearchDocument, 'terms'> {
+  readonly sessionId: string
+}
+
+export interface SearchIndex {
+  /** All, or only the one. */
+  sessions(id?: string): Promise<Map<string, IndexedSession>>
+  /** Each change is atomic. */
+  update(changes: readonly IndexChange[]): Promise<void>
+  remove(ids: readonly string[]): Promise<void>
+  /** The best first. */
+  search(search: IndexSearch): Promise<Candidate[]>
+  /** Throws away an index that an error has shown to be damaged, and returns whether it did. */
+  discardIfDamaged(error: unknown): boolean
+  close(): Promise<void>
+}
