@@ -6,7 +6,12 @@ import { build } from 'rolldown'
 const isBundled = (id) => /^(\.|\/|[A-Z]:|zod$|zod\/)/.test(id) || id.startsWith('\0')
 
 await build({
-  input: { index: 'src/index.ts', cli: 'src/cli/main.ts', 'demo-agent': 'src/cli/demo-agent.ts' },
+  input: {
+    index: 'src/index.ts',
+    testing: 'src/testing/index.ts',
+    cli: 'src/cli/main.ts',
+    'demo-agent': 'src/cli/demo-agent.ts',
+  },
   platform: 'node',
   external: (id) => !isBundled(id),
   transform: { target: 'node20.19' },

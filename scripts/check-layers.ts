@@ -8,9 +8,9 @@ const LAYERS = [
   ['session'],
   ['store'],
   ['backends'],
-  ['recorder', 'projections', 'titles', 'query'],
-  ['options.ts', 'open.ts'],
-  ['index.ts', 'cli', 'integrations'],
+  ['recorder', 'projections', 'titles', 'query', 'upkeep'],
+  ['location.ts', 'options.ts', 'open.ts'],
+  ['index.ts', 'cli', 'integrations', 'testing'],
 ]
 const WITHOUT_IO = ['events', 'session']
 const PURE_MODULES = ['zod/mini', 'zod/v4/locales/en.js', 'node:util', 'node:path']

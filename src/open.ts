@@ -1,11 +1,13 @@
 import { JsonlBackend, openLogFile } from './backends/jsonl/backend.ts'
-import { folderAt, type OpenOptions, settingsFrom } from './options.ts'
+import { type ParsedLocation, parseLocation, type StoreLocation } from './location.ts'
+import { type OpenOptions, type Settings, settingsFrom } from './options.ts'
 import { Projections } from './projections/projections.ts'
 import { statsUnit } from './projections/stats-unit.ts'
 import { usageUnit } from './projections/usage-unit.ts'
 import { SessionQuery } from './query/query.ts'
 import { Recorder } from './recorder/recorder.ts'
 import type { Session } from './session/session.ts'
+import type { Backend } from './store/backend.ts'
 import type { SessionPersistence } from './store/persistence.ts'
 import { SessionStore } from './store/session-store.ts'
 import { SessionTitles } from './titles/titles.ts'
@@ -25,10 +27,27 @@ export interface Turnlog extends AsyncDisposable {
   close(): Promise<void>
 }
 
+/** A database's driver is loaded only if it is used. */
+async function backendAt(location: ParsedLocation, settings: Settings): Promise<Backend> {
+  switch (location.kind) {
+    case 'folder':
+      return new JsonlBackend(location.path, settings)
+    case 'sqlite':
+      return (await import('./backends/sqlite/backend.ts')).SqliteBackend.open(location.path, settings)
+    case 'postgres':
+      return (await import('./backends/postgres/backend.ts')).PostgresBackend.open(location.server, settings)
+    case 'custom':
+      return location.backend
+  }
+}
+
 /** Opens a store: by default `TURNLOG_STORE`, then `~/.turnlog/sessions`. Nothing is created until an event is stored. */
-export async function open(location?: string | URL, options: OpenOptions = {}): Promise<Turnlog> {
-  const settings = settingsFrom(options)
-  const backend = new JsonlBackend(folderAt(location), settings)
+export async function open(location?: StoreLocation, options: OpenOptions = {}): Promise<Turnlog> {
+  const parsed = parseLocation(location)
+  const settings = settingsFrom(
+    parsed.kind === 'postgres' ? { ...options, schema: options.schema ?? parsed.schema } : options,
+  )
+  const backend = await backendAt(parsed, settings)
   const sessions = new SessionStore(backend, openLogFile, settings)
   const projections = new Projections(sessions, backend.notes, settings)
   projections.register(statsUnit)

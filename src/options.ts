@@ -1,9 +1,7 @@
-import { homedir } from 'node:os'
-import { fileURLToPath } from 'node:url'
 import type { Compression } from './backends/jsonl/encodings.ts'
 import type { FileSystem } from './backends/jsonl/file-system.ts'
 import { quote } from './events/errors.ts'
-import { isName, isObject, isUint } from './events/json.ts'
+import { isObject, isUint } from './events/json.ts'
 import { queryError } from './query/errors.ts'
 import { emitProcessWarning, type Warn } from './store/warnings.ts'
 import { MOST_FALLBACK_BYTES } from './titles/title-unit.ts'
@@ -41,6 +39,16 @@ export interface OpenOptions {
   readonly readWindowMax?: number
   /** How many logs `readTitleSnapshots` reads at once. Default: 4. */
   readonly persistedInspectConcurrency?: number
+  /** SQLite's journal. Default: `'wal'`. */
+  readonly journalMode?: 'wal' | 'delete' | 'truncate' | 'persist'
+  /** How long a SQLite call waits for another process's transaction. Default: 30,000. */
+  readonly busyTimeoutMs?: number
+  /** The PostgreSQL schema; `?schema=` in the URL does the same. Default: `'turnlog'`. */
+  readonly schema?: string
+  /** How long a PostgreSQL session stays owned after its process was last heard from. Default: 15,000. */
+  readonly leaseMs?: number
+  /** How long a call goes on trying after it loses PostgreSQL. Default: 10,000. */
+  readonly reconnectMs?: number
   /** Hears of torn tails, unlisted logs and failures in the background. Default: `process.emitWarning`. */
   readonly onWarning?: Warn
   /** Stands in for the calls that change a log file, so that tests can make them fail. */
@@ -92,6 +100,19 @@ const RULES: { readonly [Key in keyof Settings]-?: Rule<Settings[Key]> } = {
   fallbackMaxBytes: count(40, MOST_FALLBACK_BYTES),
   maxTitleBytes: count(80),
   ...QUERY_RULES,
+  journalMode: [
+    'wal',
+    (value) => ['wal', 'delete', 'truncate', 'persist'].includes(value as string),
+    `'wal', 'delete', 'truncate' or 'persist'`,
+  ],
+  busyTimeoutMs: milliseconds(30_000),
+  schema: [
+    'turnlog',
+    (value) => typeof value === 'string' && /^[A-Za-z_][\w-]{0,62}$/.test(value),
+    'a name of letters, digits, _ and -',
+  ],
+  leaseMs: count(15_000, LONGEST_TIMER_MS),
+  reconnectMs: milliseconds(10_000),
   onWarning: [emitProcessWarning, (value) => typeof value === 'function', 'a function'],
   fileSystem: [undefined, isObject, 'an object'],
 }
@@ -114,16 +135,4 @@ export function settingsFrom(options: OpenOptions): Settings {
     settings[lesser] = Math.min(settings[lesser], settings[greater])
   }
   return settings
-}
-
-/** The folder that a location names. */
-export function folderAt(given: string | URL | undefined): string {
-  const location = given instanceof URL ? given.href : (given ?? (process.env.TURNLOG_STORE || '~/.turnlog/sessions'))
-  if (!isName(location))
-    throw new TypeError(`the location must be a folder's path, with options second, not ${quote(location)}`)
-  if (location.startsWith('file:')) return fileURLToPath(location)
-  // Only the scheme is repeated, because the rest may hold a password.
-  const scheme = /^(sqlite:|[a-z][a-z\d+.-]+:\/\/)/i.exec(location)?.[0]
-  if (scheme) throw new TypeError(`this release cannot open a ${scheme} store; give the path of a folder`)
-  return location.replace(/^~(?=$|[/\\])/, homedir)
 }

@@ -1,9 +1,10 @@
-import { cpSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { Session } from '../src/index.ts'
+import { onBackends } from './support/backends.js'
 import { start } from './support/processes.js'
-import { inStore, scratch } from './support/stores.js'
+import { inStore } from './support/stores.js'
 
 const KILLS_A_SESSION = 10
 
@@ -19,31 +20,43 @@ function checkHistory(session, facts) {
   }
 }
 
-test.for(['zstd', 'none'])(
-  '100 SIGKILLs at random points lose nothing that was flushed: %s',
-  { timeout: 600_000 },
-  async (compression) => {
-    const root = scratch()
-    const seen = { facts: 0, crashedTurns: 0 }
-    for (const [round, delay] of fc.sample(fc.noBias(fc.nat(70)), 100).entries()) {
-      const id = `s${Math.floor(round / KILLS_A_SESSION)}`
-      const agent = start('endless-agent', root, id, JSON.stringify({ compression }))
-      await agent.ready()
-      await sleep(delay)
-      const facts = (await agent.kill()).map((line) => JSON.parse(line))
-      const check = async ({ sessions }) => {
-        const session = await sessions.acquire(id)
-        checkHistory(session, facts)
-        seen.facts += facts.length - 1
-        if (session.recovery) seen.crashedTurns++
+async function killRepeatedly(location, kills, options) {
+  const seen = { facts: 0, crashedTurns: 0 }
+  for (const [round, delay] of fc.sample(fc.noBias(fc.nat(70)), kills).entries()) {
+    const id = `s${Math.floor(round / KILLS_A_SESSION)}`
+    const agent = start(
+      'endless-agent',
+      location,
+      id,
+      JSON.stringify({ leaseMs: 150, lockWaitMs: 30_000, ...options(id) }),
+    )
+    await agent.ready()
+    await sleep(delay)
+    const facts = (await agent.kill()).map((line) => JSON.parse(line))
+    seen.facts += facts.length - 1
+    const check = async ({ sessions, persistence }) => {
+      // Every other round only reads, which leaves the repair to the next agent, where it can be killed too.
+      if (round % 2 === 0 && !location.startsWith('postgres:')) {
+        const events = await persistence.inspect(id).then(
+          (read) => read.events,
+          (error) => (expect(error.name).toBe('SessionNotFoundError'), []),
+        )
+        return checkHistory(Session.create(id, events), facts)
       }
-      // Every other round checks a copy, which leaves the repair to the next agent, where it can be killed too.
-      const checked = round % 2 ? root : scratch()
-      if (checked !== root)
-        cpSync(root, checked, { recursive: true, filter: (path) => !/\/s\d+$/.test(path) || path.endsWith(id) })
-      await inStore(checked, check, { lockWaitMs: 0 })
+      const session = await sessions.acquire(id)
+      checkHistory(session, facts)
+      if (session.recovery) seen.crashedTurns++
     }
-    expect(seen.facts).toBeGreaterThan(100)
-    expect(seen.crashedTurns).toBeGreaterThan(10)
-  },
-)
+    // A kernel lock is free at once, and a lease when it runs out.
+    await inStore(location, check, { lockWaitMs: location.startsWith('postgres:') ? 30_000 : 0, ...options(id) })
+  }
+  expect(seen.facts).toBeGreaterThan(kills / 2)
+  expect(seen.crashedTurns).toBeGreaterThan(kills / 20)
+}
+
+onBackends((newStore, backend) => {
+  const kills = backend === 'files' ? 200 : 50
+  test(`${kills} SIGKILLs at random points lose nothing that was flushed`, { timeout: 600_000 }, () =>
+    killRepeatedly(newStore(), kills, (id) => ({ compression: id.at(-1) % 2 ? 'none' : 'zstd' })),
+  )
+})

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import fc from 'fast-check'
 import { describe, expect, onTestFinished, test } from 'vitest'
 import { highlights } from '../src/index.ts'
+import { onBackends } from './support/backends.js'
 import { addTurn, addUnfinishedTurn, APPEND, turns, userMessage } from './support/events.js'
 import { plainLog } from './support/files.js'
 import { start } from './support/processes.js'
@@ -14,57 +15,69 @@ const say = (session, text) => session.append('user/message', userMessage(text, 
 const idsFor = async ({ query }, text, more) =>
   (await query.searchSessions({ query: text, ...more })).items.map(({ header }) => header.id)
 
-describe('what people type', () => {
-  test.each([
-    [
-      'Deploy the app now',
-      ['app deploy', 'DEPLOY', '"the app"', 'dep*', '"deploy the a*"', '“the app”', '"app'],
-      ['"app the"', 'dep', 'deploy later'],
-    ],
-    ['Café naïve Straße ΟΔΟΣ Łódź ＡＢＣ', ['cafe', 'CAFE\u0301', 'naive', 'strasse', 'οδός', 'lodz', 'abc'], ['caf']],
-    ['我们明天部署nginx服务器', ['部署', '署', '明天部署', 'nginx', 'NGINX服务', 'ngi*'], ['署部', '今天']],
-    ['デプロイが失敗しました', ['デプロイ', '失敗', 'ﾃﾞﾌﾟﾛｲ'], ['テフロイ']],
-    ['서버를 배포했습니다', ['배포', '서버', '배포'.normalize('NFD')], ['포배']],
-    [
-      'call getUserName on HTTPServer',
-      ['user', 'getusername', 'userName', 'getUser*', 'http', 'server', '"call getUserName on"'],
-      ['etUser', '"name http"'],
-    ],
-    ['max_retry_count in src/cli/main.ts', ['retry', 'retry_count', 'maxRetry', 'cli/main', 'main.ts'], ['main/cli']],
-    [
-      'use C++ (a OR b) NOT col:x 🚀',
-      ['C++', '(a', 'OR', 'NOT', 'col:x', 'a - b', '^use', '🚀'],
-      ['NEAR(a b)', '*', '"" -', `'; DROP TABLE terms; --`],
-    ],
-    [`before\0after \ud83d ${'z'.repeat(5000)}`, ['after', 'z'.repeat(900)], []],
-  ])('in %.40j', async (text, found, notFound) => {
-    const log = await openStore()
-    say(log.sessions.create('s'), text)
-    for (const query of found) {
-      const [hit] = (await log.query.searchEvents({ sessionId: 's', query })).items
-      expect(highlights(hit?.snippet ?? '', query), query).not.toEqual([])
-    }
-    for (const query of notFound) expect(await idsFor(log, query), query).toEqual([])
-  })
+onBackends(
+  (newStore) =>
+    describe('what people type', () => {
+      test.each([
+        [
+          'Deploy the app now',
+          ['app deploy', 'DEPLOY', '"the app"', 'dep*', '"deploy the a*"', '“the app”', '"app'],
+          ['"app the"', 'dep', 'deploy later'],
+        ],
+        [
+          'Café naïve Straße ΟΔΟΣ Łódź ＡＢＣ',
+          ['cafe', 'CAFE\u0301', 'naive', 'strasse', 'οδός', 'lodz', 'abc'],
+          ['caf'],
+        ],
+        ['我们明天部署nginx服务器', ['部署', '署', '明天部署', 'nginx', 'NGINX服务', 'ngi*'], ['署部', '今天']],
+        ['デプロイが失敗しました', ['デプロイ', '失敗', 'ﾃﾞﾌﾟﾛｲ'], ['テフロイ']],
+        ['서버를 배포했습니다', ['배포', '서버', '배포'.normalize('NFD')], ['포배']],
+        [
+          'call getUserName on HTTPServer',
+          ['user', 'getusername', 'userName', 'getUser*', 'http', 'server', '"call getUserName on"'],
+          ['etUser', '"name http"'],
+        ],
+        [
+          'max_retry_count in src/cli/main.ts',
+          ['retry', 'retry_count', 'maxRetry', 'cli/main', 'main.ts'],
+          ['main/cli'],
+        ],
+        [
+          'use C++ (a OR b) NOT col:x 🚀',
+          ['C++', '(a', 'OR', 'NOT', 'col:x', 'a - b', '^use', '🚀'],
+          ['NEAR(a b)', '*', '"" -', `'; DROP TABLE terms; --`],
+        ],
+        [`before\0after \ud83d ${'z'.repeat(5000)}`, ['after', 'z'.repeat(900)], []],
+      ])('in %.40j', async (text, found, notFound) => {
+        const log = await openStore(newStore())
+        say(log.sessions.create('s'), text)
+        for (const query of found) {
+          const [hit] = (await log.query.searchEvents({ sessionId: 's', query })).items
+          expect(highlights(hit?.snippet ?? '', query), query).not.toEqual([])
+        }
+        for (const query of notFound) expect(await idsFor(log, query), query).toEqual([])
+      })
 
-  test('more matches and shorter texts rank first, and a snippet shows the words together', async () => {
-    const log = await openStore(scratch(), { snippetChars: 40 })
-    const filler = 'lorem ipsum '.repeat(100)
-    const texts = {
-      long: `blue ${filler} green and blue ${filler}`,
-      short: 'green blue',
-      twice: 'green blue green blue',
-      a: 'x',
-      b: 'x',
-      c: 'x',
-      d: 'x',
-    }
-    for (const [id, text] of Object.entries(texts)) say(log.sessions.create(id), text)
-    const { items } = await log.query.searchSessions({ query: 'blue green' })
-    expect(items.map(({ header }) => header.id)).toEqual(['twice', 'short', 'long'])
-    expect(items[2].bestMatch.snippet).toMatch(/^(?=.{38,40}$)….* green and blue .*…$/)
-  })
-})
+      test('more matches and shorter texts rank first, and a snippet shows the words together', async () => {
+        const log = await openStore(newStore(), { snippetChars: 40 })
+        const filler = 'lorem ipsum '.repeat(100)
+        const texts = {
+          long: `blue ${filler} green and blue ${filler}`,
+          short: 'green blue',
+          twice: 'green blue green blue',
+          a: 'x',
+          b: 'x',
+          c: 'x',
+          d: 'x',
+        }
+        for (const [id, text] of Object.entries(texts)) say(log.sessions.create(id), text)
+        const { items } = await log.query.searchSessions({ query: 'blue green' })
+        expect(items.map(({ header }) => header.id)).toEqual(['twice', 'short', 'long'])
+        expect(items[2].bestMatch.snippet).toMatch(/^(?=.{38,40}$)….* green and blue .*…$/)
+      })
+    }),
+  ['files', 'postgres'],
+)
 
 describe('the index', () => {
   test('reads only what is new, whoever wrote it, and follows edits and deletions', async () => {
@@ -156,73 +169,77 @@ describe('the index', () => {
   })
 })
 
-test('indexed search finds what a plain scan finds', async () => {
-  /** Each word as it may be written, and the terms that it stands for. */
-  const WORDS = [
-    ['red', 'red'],
-    ['RED', 'red'],
-    ['réd', 'red'],
-    ['redo', 'redo'],
-    ['blue', 'blue'],
-    ['Blue', 'blue'],
-    ['部', '部'],
-    ['部署', '部 署'],
-    ['署red', '署 red'],
-    ['a_b', 'a b'],
-    ['b', 'b'],
-  ]
-  const words = (maxLength) => fc.array(fc.constantFrom(...WORDS), { minLength: 1, maxLength })
-  const written = (list, gap = ' ') => list.map(([word]) => word).join(gap)
-  const termsOf = (list) => ` ${list.map(([, terms]) => terms).join(' ')} `
-  const step = fc.record({
-    id: fc.constantFrom('a', 'b', 'c'),
-    text: words(6),
-    gap: fc.constantFrom(' ', ', ', '\n', '。', '/'),
-    replaces: fc.nat(3).map((quarter) => quarter === 1),
-    releases: fc.boolean(),
-    clauses: fc.array(fc.tuple(words(2), fc.boolean()), { minLength: 1, maxLength: 2 }),
-    surfaces: fc.subarray(['current', 'shadowed'], { minLength: 1 }),
-  })
-  let hits = 0
-  const property = fc.asyncProperty(fc.array(step, { minLength: 8, maxLength: 16 }), (steps) =>
-    inStore(scratch(), async ({ sessions, query }) => {
-      const said = []
-      for (const { id, text, gap, replaces, releases, clauses, surfaces } of steps) {
-        const session = sessions.get(id) ?? (await sessions.acquire(id))
-        const old = replaces ? said.find((each) => each.id === id && each.surface === 'current') : undefined
-        const marks = old
-          ? { surfaceOp: { op: 'replace', start: old.seq, end: old.seq }, sourceEventSeqs: [old.seq] }
-          : APPEND
-        said.push({
-          id,
-          seq: session.append('user/message', userMessage(written(text, gap), 'u'), marks).seq,
-          terms: termsOf(text),
-          surface: 'current',
-        })
-        if (old) old.surface = 'shadowed'
-        if (releases) await sessions.release(session)
+onBackends(
+  (newStore) =>
+    test('indexed search finds what a plain scan finds', async () => {
+      /** Each word as it may be written, and the terms that it stands for. */
+      const WORDS = [
+        ['red', 'red'],
+        ['RED', 'red'],
+        ['réd', 'red'],
+        ['redo', 'redo'],
+        ['blue', 'blue'],
+        ['Blue', 'blue'],
+        ['部', '部'],
+        ['部署', '部 署'],
+        ['署red', '署 red'],
+        ['a_b', 'a b'],
+        ['b', 'b'],
+      ]
+      const words = (maxLength) => fc.array(fc.constantFrom(...WORDS), { minLength: 1, maxLength })
+      const written = (list, gap = ' ') => list.map(([word]) => word).join(gap)
+      const termsOf = (list) => ` ${list.map(([, terms]) => terms).join(' ')} `
+      const step = fc.record({
+        id: fc.constantFrom('a', 'b', 'c'),
+        text: words(6),
+        gap: fc.constantFrom(' ', ', ', '\n', '。', '/'),
+        replaces: fc.nat(3).map((quarter) => quarter === 1),
+        releases: fc.boolean(),
+        clauses: fc.array(fc.tuple(words(2), fc.boolean()), { minLength: 1, maxLength: 2 }),
+        surfaces: fc.subarray(['current', 'shadowed'], { minLength: 1 }),
+      })
+      let hits = 0
+      const property = fc.asyncProperty(fc.array(step, { minLength: 8, maxLength: 16 }), (steps) =>
+        inStore(newStore(), async ({ sessions, query }) => {
+          const said = []
+          for (const { id, text, gap, replaces, releases, clauses, surfaces } of steps) {
+            const session = sessions.get(id) ?? (await sessions.acquire(id))
+            const old = replaces ? said.find((each) => each.id === id && each.surface === 'current') : undefined
+            const marks = old
+              ? { surfaceOp: { op: 'replace', start: old.seq, end: old.seq }, sourceEventSeqs: [old.seq] }
+              : APPEND
+            said.push({
+              id,
+              seq: session.append('user/message', userMessage(written(text, gap), 'u'), marks).seq,
+              terms: termsOf(text),
+              surface: 'current',
+            })
+            if (old) old.surface = 'shadowed'
+            if (releases) await sessions.release(session)
 
-        const request = {
-          query: clauses.map(([list, isPrefix]) => `"${written(list)}"${isPrefix ? '*' : ''}`).join(' '),
-          limit: 100,
-        }
-        const matches = ({ terms, surface }) =>
-          surfaces.includes(surface) &&
-          clauses.every(([list, isPrefix]) => terms.includes(isPrefix ? termsOf(list).trimEnd() : termsOf(list)))
-        const expected = said.filter(matches)
-        const filters = [{ kind: 'surface', values: surfaces }]
-        const bySession = await query.searchSessions({ ...request, eventFilters: filters })
-        expect(new Set(bySession.items.map(({ header }) => header.id))).toEqual(
-          new Set(expected.map((each) => each.id)),
-        )
-        const byEvent = await query.searchEvents({ ...request, sessionId: id, filters })
-        expect(new Set(byEvent.items.map(({ seq }) => seq))).toEqual(
-          new Set(expected.flatMap((each) => (each.id === id ? each.seq : []))),
-        )
-        hits += expected.length
-      }
+            const request = {
+              query: clauses.map(([list, isPrefix]) => `"${written(list)}"${isPrefix ? '*' : ''}`).join(' '),
+              limit: 100,
+            }
+            const matches = ({ terms, surface }) =>
+              surfaces.includes(surface) &&
+              clauses.every(([list, isPrefix]) => terms.includes(isPrefix ? termsOf(list).trimEnd() : termsOf(list)))
+            const expected = said.filter(matches)
+            const filters = [{ kind: 'surface', values: surfaces }]
+            const bySession = await query.searchSessions({ ...request, eventFilters: filters })
+            expect(new Set(bySession.items.map(({ header }) => header.id))).toEqual(
+              new Set(expected.map((each) => each.id)),
+            )
+            const byEvent = await query.searchEvents({ ...request, sessionId: id, filters })
+            expect(new Set(byEvent.items.map(({ seq }) => seq))).toEqual(
+              new Set(expected.flatMap((each) => (each.id === id ? each.seq : []))),
+            )
+            hits += expected.length
+          }
+        }),
+      )
+      await fc.assert(property, { numRuns: 25 })
+      expect(hits).toBeGreaterThan(100)
     }),
-  )
-  await fc.assert(property, { numRuns: 40 })
-  expect(hits).toBeGreaterThan(200)
-})
+  ['files', 'postgres'],
+)

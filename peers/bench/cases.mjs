@@ -80,6 +80,54 @@ export const GROUPS = {
       },
     },
   ],
+  databases: [
+    ['sqlite', 'SQLite'],
+    ['postgres', 'PostgreSQL'],
+  ].flatMap(([backend, name]) => {
+    const peers = backend === 'sqlite' ? ['pi'] : []
+    const record = (shape, label, more) => ({
+      job: 'record',
+      backend,
+      shape,
+      synced: true,
+      floor: 'commits',
+      peers: [],
+      rows: { time: `${name}: ${label}` },
+      ...more,
+    })
+    return [
+      withoutFloor({
+        ...resume('', stored('large', 'current', { backend }), peers),
+        rows: { time: `${name}: open, resume and derive messages of \`large\``, closed: '… with its `close()`' },
+      }),
+      withoutFloor({
+        job: 'list',
+        ...stored('tiny', 'current', { backend, copies: 1000 }),
+        peers,
+        rows: { time: `${name}: list 1,000 sessions` },
+      }),
+      record('small', 'record `small`, for each awaited flush'),
+      ...(backend === 'sqlite'
+        ? [record('small', 'the same, beside a floor with a row for each event', { rowPerEvent: true })]
+        : []),
+      record('messages', 'record whole messages, for each synced write', { peers }),
+    ]
+  }),
+  serving: [
+    [undefined, 'Files'],
+    ['sqlite', 'SQLite'],
+    ['postgres', 'PostgreSQL'],
+  ]
+    .flatMap(([backend, name]) => [
+      {
+        job: 'follow',
+        backend,
+        runs: 1,
+        rows: { p99: `${name}: from a flush to a follower in another process, 99th percentile` },
+      },
+      { job: 'capacity', backend, runs: 1, rows: { rate: `${name}: durable batches a second, from 200 sessions` } },
+    ])
+    .map(withoutFloor),
   shapes: OTHER_SHAPES.flatMap(([name, shape, more]) =>
     [
       resume(name, stored(shape, 'current', more), ['dsh']),

@@ -6,12 +6,12 @@ const settings = JSON.parse(process.argv[2])
 const { contender, job, root, compression, synced } = settings
 
 async function run() {
-  if (contender === 'floor') return (await import('./floors.mjs')).FLOORS[job](settings)
+  if (contender === 'floor') return (await import('./floors.mjs')).FLOORS[settings.floor ?? job](settings)
   const openStore = await STORES[contender]()
   const options = contender === 'pi' ? { synced } : compression && { compression }
   const open = (at, more) => openStore(at, { ...options, ...more })
   // Imports are not timed, and neither is what a store sets up once in a process.
-  await (await open(`${root}.empty`)).close()
+  await (await open(`${root}_empty`)).close()
   return (JOBS[job] ?? (await import('./scale-jobs.mjs')).JOBS[job])(open, settings)
 }
 

@@ -1,7 +1,7 @@
 // Stores for the jobs to start from. turnlog and dsh are given the same log, byte for byte.
 import { execFileSync } from 'node:child_process'
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { nodeFileSystem, open } from '../../dist/index.js'
+import { copySessions, nodeFileSystem, open } from '../../dist/index.js'
 import { SHAPES } from './shapes.mjs'
 import { STORES } from './stores.mjs'
 
@@ -94,5 +94,15 @@ export async function stage(from, to, derived) {
     await log.close()
   }
   // Otherwise the first sync of a job would pay for writing the copy.
+  execFileSync('sync')
+}
+
+/** A database holds one copy for all runs. Each finds the log ending in an event, as the first did, and not in a marker. */
+export async function stageInDatabase(from, location, isFirstRun) {
+  const log = await open(location)
+  if (isFirstRun) await copySessions(await open(from), log)
+  const session = await log.sessions.resume('s', { history: false })
+  session.append('plan/mode', {})
+  await log.close()
   execFileSync('sync')
 }

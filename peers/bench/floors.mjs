@@ -2,6 +2,7 @@
 import fs from 'node:fs'
 import { promisify } from 'node:util'
 import zlib from 'node:zlib'
+import { packChunkRuns } from '../../dist/index.js'
 import { frameEnd } from '../../src/backends/jsonl/frames.ts'
 import { inputOf, peakMegabytes, stopwatch } from './jobs.mjs'
 
@@ -81,4 +82,38 @@ function readTail({ root }) {
   return { time: elapsed() }
 }
 
-export const FLOORS = { resume, append, record, readTail, fork, list }
+/** The rows that a job's flushes would commit: one for each batch, or with `rowPerEvent`, for each event. */
+function rowsOf(settings) {
+  const commits = [[]]
+  for (const [seq, { type, data, opts, flush }] of inputOf(settings).entries()) {
+    commits.at(-1).push({ type, seq, time: Date.now() + seq, data, ...opts })
+    if (flush) commits.push([])
+  }
+  const filled = commits.filter((events) => events.length > 0)
+  return filled.map((events) =>
+    (settings.rowPerEvent ? events : [packChunkRuns(events)]).map((row) => JSON.stringify(row)),
+  )
+}
+
+/** The bare driver, committing text that is ready. */
+async function commits(settings) {
+  const { root, backend } = settings
+  const all = rowsOf(settings)
+  let commit
+  if (backend === 'sqlite') {
+    const database = new (await import('node:sqlite')).DatabaseSync(root.replace('sqlite:', ''))
+    database.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE rows (body TEXT)')
+    const [begin, insert, end] = ['BEGIN', 'INSERT INTO rows VALUES (?)', 'COMMIT'].map((sql) => database.prepare(sql))
+    commit = (rows) => [begin.run(), rows.map((row) => insert.run(row)), end.run()]
+  } else {
+    const pool = new (await import('pg')).default.Pool({ connectionString: root, allowExitOnIdle: true })
+    const table = root.split('schema=')[1]
+    await pool.query(`CREATE TABLE ${table} (key bigserial PRIMARY KEY, body text)`)
+    commit = (rows) => pool.query(`INSERT INTO ${table} (body) VALUES ($1)`, rows)
+  }
+  const elapsed = stopwatch()
+  for (const rows of all) await commit(rows)
+  return { time: elapsed() / all.length }
+}
+
+export const FLOORS = { commits, resume, append, record, readTail, fork, list }

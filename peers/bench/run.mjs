@@ -5,8 +5,9 @@ import { cpus, tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
+import { hasPostgres, startPostgres } from '../../test/support/postgres.js'
 import { GROUPS } from './cases.mjs'
-import { fixture, stage } from './fixtures.mjs'
+import { fixture, stage, stageInDatabase } from './fixtures.mjs'
 import { stopwatch } from './jobs.mjs'
 
 const { values: flags } = parseArgs({
@@ -25,18 +26,38 @@ const folder = flags.keep ?? mkdtempSync(join(tmpdir(), 'turnlog-bench-'))
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url))
 const NAMES = { pi: 'pi-durable', dsh: 'dsh' }
 
-async function runOnce(each, contender, run) {
-  const scratch = join(folder, 'run')
-  const root = join(scratch, 'store')
-  const source = each.fixture && (await fixture(folder, contender, { ...each, seed }))
+let postgres
+let databases = 0
+
+/** Puts a fresh copy of the case's store in place, and returns its location. */
+async function prepare(each, contender, run, source) {
+  const isInDatabase = each.backend && (contender === 'turnlog' || contender === 'floor')
   // A command only reads, so its runs share one copy.
-  if (!each.command || run === 0) {
+  const isShared = each.command || (isInDatabase && source)
+  const scratch = join(folder, `run-${contender}`)
+  if (!isShared || run === 0) {
     rmSync(scratch, { recursive: true, force: true })
     mkdirSync(scratch, { recursive: true })
-    if (source)
-      await stage(source.root, root, contender === 'pi' ? undefined : contender === 'dsh' ? 'none' : each.derived)
+    if (isInDatabase) databases++
+    else if (source)
+      await stage(
+        source.root,
+        join(scratch, 'store'),
+        contender === 'pi' ? undefined : contender === 'dsh' ? 'none' : each.derived,
+      )
   }
+  if (!isInDatabase) return join(scratch, 'store')
+  const location =
+    each.backend === 'sqlite'
+      ? `sqlite:${scratch}/store`
+      : `${(postgres ??= await startPostgres()).urls.postgres}?schema=bench_${databases}`
+  if (source) await stageInDatabase(source.root, location, run === 0)
+  return location
+}
 
+async function runOnce(each, contender, run) {
+  const source = each.fixture && (await fixture(folder, contender, { ...each, seed }))
+  const root = await prepare(each, contender, run, source)
   const node = each.systemNode && contender === 'turnlog' ? (process.env.npm_node_execpath ?? 'node') : process.execPath
   const profiling = flags.profile && contender === 'turnlog' ? ['--cpu-prof', '--cpu-prof-interval=100'] : []
   if (each.command) {
@@ -99,8 +120,13 @@ try {
     if (cases.length === 0) continue
     const columns = [group, 'turnlog', ...(cases[0].peers ? [...Object.values(NAMES), 'Floor'] : [])]
     console.log(`\n| ${columns.join(' | ')} |\n|---|${'--:|'.repeat(columns.length - 1)}`)
-    for (const each of cases) await measure(each)
+    for (const each of cases) {
+      if (each.backend === 'postgres' && !hasPostgres)
+        console.log(`| ${Object.values(each.rows)[0]} | skipped: no PostgreSQL |`)
+      else await measure(each)
+    }
   }
 } finally {
+  await postgres?.stop()
   if (!flags.keep) rmSync(folder, { recursive: true, force: true })
 }

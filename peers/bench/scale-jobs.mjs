@@ -1,10 +1,13 @@
 // Jobs that time turnlog alone, to show how its cost grows.
+import { fork } from 'node:child_process'
+import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { monitorEventLoopDelay } from 'node:perf_hooks'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { nodeFileSystem } from '../../dist/index.js'
 import { peakMegabytes, stopwatch } from './jobs.mjs'
 import { SHAPES } from './shapes.mjs'
+import { wordAt } from './workload.mjs'
 
 /** Many sessions that stream at a model's pace, on a disk whose sync takes `syncMs` more. */
 async function crowd(open, { root, sessions: count, syncMs }) {
@@ -77,4 +80,58 @@ function shifted(event, shift) {
   return { ...event, opts: { surfaceOp, sourceEventSeqs: sourceEventSeqs?.map(shift) } }
 }
 
-export const JOBS = { crowd, growth }
+const now = () => Number(process.hrtime.bigint()) / 1e6
+
+/** From the return of a flush in this process to the event's arrival in another. */
+async function follow(open, { root }) {
+  const { store: log } = await open(root)
+  const session = log.sessions.create('s')
+  const flush = () => log.sessions.flush(session.append('plan/mode', {}) && session)
+  await flush()
+  const child = fork(new URL('follower.mjs', import.meta.url), [root], { execArgv: [] })
+  const arrivals = []
+  child.on('message', (time) => arrivals.push(time))
+  await once(child, 'message')
+  const flushed = []
+  for (let event = 0; event < 300; event++)
+    flushed.push(
+      await sleep(Math.random() * 30)
+        .then(flush)
+        .then(now),
+    )
+  while (arrivals.length <= flushed.length) await sleep(10)
+  child.kill()
+  await log.close()
+  const delays = flushed.map((time, index) => arrivals[index + 1] - time).sort((a, b) => a - b)
+  return { p99: delays[Math.floor(delays.length * 0.99)] }
+}
+
+/** How many batches of 16 deltas a store takes in a second, from 200 sessions that flush as fast as they can. */
+async function capacity(open, { root }) {
+  const { store: log } = await open(root)
+  const at = { turn: 1, step: 1 }
+  const sessions = Array.from({ length: 200 }, () => log.sessions.create())
+  for (const session of sessions) {
+    session.append('turn/start', { turn: 1 })
+    session.append('step/start', at)
+  }
+  await Promise.all(sessions.map((session) => log.sessions.flush(session)))
+  let batches = 0
+  const elapsed = stopwatch()
+  const stream = async (session) => {
+    for (; elapsed() < 4000; batches++) {
+      for (let word = 0; word < 16; word++)
+        session.append('assistant/chunk', {
+          ...at,
+          chunk: { type: 'text-delta', index: 0, text: wordAt((batches * 16 + word) % 5000) },
+        })
+      await log.sessions.flush(session)
+    }
+  }
+  await Promise.all(sessions.map(stream))
+  const rate = (batches / elapsed()) * 1000
+  await log.close()
+  return { rate }
+}
+
+export const JOBS = { follow, capacity, crowd, growth }

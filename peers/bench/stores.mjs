@@ -21,7 +21,7 @@ async function turnlog() {
   const { open } = await import('../../dist/index.js')
   return async (root, { compression, fileSystem }) => {
     const log = await open(root, { compression, fileSystem })
-    return eventStore(log, (id) => log.sessions.resume(id))
+    return eventStore(log, (id) => log.sessions.resume(id, { history: false }))
   }
 }
 

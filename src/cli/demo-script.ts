@@ -4,6 +4,9 @@ import type { StreamChunk } from '../events/shapes.ts'
 import type { ModelRequest } from '../recorder/model-call.ts'
 import type { RunOptions } from '../recorder/recorder.ts'
 
+/** On PostgreSQL, a killed owner's session is free only once its lease runs out. */
+export const DEMO_LEASE_MS = 1000
+
 function* say(text: string, tool?: string, callNumber?: number): Generator<StreamChunk | string> {
   yield* text.split(/(?= )/)
   if (tool)

@@ -6,14 +6,18 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import type { Turnlog } from '../open.ts'
 import { transcript } from '../projections/transcript.ts'
-import { demoAgent } from './demo-script.ts'
+import { DEMO_LEASE_MS, demoAgent } from './demo-script.ts'
 import { oneLine, print, printJson } from './output.ts'
 import { Renderer } from './render.ts'
 import { type CommonFlags, withStore } from './store.ts'
 
 /** Runs the agent until it is inside a tool call, kills it there, and returns its process id. */
 async function runAndKill(store: string, id: string): Promise<number | undefined> {
-  const child = fork(new URL('./demo-agent.js', import.meta.url), [store, id], { execArgv: [] })
+  // The location may hold a password, which other users could read in a command line.
+  const child = fork(new URL('./demo-agent.js', import.meta.url), [id], {
+    execArgv: [],
+    env: { ...process.env, TURNLOG_STORE: store },
+  })
   const exited = once(child, 'exit')
   const died = exited.then(() => [{ failure: 'the demo agent ended before its tool call' }])
   const [{ failure }] = (await Promise.race([once(child, 'message'), died])) as [{ failure?: string }]
@@ -23,10 +27,10 @@ async function runAndKill(store: string, id: string): Promise<number | undefined
   return child.pid
 }
 
-async function crashAndResume(log: Turnlog, { json, store }: CommonFlags): Promise<void> {
+async function crashAndResume(log: Turnlog, location: string, { json, store }: CommonFlags): Promise<void> {
   const id = `demo-${randomBytes(4).toString('hex')}`
-  const pid = await runAndKill(log.location, id)
-  const session = await log.sessions.resume(id)
+  const pid = await runAndKill(location, id)
+  const session = await log.sessions.resume(id, { lockWaitMs: DEMO_LEASE_MS * 5 })
   const closers = session.recovery?.closers ?? []
   const recovered = session.firstLiveSeq - closers.length
   await log.recorder(session).run(demoAgent(() => 'deployed a second time'))
@@ -52,7 +56,8 @@ async function crashAndResume(log: Turnlog, { json, store }: CommonFlags): Promi
 export async function demo(flags: CommonFlags): Promise<void> {
   const temporary = flags.store === undefined ? mkdtempSync(join(tmpdir(), 'turnlog-demo-')) : undefined
   try {
-    await withStore({ store: flags.store ?? temporary }, (log) => crashAndResume(log, flags))
+    const store = flags.store ?? temporary!
+    await withStore({ store }, (log) => crashAndResume(log, store, flags))
   } finally {
     if (temporary) rmSync(temporary, { recursive: true, force: true })
   }

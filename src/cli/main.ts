@@ -20,7 +20,7 @@ const program = new Command('turnlog')
   })
 
 const SESSION = 'an id, the start of one, or the path of a log file'
-const STORE = 'the store (default: $TURNLOG_STORE, then ~/.turnlog/sessions)'
+const STORE = 'a folder, sqlite:PATH or a postgres:// URL (default: $TURNLOG_STORE, then ~/.turnlog/sessions)'
 
 const command = (name: string, description: string, store = STORE): Command =>
   program.command(name).description(description).option('--store <location>', store).option('--json', 'print JSON')
@@ -66,6 +66,18 @@ command('cat', 'print the stored events as JSON, one to a line')
   .argument('<session>', SESSION)
   .option('--from <seq>', 'start at this event', wholeNumber)
   .action(async (name, flags) => (await import('./cat.ts')).cat(name, flags))
+
+command('tail', 'print the last events of a session')
+  .argument('<session>', SESSION)
+  .option('-f, --follow', 'go on printing events as they are stored')
+  .option('-n, --lines <count>', 'how many of the last events to begin with', wholeNumber, 10)
+  .option('--from <seq>', 'begin with this event instead', wholeNumber)
+  .action(async (name, flags) => (await import('./tail.ts')).tail(name, flags))
+
+command('copy', 'copy sessions to another store, and verify them')
+  .argument('[sessions...]', 'default: all of them')
+  .requiredOption('--to <location>', 'the other store')
+  .action(async (names, flags) => (await import('./copy.ts')).copy(names, flags))
 
 command('fork', 'start a new session from a copy of one, and print its id')
   .argument('<session>', SESSION)

@@ -1,5 +1,5 @@
 import { fstatSync, writeSync } from 'node:fs'
-import { codeOf } from '../events/errors.ts'
+import { codeOf, withoutPasswords } from '../events/errors.ts'
 import { inert } from '../store/warnings.ts'
 
 const BUFFER_CHARACTERS = 64 * 1024
@@ -58,7 +58,7 @@ export function jsonArrayPrinter(): { add(item: unknown): void; end(): void } {
 export const oneLine = (text: string): string => inert(text).replaceAll('\n', '\\n').replaceAll('\t', '\\t')
 
 export function tell(message: string): void {
-  process.stderr.write(`turnlog: ${oneLine(message)}\n`)
+  process.stderr.write(`turnlog: ${oneLine(withoutPasswords(message))}\n`)
 }
 
 export function formatTime(time: number): string {

@@ -1,4 +1,4 @@
-import type { OnProgress } from '../query/indexer.ts'
+import type { OnProgress } from '../store/progress.ts'
 
 const QUIET_MS = 500
 

@@ -1,6 +1,6 @@
 import type { Turnlog } from '../open.ts'
 import type { SearchEventFilter } from '../query/filters.ts'
-import type { OnProgress } from '../query/indexer.ts'
+import type { OnProgress } from '../store/progress.ts'
 import { highlights } from '../query/matching.ts'
 import type { SearchHit } from '../query/records.ts'
 import type { SearchPage } from '../query/searcher.ts'

@@ -33,3 +33,7 @@ export function quote(value: unknown): string {
   const text = typeof value === 'string' || typeof value === 'object' ? JSON.stringify(value) : String(value)
   return text.length > 120 ? `${text.slice(0, 119)}…` : text
 }
+
+/** Text with the password of any database URL in it hidden. */
+export const withoutPasswords = (text: string): string =>
+  text.replace(/(postgres(?:ql)?:\/\/[^\s:@/]*):\S*@/gi, '$1@').replace(/([?&](?:ssl)?password=)[^\s&]*/gi, '$1…')

@@ -29,8 +29,9 @@ export function parseLine(line: string): unknown {
 }
 
 /** The record on a line, which must carry the next seq. An event's other fields are checked on loading. */
-export function parseRecord(line: string, nextSeq: number): StorageRecord {
-  const record = parseLine(line)
+export const parseRecord = (line: string, nextSeq: number): StorageRecord => checkRecord(parseLine(line), nextSeq)
+
+export function checkRecord(record: unknown, nextSeq: number): StorageRecord {
   if (!isObject(record)) refuse('the line is not a JSON object')
   const isRow = isRowType(record.type)
   if (isRow) checkRow(record as unknown as PackedRow)
@@ -40,33 +41,33 @@ export function parseRecord(line: string, nextSeq: number): StorageRecord {
   return refuse(`the line has seq ${quote(seq)} where ${nextSeq} must come${hint}`)
 }
 
-export interface TextPiece {
-  readonly text: Buffer
-  readonly lines: number
+export interface LinePiece {
+  readonly lines: string[]
+  readonly characters: number
   /** The seq that follows the piece. */
   readonly endSeq: number
 }
 
-/** Records as UTF-8, cut at line ends into pieces of about `characters`. */
-export function* textPieces(records: Iterable<StorageRecord>, characters: number): Generator<TextPiece> {
+/** Records as JSON, in pieces of about `size` characters. */
+export function* linePieces(records: Iterable<StorageRecord>, size: number): Generator<LinePiece> {
   let lines: string[] = []
-  let length = 0
+  let characters = 0
   let endSeq = 0
   for (const record of records) {
     const line = JSON.stringify(record)
     lines.push(line)
-    length += line.length + 1
+    characters += line.length + 1
     endSeq = seqAfter(record)
-    if (length < characters) continue
-    yield { text: encodeLines(lines, length), lines: lines.length, endSeq }
+    if (characters < size) continue
+    yield { lines, characters, endSeq }
     lines = []
-    length = 0
+    characters = 0
   }
-  if (lines.length > 0) yield { text: encodeLines(lines, length), lines: lines.length, endSeq }
+  if (lines.length > 0) yield { lines, characters, endSeq }
 }
 
 /** Line by line, because one wide character in a joined string would slow down the encoding of all of it. */
-function encodeLines(lines: readonly string[], characters: number): Buffer {
+export function encodeLines({ lines, characters }: LinePiece): Buffer {
   const bytes = Buffer.allocUnsafe(characters * 3)
   let length = 0
   for (const line of lines) {

@@ -59,6 +59,7 @@ export class ColdReader {
     const isBelieved = note !== undefined && log.startsWith(note.mark)
     if (note && !isBelieved) {
       fold = this.#registry.newFold(units)
+      await timeline.log.fetch(0, state.seq)
       for (const record of timeline.log.records(0, state.seq)) fold.add(record)
     }
     fold.next = state.seq
@@ -79,6 +80,7 @@ export class ColdReader {
 
     const { history, timeline } = await this.#reader.read(id, { signal, checkpoint: false })
     const fold = this.#registry.newFold(units, isComplete && history.log.startsWith(note.mark) ? note.rows : {})
+    await history.fetch(fold.next, Math.min(seedLength, timeline.state.seq))
     for (const record of exactRecords(history, fold.next, Math.min(seedLength, timeline.state.seq))) fold.add(record)
     await this.#write('inherited', history.log, {
       activity: activityOf(timeline.state),

@@ -95,6 +95,7 @@ export class ProjectionRegistry {
     }
     for (let fold; (fold = this.#current(session)).next < session.seq;) {
       const to = Math.min(session.seq, fold.next + EVENTS_BETWEEN_YIELDS)
+      await coreOf(session).timeline.log.fetch(fold.next, to)
       this.#catchUp(session, fold, to)
       if (to < session.seq) await yieldToEventLoop()
     }
@@ -204,6 +205,8 @@ export class ProjectionRegistry {
       if (fold?.next === event.seq) fold.addEvent(event)
       return
     }
+    if (coreOf(session).isHistoryRemote && this.#folds.get(session)?.next !== event.seq)
+      return void this.ready(session).catch(() => {})
     const changes: [unit: ProjectionUnit, state: unknown][] = []
     const fold = this.foldOf(session, event.seq)
     fold.onChange = (unit, state) => isShown(unit) && changes.push([unit, state])

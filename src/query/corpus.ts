@@ -90,16 +90,23 @@ export class Corpus {
     return withProblems(records, problems)
   }
 
-  /** Reads a session. A stored one that crashed shows the events that would close its turn. */
-  async read<T>(id: string, use: (view: SessionView) => T, signal?: AbortSignal): Promise<T> {
+  /** Reads a session, or only a range of its events. A stored one that crashed shows the events that would close its turn. */
+  async read<T>(
+    id: string,
+    use: (view: SessionView) => T,
+    signal?: AbortSignal,
+    [from, to] = [0, Infinity],
+  ): Promise<T> {
     signal?.throwIfAborted()
     try {
       const live = this.#sessions.get(id)
       if (live) {
         if (!this.#sessions.writerOf(live)?.point) await this.#checkNoRival(live.header)
+        await coreOf(live).timeline.log.fetch(from, to)
         return use(new SessionView(live.header, coreOf(live).timeline))
       }
       const { header, timeline, closers } = await this.#sessions.reader.read(id, { signal })
+      await timeline.log.fetch(from, to)
       return use(new SessionView(header, timeline.addOwn(closers)))
     } catch (error) {
       throw fromStore(error, signal)

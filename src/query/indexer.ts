@@ -3,6 +3,7 @@ import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { SessionSnapshot, StoreProblem } from '../store/backend.ts'
 import { SessionNotFoundError, SessionPersistenceCorruptionError } from '../store/errors.ts'
 import { problemFrom } from '../store/problems.ts'
+import type { OnProgress } from '../store/progress.ts'
 import type { StoreReader } from '../store/reader.ts'
 import type { IndexChange, IndexedSession, SearchDocument, SearchIndex } from '../store/search-index.ts'
 import { surfaceOf } from './corpus.ts'
@@ -11,8 +12,6 @@ import { indexTerms } from './words.ts'
 
 /** One transaction takes about this much text. Larger ones are quicker, and keep other processes waiting longer. */
 const BATCH_CHARACTERS = 8 * 1024 * 1024
-
-export type OnProgress = (progress: { readonly done: number; readonly total: number }) => void
 
 /** How far a session is indexed, or why it is not. */
 type State =

@@ -6,6 +6,7 @@ import { snapshotJsonValue } from '../events/snapshot.ts'
 import type { Projections } from '../projections/projections.ts'
 import { foldRecords } from '../session/timeline.ts'
 import type { Backend } from '../store/backend.ts'
+import type { WorkOptions } from '../store/progress.ts'
 import { Semaphore } from '../store/queues.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import { type FallbackOptions, titleOf, type TitleSnapshot, type TitleState } from '../titles/title-unit.ts'
@@ -21,14 +22,7 @@ import {
   type WithProblems,
   withProblems,
 } from './records.ts'
-import {
-  type EventSearch,
-  type SearchCall,
-  Searcher,
-  type SearchOptions,
-  type SearchPage,
-  type SessionSearch,
-} from './searcher.ts'
+import { type EventSearch, Searcher, type SearchOptions, type SearchPage, type SessionSearch } from './searcher.ts'
 import { type SessionSummary, type StoreTotals, Summaries } from './summaries.ts'
 import { type EventTrace, type SessionTrace, traceEvent, traceSession } from './traces.ts'
 
@@ -90,13 +84,13 @@ export class SessionQuery {
   /** As `filterSessions`, with each session's title, state, last activity and figures. */
   summarizeSessions(
     filters: readonly SessionFilter[] = [],
-    call: SearchCall = {},
+    call: WorkOptions = {},
   ): Promise<WithProblems<SessionSummary>> {
     return this.#summaries.list(filters, call)
   }
 
   /** Statistics and tokens over the sessions. What a fork inherited counts once. */
-  totals(filters: readonly SessionFilter[] = [], call: SearchCall = {}): Promise<StoreTotals> {
+  totals(filters: readonly SessionFilter[] = [], call: WorkOptions = {}): Promise<StoreTotals> {
     return this.#summaries.totals(filters, call)
   }
 
@@ -163,7 +157,12 @@ export class SessionQuery {
       const endSeq = Math.min(view.length - 1, seq + after)
       return { session: view.header, target, events: copyOf(view.events(startSeq, endSeq + 1)), startSeq, endSeq }
     }
-    return this.#corpus.read(sessionId, read, signal)
+    return this.#corpus.read(
+      sessionId,
+      read,
+      signal,
+      isUint(seq) ? [Math.max(0, seq - before), seq + after + 1] : [0, 0],
+    )
   }
 
   async readTitle(id: string, signal?: AbortSignal): Promise<TitleSnapshot | undefined> {
@@ -207,20 +206,20 @@ export class SessionQuery {
   /** The sessions that match, best first, each with its best event. */
   searchSessions(
     request: SessionSearch,
-    call: SearchCall = {},
+    call: WorkOptions = {},
   ): Promise<SearchPage<SessionRecord & { bestMatch: SearchHit }>> {
     return this.#searcher.sessions(request, call)
   }
 
   searchEvents(
     request: EventSearch,
-    call: SearchCall = {},
+    call: WorkOptions = {},
   ): Promise<SearchPage<SearchHit> & { session: SessionHeader }> {
     return this.#searcher.events(request, call)
   }
 
   /** Builds or updates the search index now, instead of at the next search. */
-  updateIndex(call?: SearchCall): Promise<void> {
+  updateIndex(call?: WorkOptions): Promise<void> {
     return this.#searcher.updateIndex(call)
   }
 }

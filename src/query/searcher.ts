@@ -3,6 +3,7 @@ import type { SessionHeader } from '../events/header.ts'
 import { isInt } from '../events/json.ts'
 import type { SessionSnapshot, StoreProblem } from '../store/backend.ts'
 import { problemFrom } from '../store/problems.ts'
+import type { WorkOptions } from '../store/progress.ts'
 import { Semaphore } from '../store/queues.ts'
 import type { Candidate, Clause, IndexSearch, SearchIndex } from '../store/search-index.ts'
 import type { SessionStore } from '../store/session-store.ts'
@@ -10,7 +11,7 @@ import type { Corpus } from './corpus.ts'
 import { Cursor, keyOf } from './cursor.ts'
 import { fromStore, queryError, SessionQueryError } from './errors.ts'
 import { eventScope, type EventScope, type SearchEventFilter, type SessionFilter, sessionMatcher } from './filters.ts'
-import { Indexer, type OnProgress } from './indexer.ts'
+import { Indexer } from './indexer.ts'
 import { parseQuery, snippetOf } from './matching.ts'
 import type { SearchHit, SessionRecord } from './records.ts'
 
@@ -35,12 +36,6 @@ export interface SessionSearch extends PageRequest {
 export interface EventSearch extends PageRequest {
   readonly sessionId: string
   readonly filters?: readonly SearchEventFilter[]
-}
-
-export interface SearchCall {
-  readonly signal?: AbortSignal
-  /** Hears how many sessions are indexed, of those that had to be. */
-  readonly onProgress?: OnProgress
 }
 
 export interface SearchPage<Item> {
@@ -78,7 +73,7 @@ export class Searcher {
   }
 
   /** Brings the index up to date now, so that the first search need not. */
-  async updateIndex(call: SearchCall = {}): Promise<void> {
+  async updateIndex(call: WorkOptions = {}): Promise<void> {
     await this.#withIndex(call.signal, async (index, signal) => {
       const { sessions } = await this.#corpus.scan(signal)
       await this.#catchUp(index, sessions, true, { ...call, signal })
@@ -87,7 +82,7 @@ export class Searcher {
 
   async sessions(
     request: SessionSearch,
-    call: SearchCall,
+    call: WorkOptions,
   ): Promise<SearchPage<SessionRecord & { bestMatch: SearchHit }>> {
     const { sessionFilters = [], eventFilters = [] } = request
     const plan = this.#plan(request, eventFilters)
@@ -115,11 +110,11 @@ export class Searcher {
     })
   }
 
-  async events(request: EventSearch, call: SearchCall): Promise<SearchPage<SearchHit> & { session: SessionHeader }> {
+  async events(request: EventSearch, call: WorkOptions): Promise<SearchPage<SearchHit> & { session: SessionHeader }> {
     const { sessionId, filters = [] } = request
     const plan = this.#plan(request, filters)
     return this.#withIndex(call.signal, async (index, signal) => {
-      const { header: session, length } = await this.#corpus.read(sessionId, (view) => view, signal)
+      const { header: session, length } = await this.#corpus.read(sessionId, (view) => view, signal, [0, 0])
       const cursor = new Cursor(request.cursor, ['events', plan, sessionId], [session.createdAt, session.cwd])
       if (length === 0) return { session, items: [] }
       const live = this.#sessions.get(sessionId)
@@ -168,7 +163,7 @@ export class Searcher {
     index: SearchIndex,
     listed: readonly SessionSnapshot[],
     isWholeStore: boolean,
-    call: SearchCall,
+    call: WorkOptions,
   ): Promise<StoreProblem[]> {
     return new Indexer(this.#sessions.reader, index).catchUp(listed, { isWholeStore, ...call })
   }

@@ -14,7 +14,7 @@ import { problemFrom } from '../store/problems.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { Corpus } from './corpus.ts'
 import { type SessionFilter, sessionMatcher } from './filters.ts'
-import type { SearchCall } from './searcher.ts'
+import type { WorkOptions } from '../store/progress.ts'
 import { newestFirst, type SessionRecord, type WithProblems, withProblems } from './records.ts'
 
 const SESSIONS_AT_ONCE = 256
@@ -88,12 +88,12 @@ export class Summaries {
     }
   }
 
-  async list(filters: readonly SessionFilter[], call: SearchCall): Promise<WithProblems<SessionSummary>> {
+  async list(filters: readonly SessionFilter[], call: WorkOptions): Promise<WithProblems<SessionSummary>> {
     return (await this.#summarise(filters, call)).summaries
   }
 
   /** A fork's inherited events count once: with its parent, or if that is not among the sessions, with one of its forks. */
-  async totals(filters: readonly SessionFilter[], call: SearchCall): Promise<StoreTotals> {
+  async totals(filters: readonly SessionFilter[], call: WorkOptions): Promise<StoreTotals> {
     const { summaries, stored } = await this.#summarise(filters, call)
     const readable = summaries.filter(({ state }) => state !== 'damaged')
     const counted = new Set(readable.map(({ header }) => header.id))
@@ -117,6 +117,7 @@ export class Summaries {
     const live = this.#sessions.get(id)
     if (!live)
       return this.#projections.cold.inherited(stored ?? (await this.#sessions.reader.open(id)), this.#units, signal)
+    await live.loadHistory()
     const fold = this.#projections.newFold(this.#units)
     for (const record of coreOf(live).timeline.log.records(0, Math.min(seedLength, live.seq))) fold.add(record)
     return fold
@@ -124,7 +125,7 @@ export class Summaries {
 
   async #summarise(
     filters: readonly SessionFilter[],
-    { signal, onProgress }: SearchCall,
+    { signal, onProgress }: WorkOptions,
   ): Promise<{ summaries: WithProblems<SessionSummary>; stored: Map<string, SessionSnapshot> }> {
     const isWanted = sessionMatcher(filters)
     const listing = await this.#corpus.scan(signal)

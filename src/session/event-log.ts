@@ -14,6 +14,8 @@ import {
 export interface RecordSource {
   /** The records that hold the seqs in `[from, to)`, in order. A row at either end may reach outside the range. */
   records(from: number, to: number): Iterable<StorageRecord>
+  /** A source on another machine serves only what has been fetched. */
+  fetch?(from: number, to: number): Promise<void>
 }
 
 /** Adds the frozen events with a seq in `[from, to)` to `events`. */
@@ -80,6 +82,10 @@ export class EventLog implements RecordSource {
     if (from >= to) return
     let index = partitionPoint(records.length, (at) => seqAfter(records[at]!) <= from)
     for (; index < records.length && firstSeqOf(records[index]!) < to; index++) yield records[index]!
+  }
+
+  async fetch(from: number, to: number): Promise<void> {
+    await this.#prefix?.source.fetch?.(from, Math.min(to, this.#prefix.length))
   }
 
   /** Drops from memory the events that `prefix` holds. It must end between two records. */

@@ -47,6 +47,8 @@ export interface SessionCore {
   /** Set once the session is released: an append would be lost without a word. */
   isReleased?: boolean
   recovery?: Recovery
+  /** Earlier events must be fetched before they are read. */
+  isHistoryRemote?: boolean
 }
 
 type OptionsFor<Type> = Type extends SurfaceEventType
@@ -127,6 +129,11 @@ export class Session implements AsyncDisposable {
   readEvents(from: number, to: number = this.seq): SessionEvent[] {
     if (!isUint(from) || !(to >= 0)) refuse(`cannot read events from ${quote(from)} to ${quote(to)}`)
     return readEvents(this.#core.timeline.log, from, Math.min(to, this.seq))
+  }
+
+  /** Fetches the earlier events of a session that was resumed from PostgreSQL with `history: false`. */
+  loadHistory(from = 0): Promise<void> {
+    return this.#core.timeline.log.fetch(from, this.seq)
   }
 
   /** Checks, copies and freezes an event, adds it, and tells the listeners. A refusal changes nothing. */

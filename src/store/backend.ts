@@ -71,6 +71,12 @@ export interface StoredLog extends RecordSource, SessionSnapshot {
    */
   replay(visit: (record: StorageRecord) => void, signal?: AbortSignal): Promise<TornTail | undefined>
 
+  /**
+   * For a follower: takes in what has been appended, and lets go of what was fetched. Resolves to false if the log
+   * is no longer the one that was opened.
+   */
+  refresh(): Promise<boolean>
+
   /** Resolves to whether it was saved. A save may fail freely: a checkpoint is disposable. */
   saveCheckpoint(update: CheckpointUpdate): Promise<boolean>
 }
@@ -97,6 +103,10 @@ export interface Claim {
   /** Stores the header and the first batch, both or neither. */
   create(header: SessionHeader, batch: FirstBatch): Promise<OwnedLog>
   release(): Promise<void>
+  /** For a claim that can lapse: rejects with `SessionOwnershipLostError` if it has. */
+  confirm?(): Promise<void>
+  /** For a claim that would outlive its process: lets others take it now, though it still serves if nobody does. */
+  lapse?(): Promise<void>
 }
 
 export interface ClaimRequest {
@@ -117,7 +127,7 @@ export interface Notes {
 }
 
 export interface Backend {
-  /** Equal for two backends on the same data. */
+  /** Where the data is, with no password. Equal for two backends on the same data. */
   readonly identity: string
   list(signal?: AbortSignal): Promise<Listing>
   readonly notes: Notes

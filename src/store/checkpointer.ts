@@ -61,7 +61,7 @@ export class Checkpointer {
     const { revision } = log
     const copied = this.#copied?.replaceGeneration === summary.replaceGeneration ? this.#copied : undefined
     const state: SavedState = { summary, hasOlderShapes }
-    const surface = encodeSurface(() => capture.nodes.load(copied?.surfaceLength ?? 0))
+    const surface = encodeSurface(() => capture.nodes.load(copied?.surfaceLength ?? 0), !log.fetch)
     const isSaved = await log
       .saveCheckpoint({ seq: summary.seq, state, surface, extendsCopy: copied !== undefined })
       .catch(() => false)

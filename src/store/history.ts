@@ -21,6 +21,10 @@ export class History implements RecordSource {
     return this.hasOlderShapes ? this.#upgraded(records) : records
   }
 
+  async fetch(from: number, to: number): Promise<void> {
+    await this.log.fetch?.(from, to)
+  }
+
   *#upgraded(records: Iterable<StorageRecord>): Generator<StorageRecord> {
     const context: UpgradeContext = {
       sessionId: this.log.header.id,

@@ -50,6 +50,7 @@ export class Keepers {
     writer.pause()
     const session = sessionAround(writer.header, writer.timeline, { isSeeded: !isNew })
     if (closers.length > 0 || tornTail) coreOf(session).recovery = { closers, ...(tornTail && { tornTail }) }
+    coreOf(session).isHistoryRemote = options.history === false && writer.isRemote
     this.#reserved.set(session, { writer, onDone: options.onDone })
     const dispose = (): void => {
       if (this.#reserved.delete(session)) void this.#writers.retireInBackground(writer).then(options.onDone)

@@ -32,7 +32,10 @@ export async function loadLog(log: StoredLog, options: LoadOptions = {}): Promis
   const history = new History(log)
   const checkpointer = new Checkpointer(history)
   const state = checkpointer.restore(options.surface)
-  if (visit) for (const record of history.records(from, state.seq)) visit(record)
+  if (visit) {
+    await history.fetch(from, state.seq)
+    for (const record of history.records(from, state.seq)) visit(record)
+  }
 
   const replay = (stored: StorageRecord): void => {
     let record = stored

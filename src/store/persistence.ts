@@ -70,7 +70,7 @@ export class SessionPersistence {
     const copies = copyEvents(events)
     if (copies.length === 0) return
     const take = async (header?: SessionHeader): Promise<Writer> => {
-      if (!header) return (await this.#parts.keepers.recover(id)).writer
+      if (!header) return (await this.#parts.keepers.recover(id, { history: false })).writer
       const { writer, isNew } = await this.#parts.writers.take(id, { header })
       if (isNew) return writer
       await writer.abandon()

@@ -1,20 +1,33 @@
+import type { SessionEvent } from '../events/event.ts'
 import { createHeader, type SessionMeta } from '../events/header.ts'
 import { forkSession, SessionForkError } from '../session/fork.ts'
 import type { Session } from '../session/session.ts'
-import type { Backend, StoredLog } from './backend.ts'
+import type { Backend, Claim, StoredLog } from './backend.ts'
 import { SessionNotFoundError } from './errors.ts'
+import { followLog } from './follow.ts'
 import { Keepers, type PrepareOptions } from './keepers.ts'
 import { LiveSessions } from './live-sessions.ts'
 import { SessionPersistence } from './persistence.ts'
 import { KeyedQueue } from './queues.ts'
 import { type SessionRef, StoreReader } from './reader.ts'
 import type { Writer } from './writer.ts'
-import { type WriteOptions, Writers } from './writers.ts'
+import { type TakeOptions, type WriteOptions, Writers } from './writers.ts'
 
 export interface ResumeOptions {
   readonly signal?: AbortSignal
   /** How long to wait for another owner to release the session. Default: the store's `lockWaitMs`. */
   readonly lockWaitMs?: number
+  /** On PostgreSQL, false fetches only what the model sees. `events` then needs `loadHistory()` first. */
+  readonly history?: boolean
+}
+
+export interface FollowOptions {
+  /** The first seq. A client that reconnects gives the one after its last. Default: 0. */
+  readonly from?: number
+  /** Aborting rejects the iteration with the signal's reason. Closing the store ends it. */
+  readonly signal?: AbortSignal
+  /** Wait for a session that is not stored yet, instead of rejecting. A live one is always waited for. */
+  readonly wait?: boolean
 }
 
 export interface AcquireOptions extends ResumeOptions {
@@ -34,6 +47,7 @@ export class SessionStore extends LiveSessions {
   readonly #writers: Writers
   readonly #keepers: Keepers
   readonly #closingJobs: (() => Promise<void>)[] = []
+  readonly #closed = new AbortController()
   #closing: Promise<void> | undefined
 
   constructor(backend: Backend, openFile: (path: string) => StoredLog, options: WriteOptions) {
@@ -51,12 +65,12 @@ export class SessionStore extends LiveSessions {
   }
 
   /** Takes ownership of a stored session, repairs what a crash left, and makes it live. */
-  resume(id: string, { signal, lockWaitMs }: ResumeOptions = {}): Promise<Session> {
-    return this.#bringToLife(id, { signal, lockWaitMs })
+  resume(id: string, { signal, lockWaitMs, history }: ResumeOptions = {}): Promise<Session> {
+    return this.#bringToLife(id, { signal, lockWaitMs, history })
   }
 
   /** Resumes the session, or creates it. Callers in this process take turns; each must release it. */
-  async acquire(id: string, { meta, signal, lockWaitMs }: AcquireOptions = {}): Promise<Session> {
+  async acquire(id: string, { meta, signal, lockWaitMs, history }: AcquireOptions = {}): Promise<Session> {
     const header = createHeader(id, meta)
     this.#backend.checkHeader?.(header)
     let leave: (() => void) | undefined = await acquirers.enter(`${this.#backend.identity}\0${id}`, signal)
@@ -64,7 +78,7 @@ export class SessionStore extends LiveSessions {
       leave?.()
       leave = undefined
     }
-    return this.#bringToLife(id, { header, signal, lockWaitMs, onDone }).catch((error: unknown) => {
+    return this.#bringToLife(id, { header, signal, lockWaitMs, history, onDone }).catch((error: unknown) => {
       onDone()
       throw error
     })
@@ -75,6 +89,7 @@ export class SessionStore extends LiveSessions {
     this.#writers.checkOpen()
     if (childId !== undefined) this.checkChildId(childId, !!this.get(childId) || (await this.#backend.has(childId)))
     if (typeof source === 'string') {
+      await this.get(source)?.loadHistory()
       if (this.get(source)) return this.fork(source, boundary, childId)
       await this.#writers.drained(source)
     }
@@ -82,8 +97,20 @@ export class SessionStore extends LiveSessions {
       throw error instanceof SessionNotFoundError ? new SessionForkError(error.message, 'SESSION_NOT_FOUND') : error
     })
     timeline.state.checkTypesAreKnown(history.log.location)
-    timeline.addOwn(closers)
+    await timeline.addOwn(closers).log.fetch(0, timeline.state.seq)
     return this.publish(this.withId(childId, (chosen) => forkSession(header, timeline, boundary, chosen)))
+  }
+
+  /** A session's stored events from seq `from` on, and then each new one, whichever process writes it. */
+  follow(id: string, { from = 0, signal, wait }: FollowOptions = {}): AsyncGenerator<SessionEvent, void> {
+    this.#writers.checkOpen()
+    const mayYetBeStored = (): boolean => wait === true || this.#writers.has(id)
+    return followLog(this.reader, id, { from, signal, closed: this.#closed.signal, mayYetBeStored })
+  }
+
+  /** @internal */
+  withClaim<T>(id: string, options: TakeOptions, work: (claim: Claim) => Promise<T>): Promise<T> {
+    return this.#writers.withClaim(id, options, work)
   }
 
   /** @internal For features that follow what is durable. */
@@ -102,6 +129,7 @@ export class SessionStore extends LiveSessions {
   }
 
   async #close(): Promise<void> {
+    this.#closed.abort()
     await this.persistence.idle()
     // A writer's failure is reported by `writers.close`, which also knows those of earlier releases.
     const released = Promise.allSettled(this.list().map((session) => this.release(session)))

@@ -20,10 +20,11 @@ function charactersIn(value: unknown, depth = 0): number {
   return sum
 }
 
-export function* encodeSurface(load: () => readonly SurfaceNode[]): Generator<Buffer> {
+/** With `mayRefer`, the log can be read at once, so a large node need not be copied. */
+export function* encodeSurface(load: () => readonly SurfaceNode[], mayRefer: boolean): Generator<Buffer> {
   let piece = ''
   for (const node of load()) {
-    const kept = charactersIn(node.data) > LARGEST_COPIED_NODE ? node.seq : node
+    const kept = mayRefer && charactersIn(node.data) > LARGEST_COPIED_NODE ? node.seq : node
     piece += (piece ? ',' : '[') + JSON.stringify(kept).replace(/[\x80-\uffff]/g, escapeUnit)
     if (piece.length < PIECE_CHARACTERS) continue
     yield Buffer.from(`${piece}]\n`, 'latin1')

@@ -1,8 +1,8 @@
-import { isDeepStrictEqual } from 'node:util'
 import type { SessionHeader } from '../events/header.ts'
 import { type StorageRecord, toStoredForm } from '../events/packed-rows.ts'
-import { exactRecords, readEvents } from '../session/event-log.ts'
+import { exactRecords } from '../session/event-log.ts'
 import type { StateCapture } from '../session/log-state.ts'
+import { startsWith } from '../session/compare.ts'
 import type { Timeline } from '../session/timeline.ts'
 import type { Claim, OwnedLog } from './backend.ts'
 import { Checkpointer } from './checkpointer.ts'
@@ -13,7 +13,6 @@ import type { Semaphore } from './queues.ts'
 
 /** Stored events leave memory once this many bytes of them have gathered. */
 const TAIL_BYTES = 64 * 1024
-const COMPARE_EVENTS = 50_000
 
 /** A claim, and the log that it found. */
 export interface Ownership {
@@ -38,15 +37,6 @@ export interface WriterContext {
   cutTornTail(ownership: Ownership): Promise<unknown>
   failedInBackground(writer: Writer, error: unknown): void
   ended(writer: Writer): void
-}
-
-function startsWith(timeline: Timeline, { log, state }: Timeline): boolean {
-  if (state.seq > timeline.state.seq) return false
-  for (let from = 0; from < state.seq; from += COMPARE_EVENTS) {
-    const to = Math.min(state.seq, from + COMPARE_EVENTS)
-    if (!isDeepStrictEqual(readEvents(log, from, to), readEvents(timeline.log, from, to))) return false
-  }
-  return true
 }
 
 /** Stores one timeline's events in batches, behind the appends. A batch that fails stays in line. */
@@ -78,6 +68,10 @@ export class Writer {
 
   get hasUnstoredEvents(): boolean {
     return this.#storedSeq < this.#targetSeq
+  }
+
+  get isRemote(): boolean {
+    return this.#stored?.history.log.fetch !== undefined
   }
 
   get isClosing(): boolean {
@@ -128,6 +122,8 @@ export class Writer {
     this.#stopTimer()
     const target = this.#targetSeq
     if (this.#fatal) throw this.#fatal
+    if (this.#claim?.confirm && this.#storedSeq >= target && !this.isClosing)
+      await this.#guard(() => this.#claim!.confirm!())
     while (this.#storedSeq < target && this.hasUnstoredEvents) {
       await (this.#writing ??= this.#write().finally(() => (this.#writing = undefined)))
     }
@@ -137,9 +133,15 @@ export class Writer {
     if (this.#durable && !this.#fatal) await this.#stored?.checkpointer.save(this.#durable)
   }
 
+  /** For a process that is about to end without closing. */
+  async rest(): Promise<void> {
+    await this.saveCheckpoint()
+    await this.#claim?.lapse?.().catch(() => {})
+  }
+
   /** Flushes and gives up ownership. After a failure that may pass, it keeps both its events and its claim. */
   close(): Promise<void> {
-    return (this.#closing ??= this.flush().then(
+    return (this.#closing ??= (this.hasUnstoredEvents || this.#fatal ? this.flush() : Promise.resolve()).then(
       () => this.abandon(),
       async (error: unknown) => {
         if (this.#fatal) await this.abandon()
@@ -189,7 +191,10 @@ export class Writer {
     const ownership = await this.#context.claim(this)
     const { claim, stored } = ownership
     try {
-      if (stored && !(claim.log?.header.cwd === this.header.cwd && startsWith(this.timeline, stored.timeline))) {
+      if (
+        stored &&
+        !(claim.log?.header.cwd === this.header.cwd && (await startsWith(this.timeline, stored.timeline)))
+      ) {
         throw new SessionExistsError(this.header.id, 'stored')
       }
       await this.#context.cutTornTail(ownership)
@@ -201,11 +206,17 @@ export class Writer {
     return claim
   }
 
-  async #write(): Promise<void> {
-    try {
+  #write(): Promise<void> {
+    return this.#guard(async () => {
       if (this.#ending) throw new SessionOwnershipLostError(this.header.id, 'its store is closed')
       const claim = this.#claim ?? (await this.#claimLate())
       await this.#context.slots.run(() => this.#writeBatch(claim))
+    })
+  }
+
+  async #guard(work: () => Promise<void>): Promise<void> {
+    try {
+      await work()
     } catch (error) {
       if (error instanceof SessionOwnershipLostError || error instanceof SessionExistsError) this.#fatal = error
       throw error

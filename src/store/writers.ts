@@ -26,6 +26,8 @@ export interface WriteOptions {
 export interface TakeOptions extends ClaimRequest {
   readonly signal?: AbortSignal
   readonly lockWaitMs?: number
+  /** Whether to fetch the earlier events, where the backend is remote. Default: true. */
+  readonly history?: boolean
 }
 
 export interface Taken {
@@ -98,6 +100,19 @@ export class Writers {
     } catch (error) {
       await claim.release()
       throw error
+    }
+  }
+
+  /** Runs work that needs the sole right to an id, but no session: it neither loads nor repairs the log. */
+  async withClaim<T>(id: string, options: TakeOptions, work: (claim: Claim) => Promise<T>): Promise<T> {
+    this.checkOpen()
+    if (options.header) this.#backend.checkHeader?.(options.header)
+    const claim = await this.#claimPatiently(id, options)
+    try {
+      return await work(claim)
+    } finally {
+      this.#recent.delete(id)
+      await claim.release()
     }
   }
 
@@ -196,6 +211,7 @@ export class Writers {
       const isCurrent = recent?.revision === log.revision && recent.revision === log.checkpoint?.revision
       const stored = await loadLog(log, { signal: options.signal, surface: isCurrent ? recent.nodes : undefined })
       stored.timeline.state.checkTypesAreKnown(log.location)
+      if (log.fetch && options.history !== false) await log.fetch(0, stored.timeline.state.seq)
       return { claim, stored }
     } catch (error) {
       await claim.release()
@@ -226,7 +242,7 @@ export class Writers {
       if (tracked.seqAtExit === writer.timeline.state.seq) continue
       tracked.seqAtExit = writer.timeline.state.seq
       writer.flush().then(
-        () => writer.saveCheckpoint(),
+        () => writer.rest(),
         (error: unknown) => {
           process.exitCode ||= 1
           this.#warnOfFailure(writer, error)

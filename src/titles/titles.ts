@@ -188,6 +188,8 @@ export class SessionTitles {
       await this.#projections.ready(session)
       signal.throwIfAborted()
       if (isWanted && !isWanted(this.#stateOf(session))) return
+      await session.loadHistory(work.scanned)
+      signal.throwIfAborted()
       for (const older of work.runs.keys()) {
         if (older === controller) break
         older.abort(new Superseded('a newer title was asked for'))

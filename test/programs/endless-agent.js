@@ -7,6 +7,8 @@ const [location, id, options] = process.argv.slice(2)
 const tell = (fact) => writeSync(1, `${JSON.stringify(fact)}\n`)
 
 const log = await open(location, { ...JSON.parse(options), writeBatchMaxDelayMs: 1, onWarning() {} })
+// Connecting to a server takes longer than most rounds last.
+if (location.startsWith('postgres:')) await log.persistence.list()
 tell({ ready: true })
 const session = await log.sessions.acquire(id)
 

@@ -26,13 +26,13 @@ import { makeFoldersFor } from './derived-files.ts'
 import { type Compression, ENCODINGS } from './encodings.ts'
 import { type FileSystem, isAbsent, nodeFileSystem, statIfPresent } from './file-system.ts'
 import { locationOf } from './header-line.ts'
-import { FolderLock } from './lock.ts'
+import { FolderLock } from './folder-lock.ts'
 import { type FoundLog, LogFile, peekAt } from './log-file.ts'
 import { noteFiles } from './note-files.ts'
 import { OwnedLogFile } from './owned-log-file.ts'
 import { DERIVED_FOLDER, idFolderName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
 import { type InspectedFolder, inspectFolder } from './session-folder.ts'
-import { explain } from './system-errors.ts'
+import { explain } from '../system-errors.ts'
 
 export interface JsonlOptions {
   /** For new logs. An existing log keeps the encoding it has. */

@@ -16,7 +16,7 @@ import {
   type ReadableFolder,
   type SessionFolder,
 } from './session-folder.ts'
-import { isOutOfDescriptors } from './system-errors.ts'
+import { isOutOfDescriptors } from '../system-errors.ts'
 
 const FOLDERS_BETWEEN_YIELDS = 1024
 const HEADERS_BETWEEN_YIELDS = 128

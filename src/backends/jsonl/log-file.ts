@@ -12,11 +12,11 @@ import { readRun } from './block-reader.ts'
 import { type Block, BlockTable } from './block-table.ts'
 import type { CheckpointFiles } from './checkpoint-files.ts'
 import { type Encoding, encodingOf } from './encodings.ts'
-import { revisionOf, withFile, withFileAsync } from './file-system.ts'
+import { revisionOf, statIfPresent, withFile, withFileAsync } from './file-system.ts'
 import { locationOf, readHeader } from './header-line.ts'
-import { FolderLock } from './lock.ts'
+import { FolderLock } from './folder-lock.ts'
 import { type Layout, Scanner } from './scanner.ts'
-import { explain } from './system-errors.ts'
+import { explain } from '../system-errors.ts'
 
 /** A log file with a readable header, at one instant. */
 export interface FoundLog {
@@ -108,6 +108,15 @@ export class LogFile implements StoredLog {
     } catch (error) {
       throw explain(error, `could not read ${path}`)
     }
+  }
+
+  async refresh(): Promise<boolean> {
+    const stats = statIfPresent(this.location.path)
+    if (stats?.ino !== this.stats.ino || stats.size < this.size) return false
+    if (revisionOf(stats) === this.revision) return true
+    this.stats = stats
+    await this.replay(() => {})
+    return true
   }
 
   *records(from: number, to: number): Generator<StorageRecord> {

@@ -9,10 +9,10 @@ import { SessionOwnershipLostError } from '../../store/errors.ts'
 import { matchesTable } from './block-reader.ts'
 import type { CheckpointFiles } from './checkpoint-files.ts'
 import { type FileSystem, isAbsent, readAt, syncFolder, withFileAsync, writeAll } from './file-system.ts'
-import type { FolderLock } from './lock.ts'
+import type { FolderLock } from './folder-lock.ts'
 import { type FoundLog, LogFile } from './log-file.ts'
 import type { Layout } from './scanner.ts'
-import { explain } from './system-errors.ts'
+import { explain } from '../system-errors.ts'
 import { writeRecords } from './write-records.ts'
 
 /** A log file whose lock this process holds. It is opened by name for each write, which shows it is still there. */

@@ -9,7 +9,7 @@ import { isAbsent, revisionOf, statIfPresent } from './file-system.ts'
 import { unsupportedVersion } from './header-line.ts'
 import { type FoundLog, peekAt } from './log-file.ts'
 import { idFolderName, idOfFolderName, parseLogName, properFolder } from './paths.ts'
-import { explain, isOutOfDescriptors } from './system-errors.ts'
+import { explain, isOutOfDescriptors } from '../system-errors.ts'
 
 /** A folder whose log has a readable header. */
 export interface ReadableFolder {

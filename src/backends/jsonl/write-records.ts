@@ -1,4 +1,4 @@
-import { LF, type TextPiece, textPieces } from '../../events/lines.ts'
+import { encodeLines, LF, type LinePiece, linePieces } from '../../events/lines.ts'
 import type { StorageRecord } from '../../events/packed-rows.ts'
 import type { Encoding } from './encodings.ts'
 import { type FileSystem, writeAll } from './file-system.ts'
@@ -20,19 +20,17 @@ export interface WriteTarget {
 /** Appends the records, unsynced, and adds them to the layout. */
 export async function writeRecords(target: WriteTarget, records: Iterable<StorageRecord>): Promise<void> {
   const { disk, fd, encoding, layout } = target
-  const inFlight: [TextPiece, Buffer | Promise<Buffer>][] = []
+  const inFlight: [LinePiece, Buffer | Promise<Buffer>][] = []
   const writeOldest = async (): Promise<void> => {
     const [{ lines, endSeq }, encoded] = inFlight.shift()!
     const bytes = await encoded
     target.onWrite?.(bytes.length)
     await writeAll(disk, fd, bytes)
-    layout.table.add(bytes, endSeq, layout.table.endLine + lines)
+    layout.table.add(bytes, endSeq, layout.table.endLine + lines.length)
   }
-  for (const piece of textPieces(records, FRAME_CHARACTERS)) {
-    inFlight.push([
-      piece,
-      encoding.encode(layout.needsNewline ? Buffer.concat([Buffer.of(LF), piece.text]) : piece.text),
-    ])
+  for (const piece of linePieces(records, FRAME_CHARACTERS)) {
+    const text = encodeLines(piece)
+    inFlight.push([piece, encoding.encode(layout.needsNewline ? Buffer.concat([Buffer.of(LF), text]) : text)])
     layout.needsNewline = false
     if (inFlight.length === FRAMES_IN_FLIGHT) await writeOldest()
   }

@@ -1,5 +1,5 @@
-import { codeOf } from '../../events/errors.ts'
-import { SessionStorageError } from '../../store/errors.ts'
+import { codeOf } from '../events/errors.ts'
+import { SessionStorageError } from '../store/errors.ts'
 
 export const isOutOfDescriptors = (error: unknown): boolean => codeOf(error) === 'EMFILE' || codeOf(error) === 'ENFILE'
 

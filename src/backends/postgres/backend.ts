@@ -1,0 +1,152 @@
+import { type SessionLocation, withoutPasswords } from '../../events/errors.ts'
+import { fieldsOf } from '../../events/json.ts'
+import type { Backend, Claim, ClaimRequest, Listing, Notes, StoredLog } from '../../store/backend.ts'
+import { SessionNotFoundError } from '../../store/errors.ts'
+import type { SearchIndex } from '../../store/search-index.ts'
+import { OwnedRows } from '../rows/owned-rows.ts'
+import { RowLog } from '../rows/row-log.ts'
+import { checkHeader, type Commit, isStorableId, type SessionRow, snapshotOf } from '../rows/tables.ts'
+import { Leases } from './leases.ts'
+import { PostgresIndex } from './search-index.ts'
+import { type PostgresPool, Server } from './server.ts'
+import { IS_OWNED, PostgresTables, SESSION_COLUMNS } from './tables.ts'
+
+const REMEMBERED_NOTES = 1000
+const CONNECT_MS = 10_000
+
+export interface PostgresOptions {
+  readonly schema: string
+  readonly leaseMs: number
+  readonly reconnectMs: number
+}
+
+/** The latest notes are remembered too, for the calls that cannot wait. */
+function notesIn({ query }: Server): Notes {
+  const remembered = new Map<string, unknown>()
+  const remember = (key: string, value: unknown): unknown => {
+    remembered.delete(key)
+    if (remembered.set(key, value).size > REMEMBERED_NOTES) remembered.delete(remembered.keys().next().value!)
+    return value
+  }
+  return {
+    readNow: (kind, id) => remembered.get(`${kind} ${id}`),
+    async read(kind, ids) {
+      const rows = await query<{ id: string; value: string }>(
+        'SELECT id, value FROM $schema.notes WHERE kind = $1 AND id = ANY ($2)',
+        kind,
+        ids,
+      )
+      const values = new Map(rows.map(({ id, value }) => [id, JSON.parse(value) as unknown]))
+      return ids.map((id) => remember(`${kind} ${id}`, values.get(id)))
+    },
+    async write(kind, id, value) {
+      const sql = `
+        INSERT INTO $schema.notes SELECT id, $2, $3 FROM $schema.sessions WHERE id = $1
+        ON CONFLICT (id, kind) DO UPDATE SET value = $3 RETURNING set_config('synchronous_commit', 'off', true)`
+      await query(sql, id, kind, JSON.stringify(remember(`${kind} ${id}`, value)))
+    },
+  }
+}
+
+async function poolFor(url: string): Promise<PostgresPool & { end(): Promise<void> }> {
+  const { Pool } = (await import('pg')).default
+  const pool = new Pool({
+    connectionString: url,
+    allowExitOnIdle: true,
+    keepAlive: true,
+    connectionTimeoutMillis: CONNECT_MS,
+  })
+  // An idle connection that breaks is dropped, and the next query makes another.
+  return pool.on('error', () => {})
+}
+
+/** A PostgreSQL schema. It holds the logs, their ownership and all that is derived, for any number of machines. */
+export class PostgresBackend implements Backend {
+  readonly identity: string
+  readonly notes: Notes
+  readonly checkHeader = checkHeader
+  readonly close: () => Promise<void>
+  readonly #server: Server
+  readonly #tables: PostgresTables
+  readonly #leases: Leases
+
+  private constructor(server: Server, leaseMs: number, close: () => Promise<void>) {
+    this.identity = server.name
+    this.notes = notesIn(server)
+    this.close = close
+    this.#server = server
+    this.#tables = new PostgresTables(server)
+    this.#leases = new Leases(server, leaseMs)
+  }
+
+  /** It connects at the first query. A pool that was given is left open on closing. */
+  static async open(given: string | PostgresPool, options: PostgresOptions): Promise<PostgresBackend> {
+    const own = typeof given === 'string' ? await poolFor(given) : undefined
+    const pool = own ?? (given as PostgresPool)
+    const {
+      host = '',
+      port = '',
+      database = '',
+      connectionString = `postgres://${host}:${port}/${database}`,
+    } = fieldsOf(fieldsOf(pool).options) as Record<string, string>
+    const name = `${withoutPasswords(connectionString).replace(/\?.*/s, '')}?schema=${options.schema}`
+    return new PostgresBackend(new Server(pool, name, options), options.leaseMs, async () => own?.end())
+  }
+
+  async list(): Promise<Listing> {
+    const rows = await this.#server.query<SessionRow>(
+      `SELECT ${SESSION_COLUMNS} FROM $schema.sessions WHERE header IS NOT NULL`,
+    )
+    return { sessions: rows.map(snapshotOf), problems: [] }
+  }
+
+  async has(id: string): Promise<boolean> {
+    return (
+      isStorableId(id) &&
+      (await this.#server.query('SELECT FROM $schema.sessions WHERE id = $1 AND header IS NOT NULL', id)).length > 0
+    )
+  }
+
+  async owned(ids: readonly string[]): Promise<Set<string>> {
+    const rows = await this.#server.query<{ id: string }>(
+      `SELECT id FROM $schema.sessions WHERE id = ANY ($1) AND ${IS_OWNED}`,
+      ids,
+    )
+    return new Set(rows.map(({ id }) => id))
+  }
+
+  async read(id: string): Promise<StoredLog> {
+    const opened = isStorableId(id) ? await this.#tables.open(id) : undefined
+    if (!opened) throw new SessionNotFoundError(id)
+    return new RowLog(this.#tables, { ...opened, location: this.#locationOf(id) })
+  }
+
+  async claim(id: string, { header, isFreshId }: ClaimRequest): Promise<Claim> {
+    if (!isStorableId(id)) throw new SessionNotFoundError(id)
+    const lease = await this.#leases.take(id)
+    try {
+      const opened = isFreshId ? undefined : await this.#tables.open(id)
+      if (!opened && !header) throw new SessionNotFoundError(id)
+      const commit: Commit<Buffer> = (addition) => lease.commit(addition)
+      const parts = { tables: this.#tables, commit, location: this.#locationOf(id) }
+      return {
+        log: opened && new OwnedRows(this.#tables, commit, { ...opened, location: parts.location }),
+        create: (given, batch) => OwnedRows.create(parts, given, batch),
+        confirm: () => lease.confirm(),
+        lapse: () => lease.lapse(),
+        release: () => lease.release(),
+      }
+    } catch (error) {
+      await lease.release()
+      throw error
+    }
+  }
+
+  async openSearchIndex(): Promise<SearchIndex> {
+    return new PostgresIndex(this.#server)
+  }
+
+  #locationOf(id: string): SessionLocation {
+    return { kind: 'postgres', path: `${this.identity}#${id}` }
+  }
+}

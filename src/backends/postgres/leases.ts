@@ -1,0 +1,152 @@
+import { randomUUID } from 'node:crypto'
+import { SessionLockedError, SessionOwnershipLostError } from '../../store/errors.ts'
+import type { Addition } from '../rows/tables.ts'
+import type { Server } from './server.ts'
+
+const LEASE_END = `clock_timestamp() + $1::integer * interval '1 ms'`
+
+/** The right to write one session, for as long as nobody has taken it after it ran out. */
+export class Lease {
+  readonly key: number
+  readonly fence: number
+  readonly #id: string
+  readonly #leases: Leases
+  /** On this process's clock, from before the statement that last renewed it. */
+  renewedAt: number
+  #attempts = 0
+  #isUnsettled = false
+
+  constructor(leases: Leases, id: string, row: { key: number; fence: number }, renewedAt: number) {
+    this.#leases = leases
+    this.#id = id
+    this.key = Number(row.key)
+    this.fence = Number(row.fence)
+    this.renewedAt = renewedAt
+  }
+
+  async commit({ expected, batches, length, size, creates }: Addition<Buffer>): Promise<number> {
+    const { server, leaseMs } = this.#leases
+    const parent = creates?.parent?.length ? creates.parent : undefined
+    let end = 0
+    const seqs = `{${[parent?.length ?? expected, ...batches.map(({ endSeq }) => endSeq)].join()}}`
+    const offsets = `{${[0, ...batches.map(({ body }) => (end += body.length))].join()}}`
+    const bodies = batches.length === 1 ? batches[0]!.body : Buffer.concat(batches.map(({ body }) => body))
+    const more = creates ? [creates.header, creates.incarnation, parent?.row.key, parent?.row.incarnation] : []
+    const sql = `SELECT $schema.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11${creates ? ', $12, $13, $14, $15' : ''}) AS stored`
+    const startedAt = Date.now()
+    const [result] = await server.persist((query) => {
+      const isRetry = this.#isUnsettled
+      this.#isUnsettled = true
+      return query<{ stored: boolean }>(
+        sql,
+        this.key,
+        this.fence,
+        ++this.#attempts,
+        isRetry,
+        leaseMs,
+        expected,
+        length,
+        size,
+        seqs,
+        offsets,
+        bodies,
+        ...more,
+      )
+    })
+    if (!result?.stored) throw this.#lost(parent && ', or its parent was deleted before it was stored')
+    this.#isUnsettled = false
+    this.renewedAt = startedAt
+    return this.key
+  }
+
+  /** Asks the server only if the lease may have run out, as after a pause. */
+  async confirm(): Promise<void> {
+    if (Date.now() - this.renewedAt > this.#leases.leaseMs / 2 && (await this.#leases.renew([this])) === 0)
+      throw this.#lost()
+  }
+
+  async lapse(): Promise<void> {
+    await this.#leases.server.query(
+      `UPDATE $schema.sessions SET lease_ends = '-infinity' WHERE key = $1 AND fence = $2`,
+      this.key,
+      this.fence,
+    )
+    this.renewedAt = 0
+  }
+
+  /** If the server cannot be reached, the lease simply runs out. */
+  async release(): Promise<void> {
+    this.#leases.forget(this)
+    const sql = `
+      WITH unused AS (DELETE FROM $schema.sessions WHERE key = $1 AND fence = $2 AND header IS NULL)
+      UPDATE $schema.sessions SET lease_ends = '-infinity', fence = 0, owner = NULL WHERE key = $1 AND fence = $2 AND header IS NOT NULL`
+    await this.#leases.server.query(sql, this.key, this.fence).catch(() => {})
+  }
+
+  #lost(otherCause = ''): SessionOwnershipLostError {
+    return new SessionOwnershipLostError(this.#id, `its lease ran out and another writer took it${otherCause}`)
+  }
+}
+
+/** The leases of one store. They run on the server's clock, and one statement renews them all. */
+export class Leases {
+  readonly server: Server
+  readonly leaseMs: number
+  readonly #held = new Set<Lease>()
+  #heartbeat: NodeJS.Timeout | undefined
+  #isRenewing = false
+
+  constructor(server: Server, leaseMs: number) {
+    this.server = server
+    this.leaseMs = leaseMs
+  }
+
+  /** A session that is not stored yet gets a row with no header. */
+  async take(id: string): Promise<Lease> {
+    const startedAt = Date.now()
+    // The owner's token lets a second try succeed if the first one did and its answer was lost.
+    const sql = `
+      INSERT INTO $schema.sessions AS s (id, owner, fence, lease_ends) VALUES ($2, $3, nextval('$schema.fences'), ${LEASE_END})
+      ON CONFLICT (id) DO UPDATE SET owner = $3, fence = nextval('$schema.fences'), attempt = 0, lease_ends = ${LEASE_END}
+      WHERE s.lease_ends < clock_timestamp() OR s.owner = $3 RETURNING key, fence`
+    const [row] = await this.server.query<{ key: number; fence: number }>(sql, this.leaseMs, id, randomUUID())
+    if (!row) throw new SessionLockedError(id)
+    const lease = new Lease(this, id, row, startedAt)
+    this.#held.add(lease)
+    this.#heartbeat ??= setInterval(() => void this.#beat(), this.leaseMs / 3).unref()
+    return lease
+  }
+
+  /** Resolves to how many of them still held. */
+  async renew(leases: readonly Lease[]): Promise<number> {
+    const startedAt = Date.now()
+    const sql = `
+      UPDATE $schema.sessions s SET lease_ends = ${LEASE_END} FROM unnest($2::bigint[], $3::bigint[]) AS held (key, fence)
+      WHERE s.key = held.key AND s.fence = held.fence RETURNING s.fence`
+    const rows = await this.server.query<{ fence: number }>(
+      sql,
+      this.leaseMs,
+      leases.map(({ key }) => key),
+      leases.map(({ fence }) => fence),
+    )
+    const renewed = new Set(rows.map(({ fence }) => Number(fence)))
+    for (const lease of leases) if (renewed.has(lease.fence)) lease.renewedAt = startedAt
+    return renewed.size
+  }
+
+  forget(lease: Lease): void {
+    this.#held.delete(lease)
+    if (this.#held.size > 0) return
+    clearInterval(this.#heartbeat)
+    this.#heartbeat = undefined
+  }
+
+  /** A failure here is found by the next write or flush. */
+  async #beat(): Promise<void> {
+    const due = [...this.#held].filter(({ renewedAt }) => renewedAt > 0 && Date.now() - renewedAt > this.leaseMs / 6)
+    if (this.#isRenewing || due.length === 0) return
+    this.#isRenewing = true
+    await this.renew(due).catch(() => {})
+    this.#isRenewing = false
+  }
+}

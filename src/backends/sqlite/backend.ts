@@ -1,0 +1,154 @@
+import { createHash, randomUUID } from 'node:crypto'
+import { existsSync, mkdirSync, readdirSync, realpathSync } from 'node:fs'
+import { dirname, resolve } from 'node:path'
+import type { SessionLocation } from '../../events/errors.ts'
+import type { Backend, Claim, ClaimRequest, Listing, NoteKind, Notes, StoredLog } from '../../store/backend.ts'
+import { SessionLockedError, SessionNotFoundError } from '../../store/errors.ts'
+import type { SearchIndex } from '../../store/search-index.ts'
+import { FileLock } from '../file-lock.ts'
+import { OwnedRows } from '../rows/owned-rows.ts'
+import { RowLog } from '../rows/row-log.ts'
+import { checkHeader, type Commit, isStorableId, type SessionRow, snapshotOf } from '../rows/tables.ts'
+import { explain } from '../system-errors.ts'
+import { Connection, makeFolder, MEMORY, type SqliteOptions } from './connection.ts'
+import type { Database } from './driver.ts'
+import { SqliteTables } from './tables.ts'
+
+const lockNameOf = (id: string): string => createHash('sha256').update(id).digest('hex').slice(0, 32)
+
+function notesIn(connection: Connection): Notes {
+  const get = (database: Database, kind: NoteKind, id: string): unknown =>
+    JSON.parse(
+      database.get<{ value: string }>('SELECT value FROM notes WHERE id = ? AND kind = ?', id, kind)?.value ?? 'null',
+    )
+  return {
+    readNow: (kind, id) => connection.readNow((database) => get(database, kind, id)),
+    read: async (kind, ids) => (await connection.read((database) => ids.map((id) => get(database, kind, id)))) ?? [],
+    async write(kind, id, value) {
+      const sql = 'REPLACE INTO notes SELECT id, ?, ? FROM sessions WHERE id = ?'
+      await connection.write((database) => database.run(sql, kind, JSON.stringify(value), id), { synced: false })
+    },
+  }
+}
+
+/** One SQLite database. Ownership is a kernel lock on a file in the folder beside it, so it ends with its process. */
+export class SqliteBackend implements Backend {
+  readonly identity: string
+  readonly notes: Notes
+  readonly checkHeader = checkHeader
+  readonly #connection: Connection
+  readonly #tables: SqliteTables
+  /** A database in memory has one user, who needs no lock files. */
+  readonly #ownedInMemory = new Set<string>()
+
+  private constructor(path: string, options: SqliteOptions) {
+    this.identity = `sqlite:${path}${path === MEMORY ? `#${randomUUID()}` : ''}`
+    this.#connection = new Connection(path, options)
+    this.#tables = new SqliteTables(this.#connection)
+    this.notes = notesIn(this.#connection)
+  }
+
+  /** Refuses a database that is not ours. */
+  static async open(given: string, options: SqliteOptions): Promise<SqliteBackend> {
+    // Every path to one file must lead to the same locks.
+    const path = given === MEMORY ? given : existsSync(given) ? realpathSync.native(given) : resolve(given)
+    const backend = new SqliteBackend(path, options)
+    await backend.#connection
+      .read(() => {})
+      .catch((error: unknown) => backend.close().then(() => Promise.reject(error)))
+    return backend
+  }
+
+  async list(): Promise<Listing> {
+    const rows = await this.#connection.read((database) =>
+      database.all<SessionRow>('SELECT header, incarnation, length FROM sessions'),
+    )
+    return { sessions: rows?.map(snapshotOf) ?? [], problems: [] }
+  }
+
+  async has(id: string): Promise<boolean> {
+    return (
+      isStorableId(id) &&
+      !!(await this.#connection.read((database) => database.get('SELECT 1 FROM sessions WHERE id = ?', id)))
+    )
+  }
+
+  async owned(ids: readonly string[]): Promise<Set<string>> {
+    const hasLocks = this.#ownedInMemory.size > 0 || (existsSync(this.#locks) && readdirSync(this.#locks).length > 0)
+    return new Set(hasLocks ? ids.filter((id) => this.#isOwned(id)) : [])
+  }
+
+  async read(id: string): Promise<StoredLog> {
+    const hadOwner = this.#isOwned(id)
+    const opened = isStorableId(id) ? await this.#tables.open(id) : undefined
+    if (!opened) throw new SessionNotFoundError(id)
+    return new RowLog(this.#tables, {
+      ...opened,
+      location: this.#locationOf(id),
+      hasOwner: hadOwner || this.#isOwned(id),
+    })
+  }
+
+  async claim(id: string, { header }: ClaimRequest): Promise<Claim> {
+    if (!header && !(await this.has(id)))
+      throw this.#isOwned(id) ? new SessionLockedError(id) : new SessionNotFoundError(id)
+    const unlock = this.#lock(id)
+    try {
+      const opened = await this.#tables.open(id)
+      if (!opened && !header) throw new SessionNotFoundError(id)
+      let key = opened?.row.key
+      const commit: Commit<string> = async (addition) => (key = await this.#tables.commit(id, addition, key))
+      const parts = { tables: this.#tables, commit, location: this.#locationOf(id) }
+      return {
+        log: opened && new OwnedRows(this.#tables, commit, { ...opened, location: parts.location }),
+        create: (given, batch) => OwnedRows.create(parts, given, batch),
+        release: async () => unlock(),
+      }
+    } catch (error) {
+      unlock()
+      throw error
+    }
+  }
+
+  /** In a file of its own, so that indexing never holds up a writer, and deleting it loses nothing. */
+  async openSearchIndex(): Promise<SearchIndex> {
+    const { FtsIndex } = await import('./fts-index.ts')
+    const { path } = this.#connection
+    return new FtsIndex(path === MEMORY ? undefined : `${path}-search`)
+  }
+
+  async close(): Promise<void> {
+    this.#connection.close()
+  }
+
+  get #locks(): string {
+    return `${this.#connection.path}-locks`
+  }
+
+  #locationOf(id: string): SessionLocation {
+    return { kind: 'sqlite', path: `${this.#connection.path}#${id}` }
+  }
+
+  #isOwned(id: string): boolean {
+    return this.#connection.path === MEMORY
+      ? this.#ownedInMemory.has(id)
+      : FileLock.isHeld(`${this.#locks}/${lockNameOf(id)}`)
+  }
+
+  #lock(id: string): () => void {
+    if (this.#connection.path === MEMORY) {
+      if (this.#ownedInMemory.has(id)) throw new SessionLockedError(id)
+      this.#ownedInMemory.add(id)
+      return () => void this.#ownedInMemory.delete(id)
+    }
+    try {
+      makeFolder(dirname(this.#locks))
+      mkdirSync(this.#locks, { recursive: true, mode: 0o700 })
+      const lock = FileLock.tryTake(`${this.#locks}/${lockNameOf(id)}`)
+      if (!lock) throw new SessionLockedError(id)
+      return () => lock.release({ remove: true })
+    } catch (error) {
+      throw explain(error, `could not lock a session of ${this.#connection.path}`)
+    }
+  }
+}

@@ -1,0 +1,133 @@
+import { closeSync, fsyncSync, mkdirSync, openSync, statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { SessionStorageError } from '../../store/errors.ts'
+import { explain } from '../system-errors.ts'
+import { Database, resultCodeOf, whenNotBusy } from './driver.ts'
+import { createLayout, hasLayout } from './layout.ts'
+
+export const MEMORY = ':memory:'
+
+export interface SqliteOptions {
+  readonly journalMode: 'wal' | 'delete' | 'truncate' | 'persist'
+  readonly busyTimeoutMs: number
+}
+
+/** The store's database. The file is made by the first write, and reading never makes it. */
+export class Connection {
+  readonly path: string
+  readonly #options: SqliteOptions
+  #database: Database | undefined
+  #inode: number | undefined
+  #hasLayout = false
+  #isSetForWriting = false
+  #isSynced: boolean | undefined
+  #isClosed = false
+
+  constructor(path: string, options: SqliteOptions) {
+    this.path = path
+    this.#options = options
+  }
+
+  /** Whether the file has been deleted or replaced, so that what is written now would be lost. */
+  get isOrphaned(): boolean {
+    return this.#inode !== undefined && statSync(this.path, { throwIfNoEntry: false })?.ino !== this.#inode
+  }
+
+  /** Gives `undefined` if nothing has been stored yet. */
+  read<T>(read: (database: Database) => T): Promise<T | undefined> {
+    return this.#patiently('read', () => this.#read(read))
+  }
+
+  /** For a session's earlier events, which cannot wait, and may be asked for after the store is closed. */
+  readNow<T>(read: (database: Database) => T): T | undefined {
+    const waitFor = (milliseconds: number): void => this.#database?.exec(`PRAGMA busy_timeout = ${milliseconds}`)
+    try {
+      this.#open(false)
+      waitFor(this.#options.busyTimeoutMs)
+      return this.#read(read)
+    } catch (error) {
+      throw this.#explained('read', error)
+    } finally {
+      waitFor(0)
+      if (this.#isClosed) this.close()
+    }
+  }
+
+  /** One transaction. Derived data is not `synced`: a power cut may lose the commit, but not half of it. */
+  write<T>(write: (database: Database) => T, { synced }: { synced: boolean }): Promise<T> {
+    return this.#patiently('write', () => {
+      const database = this.#open(true)!
+      if (!this.#isSetForWriting) this.#setUp(database)
+      // Only a write-ahead log is safe from a power cut without a full sync.
+      const isSynced = synced || this.#options.journalMode !== 'wal'
+      if (this.#isSynced !== isSynced) database.exec(`PRAGMA synchronous = ${isSynced ? 'EXTRA' : 'NORMAL'}`)
+      this.#isSynced = isSynced
+      return database.transaction(() => write(database))
+    })
+  }
+
+  /** A database in memory stays, for the sessions that still read from it. */
+  close(): void {
+    this.#isClosed = true
+    if (this.path === MEMORY) return
+    this.#database?.close()
+    this.#database = this.#inode = this.#isSynced = undefined
+    this.#hasLayout = this.#isSetForWriting = false
+  }
+
+  #read<T>(read: (database: Database) => T): T | undefined {
+    const database = this.#open(false)
+    return database && (this.#hasLayout ||= hasLayout(database, this.path))
+      ? database.transaction(() => read(database), 'BEGIN')
+      : undefined
+  }
+
+  #open(create: boolean): Database | undefined {
+    if (this.#database || this.path === MEMORY) return (this.#database ??= new Database(MEMORY))
+    if (!statSync(this.path, { throwIfNoEntry: false })) {
+      if (!create) return undefined
+      makeFolder(dirname(this.path))
+    }
+    this.#database = new Database(this.path)
+    this.#inode = statSync(this.path).ino
+    return this.#database
+  }
+
+  #setUp(database: Database): void {
+    this.#hasLayout ||= hasLayout(database, this.path)
+    database.exec(
+      `PRAGMA journal_mode = ${this.#options.journalMode}; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON`,
+    )
+    if (!this.#hasLayout) createLayout(database, this.path)
+    this.#hasLayout = this.#isSetForWriting = true
+  }
+
+  async #patiently<T>(verb: string, work: () => T): Promise<T> {
+    try {
+      return await whenNotBusy(work, this.#options.busyTimeoutMs)
+    } catch (error) {
+      throw this.#explained(verb, error)
+    } finally {
+      if (this.#isClosed) this.close()
+    }
+  }
+
+  #explained(verb: string, error: unknown): unknown {
+    const failed = `could not ${verb} ${this.path}`
+    return resultCodeOf(error) === undefined ? explain(error, failed) : new SessionStorageError(failed, error)
+  }
+}
+
+/** SQLite syncs the folder that holds its files, but not the ones above it. */
+export function makeFolder(folder: string): void {
+  const highest = mkdirSync(folder, { recursive: true, mode: 0o700 })
+  if (process.platform === 'win32') return
+  for (let made = folder; highest && made.length >= highest.length; made = dirname(made)) {
+    const fd = openSync(dirname(made), 'r')
+    try {
+      fsyncSync(fd)
+    } finally {
+      closeSync(fd)
+    }
+  }
+}

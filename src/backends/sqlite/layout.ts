@@ -1,0 +1,63 @@
+import { SessionFormatUnsupportedError } from '../../events/errors.ts'
+import { type Database, resultCodeOf, SQLITE } from './driver.ts'
+
+/** "TLOG" */
+const APPLICATION_ID = 0x544c4f47
+const LAYOUT_VERSION = 1
+
+const MEMBER = `
+  CASE r.value ->> 'type'
+    WHEN 'text-chunks' THEN json_object('type', 'text-delta', 'index', r.value -> '$.data.index', 'text', r.value -> m.fullkey)
+    WHEN 'reasoning-chunks' THEN json_object('type', 'reasoning-delta', 'index', r.value -> '$.data.index', 'text', r.value -> m.fullkey)
+    ELSE json_patch('{}', json_object('type', 'tool-call-delta', 'index', r.value -> '$.data.index', 'id', r.value -> '$.data.id',
+      'name', r.value -> '$.data.name', 'argumentsDelta', r.value -> m.fullkey))
+  END`
+
+/** A row holds a whole batch as a JSON array of records. The view `events` unpacks them for SQL users. */
+const TABLES = `
+  CREATE TABLE sessions (
+    key INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, header TEXT NOT NULL,
+    incarnation TEXT NOT NULL, length INTEGER NOT NULL, size INTEGER NOT NULL
+  );
+  CREATE TABLE batches (position INTEGER PRIMARY KEY, first_seq INTEGER NOT NULL, records TEXT NOT NULL);
+  CREATE TABLE checkpoints (session INTEGER PRIMARY KEY, seq INTEGER NOT NULL, stamp TEXT NOT NULL, state TEXT NOT NULL);
+  CREATE TABLE surfaces (key INTEGER PRIMARY KEY, session INTEGER NOT NULL, seq INTEGER NOT NULL, nodes BLOB NOT NULL);
+  CREATE INDEX surfaces_by_session ON surfaces (session);
+  CREATE TABLE notes (id TEXT NOT NULL, kind TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (id, kind));
+  CREATE VIEW events (session_id, seq, type, time, data, source_event_seqs, surface_op, ignorable) AS
+    SELECT s.id,
+      coalesce(r.value ->> 'seq', (r.value ->> 'seq0') + m.key),
+      iif(m.key IS NULL, r.value ->> 'type', 'assistant/chunk'),
+      coalesce(r.value ->> 'time',
+        (r.value ->> 'time0') + (SELECT coalesce(sum(gap.value), 0) FROM json_each(r.value, '$.data.dt') gap WHERE gap.key < m.key)),
+      iif(m.key IS NULL, r.value -> 'data',
+        json_object('turn', r.value -> '$.data.turn', 'step', r.value -> '$.data.step', 'chunk', json(${MEMBER}))),
+      r.value -> 'sourceEventSeqs', r.value -> 'surfaceOp', r.value ->> 'ignorable'
+    FROM sessions s
+    JOIN batches b ON b.position BETWEEN s.key << 32 AND (s.key << 32) + s.length
+    JOIN json_each(b.records) r
+    LEFT JOIN json_each(iif(r.value ->> 'seq0' IS NULL, '{}', r.value),
+      iif(r.value ->> 'type' = 'tool-call-chunks', '$.data.args', '$.data.texts')) m;
+  PRAGMA application_id = ${APPLICATION_ID};
+  PRAGMA user_version = ${LAYOUT_VERSION};`
+
+/** Whether the database has our tables. An empty one has none yet; any other is refused before anything is written. */
+export function hasLayout(database: Database, path: string): boolean {
+  const refusal = (reason: string): Error => new SessionFormatUnsupportedError(reason, { kind: 'sqlite', path })
+  try {
+    const { id, version, tables } = database.get<{ id: number; version: number; tables: number }>(
+      'SELECT application_id AS id, user_version AS version, (SELECT count(*) FROM sqlite_schema) AS tables FROM pragma_application_id, pragma_user_version',
+    )!
+    if (id === 0 && version === 0 && tables === 0) return false
+    if (id !== APPLICATION_ID) throw refusal('this database belongs to another program; give turnlog a file of its own')
+    if (version !== LAYOUT_VERSION)
+      throw refusal(`the database has layout ${version}, and this release knows ${LAYOUT_VERSION}; upgrade turnlog`)
+    return true
+  } catch (error) {
+    throw resultCodeOf(error) === SQLITE.NOTADB ? refusal('this file is not a SQLite database') : error
+  }
+}
+
+export function createLayout(database: Database, path: string): void {
+  database.transaction(() => hasLayout(database, path) || database.exec(TABLES))
+}

@@ -1,0 +1,19 @@
+import { isDeepStrictEqual } from 'node:util'
+import { readEvents } from './event-log.ts'
+import type { Timeline } from './timeline.ts'
+
+const EVENTS_AT_ONCE = 50_000
+
+/** Whether `whole` begins with every event of `start`, however each packs them. */
+export async function startsWith(whole: Timeline, start: Timeline): Promise<boolean> {
+  const length = start.state.seq
+  if (length > whole.state.seq) return false
+  for (let from = 0; from < length; from += EVENTS_AT_ONCE) {
+    const to = Math.min(length, from + EVENTS_AT_ONCE)
+    await Promise.all([whole.log.fetch(from, to), start.log.fetch(from, to)])
+    const [ours, theirs] = [whole, start].map(({ log }) => JSON.stringify([...log.records(from, to)]))
+    if (ours !== theirs && !isDeepStrictEqual(readEvents(whole.log, from, to), readEvents(start.log, from, to)))
+      return false
+  }
+  return true
+}

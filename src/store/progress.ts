@@ -1,0 +1,8 @@
+export type OnProgress = (progress: { readonly done: number; readonly total: number }) => void
+
+/** For a call that may go through every session of a store. */
+export interface WorkOptions {
+  readonly signal?: AbortSignal
+  /** Hears how many sessions are done, of those that need work. */
+  readonly onProgress?: OnProgress
+}
