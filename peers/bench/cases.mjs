@@ -76,7 +76,8 @@ export const GROUPS = {
         rare: 'Search for a rare word',
         common: 'Search for a common word',
         titles: 'Read 50 titles',
-        size: 'Index size, MB',
+        openSize: 'Index size with its journal, while the store is open, MB',
+        size: '… once it is closed',
       },
     },
   ],
@@ -107,8 +108,9 @@ export const GROUPS = {
         rows: { time: `${name}: list 1,000 sessions` },
       }),
       record('small', 'record `small`, for each awaited flush'),
+      record('usual', 'record `usual`, for each awaited flush', { runs: 1 }),
       ...(backend === 'sqlite'
-        ? [record('small', 'the same, beside a floor with a row for each event', { rowPerEvent: true })]
+        ? [record('small', 'record `small`, beside a floor with a row for each event', { rowPerEvent: true })]
         : []),
       record('messages', 'record whole messages, for each synced write', { peers }),
     ]

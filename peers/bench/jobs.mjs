@@ -122,18 +122,21 @@ async function search(open, { root, copies, contender }) {
   // Ranks differ, so the answer is a set that one page holds.
   const sessionFilters = [{ kind: 'id', values: ids }]
   const { items } = await store.query.searchSessions({ query: wordAt(1500), limit: 100, sessionFilters })
-  await close()
   const folder = contender === 'dsh' ? `${root}.index` : `${root}/.turnlog`
-  const size = readdirSync(folder).reduce(
-    (sum, name) => sum + (name.startsWith('search') ? statSync(`${folder}/${name}`).size / 1e6 : 0),
-    0,
-  )
+  const sizeNow = () =>
+    readdirSync(folder).reduce(
+      (sum, name) => sum + (name.startsWith('search') ? statSync(`${folder}/${name}`).size / 1e6 : 0),
+      0,
+    )
+  const openSize = sizeNow()
+  await close()
   return {
     build,
     rare,
     common,
     titles,
-    size,
+    openSize,
+    size: sizeNow(),
     answer: items
       .map(({ header }) => header.id)
       .sort()

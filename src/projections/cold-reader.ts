@@ -40,12 +40,14 @@ export class ColdReader {
 
   async fold(id: string, units: readonly ProjectionUnit[], signal?: AbortSignal): Promise<ColdFold> {
     signal?.throwIfAborted()
-    const log = await this.#reader.open(id)
-    const { header } = log
-    const note = noteOf(header, (await this.#read('projections', [id]))[0])
-    const current = this.#fromNote(log, note, units)
+    const [stored] = await this.#read('projections', [id])
+    const listed = stored ? await this.#reader.peek(id) : undefined
+    const current = listed && this.#fromNote(listed, noteOf(listed.header, stored), units)
     if (current) return current
 
+    const log = await this.#reader.open(id)
+    const { header } = log
+    const note = noteOf(header, stored)
     // Whether the rows hold is known only once the log is read, so they are used on trust until then.
     let fold = this.#registry.newFold(units, note?.rows)
     const visit = (record: StorageRecord): void => fold.add(record)

@@ -33,9 +33,9 @@ export class SessionView {
     return readEvents(this.timeline.log, from, Math.min(to, this.length))
   }
 
-  /** The events that are not packed, which is all but streamed deltas. */
+  /** Every event that is not a chunk, and perhaps some that are. */
   *unpackedEvents(from = 0, to = this.length): Generator<SessionEvent> {
-    for (const record of this.timeline.log.records(from, Math.min(to, this.length)))
+    for (const record of this.timeline.log.records(from, Math.min(to, this.length), { skipChunks: true }))
       if (!isPackedRow(record)) yield record
   }
 
@@ -114,7 +114,7 @@ export class Corpus {
   }
 
   async #checkNoRival(header: SessionHeader): Promise<void> {
-    const stored = await this.#sessions.reader.open(header.id).catch((error: unknown) => {
+    const stored = await this.#sessions.reader.peek(header.id).catch((error: unknown) => {
       if (!(error instanceof SessionNotFoundError)) throw error
     })
     if (stored && identityOf(stored.header) !== identityOf(header))

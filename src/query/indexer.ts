@@ -142,6 +142,7 @@ export class Indexer {
       from,
       visit,
       signal,
+      skipChunks: true,
       checkpoint: !!before,
     })
     const { log } = history

@@ -119,7 +119,7 @@ export class Searcher {
       if (length === 0) return { session, items: [] }
       const live = this.#sessions.get(sessionId)
       const stored = await Promise.resolve(live && this.#sessions.writerOf(live)?.flush())
-        .then(() => this.#sessions.reader.open(sessionId))
+        .then(() => this.#sessions.reader.peek(sessionId))
         .catch((error: unknown) => Promise.reject(fromStore(error)))
       const [problem] = await this.#catchUp(index, [stored], false, { ...call, signal })
       if (problem)

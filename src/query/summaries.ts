@@ -116,7 +116,7 @@ export class Summaries {
   ): Promise<Fold> {
     const live = this.#sessions.get(id)
     if (!live)
-      return this.#projections.cold.inherited(stored ?? (await this.#sessions.reader.open(id)), this.#units, signal)
+      return this.#projections.cold.inherited(stored ?? (await this.#sessions.reader.peek(id)), this.#units, signal)
     await live.loadHistory()
     const fold = this.#projections.newFold(this.#units)
     for (const record of coreOf(live).timeline.log.records(0, Math.min(seedLength, live.seq))) fold.add(record)

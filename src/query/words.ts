@@ -68,9 +68,11 @@ export function* wordsOf(text: string): Generator<Word> {
   }
 }
 
-/** The runs that an engine's own splitting at ASCII punctuation and folding of ASCII case would get wrong. */
-const NEEDS_WORK =
-  /(?<![A-Za-z0-9])[A-Za-z0-9]*?(?:[\x80-\uffff]|[a-z0-9][A-Z]|[A-Z][A-Z][a-z]|(?<=[A-Za-z0-9]{64})[A-Za-z0-9])[A-Za-z0-9\x80-\uffff]*/g
+const [OTHER, LOWER, UPPER, WIDE] = [0, 1, 2, 3]
+const ASCII_KINDS = Uint8Array.from({ length: 128 }, (_, code) => {
+  const character = String.fromCharCode(code)
+  return /[a-z0-9]/.test(character) ? LOWER : /[A-Z]/.test(character) ? UPPER : OTHER
+})
 /** Keeps a phrase from running on from one word's parts into another's. No text gives this term. */
 const GAP = ' ¦ '
 const LONGEST_REMEMBERED_RUN = 32
@@ -90,13 +92,30 @@ function termsOfRun(run: string): { terms: string; parts: string } {
   return found
 }
 
-/** The text's terms in order, and after them the parts of its camelCase words. */
+/**
+ * The text's terms in order, and after them the parts of its camelCase words. Plain ASCII words are left for the engine
+ * to split and lower, so this only finds the other runs, in a loop that is several times quicker than a pattern.
+ */
 export function indexTerms(text: string): string {
+  let terms = ''
   let allParts = ''
-  const terms = text.replace(NEEDS_WORK, (run) => {
-    const found = termsOfRun(run)
-    allParts += found.parts
-    return found.terms
-  })
-  return (terms + allParts).replaceAll('\0', ' ')
+  let copied = 0
+  for (let at = 0, start = 0, isPlain = true; at <= text.length; at++) {
+    const code = at < text.length ? text.charCodeAt(at) : 0x20
+    const kind = code < 128 ? ASCII_KINDS[code] : WIDE
+    if (kind === LOWER) continue
+    if (kind !== OTHER) {
+      isPlain &&= kind === UPPER && at === start
+      continue
+    }
+    if (!isPlain || at - start > LONGEST_TERM) {
+      const found = termsOfRun(text.slice(start, at))
+      terms += text.slice(copied, start) + found.terms
+      allParts += found.parts
+      copied = at
+    }
+    start = at + 1
+    isPlain = true
+  }
+  return (terms + text.slice(copied) + allParts).replaceAll('\0', ' ')
 }

@@ -10,10 +10,15 @@ import {
   type StorageRecord,
 } from '../events/packed-rows.ts'
 
+export interface RecordHint {
+  /** The reader has no use for `assistant/chunk` events, so a source may leave them out instead of parsing them. */
+  readonly skipChunks?: boolean
+}
+
 /** Events that are kept elsewhere and fetched on demand. */
 export interface RecordSource {
   /** The records that hold the seqs in `[from, to)`, in order. A row at either end may reach outside the range. */
-  records(from: number, to: number): Iterable<StorageRecord>
+  records(from: number, to: number, hint?: RecordHint): Iterable<StorageRecord>
   /** A source on another machine serves only what has been fetched. */
   fetch?(from: number, to: number): Promise<void>
 }
@@ -33,8 +38,13 @@ export function readEvents(
 }
 
 /** The records for exactly `[from, to)`: a row that reaches outside is cut. */
-export function* exactRecords(source: RecordSource, from: number, to: number): Generator<StorageRecord> {
-  for (const record of source.records(from, to)) {
+export function* exactRecords(
+  source: RecordSource,
+  from: number,
+  to: number,
+  hint?: RecordHint,
+): Generator<StorageRecord> {
+  for (const record of source.records(from, to, hint)) {
     const isCut = isPackedRow(record) && (record.seq0 < from || seqAfter(record) > to)
     if (isCut) yield* packChunkRuns(expandRow(record, [], from, to))
     else yield record
@@ -72,12 +82,12 @@ export class EventLog implements RecordSource {
     return this.#prefix
   }
 
-  *records(from: number, to: number): Generator<StorageRecord> {
+  *records(from: number, to: number, hint?: RecordHint): Generator<StorageRecord> {
     const prefix = this.#prefix
     const { records } = this.tail
     const inPrefix = Math.min(to, prefix?.length ?? 0)
     if (prefix && from < inPrefix) {
-      yield* inPrefix < to ? exactRecords(prefix.source, from, inPrefix) : prefix.source.records(from, to)
+      yield* inPrefix < to ? exactRecords(prefix.source, from, inPrefix, hint) : prefix.source.records(from, to, hint)
     }
     if (from >= to) return
     let index = partitionPoint(records.length, (at) => seqAfter(records[at]!) <= from)

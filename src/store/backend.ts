@@ -131,7 +131,10 @@ export interface Backend {
   readonly identity: string
   list(signal?: AbortSignal): Promise<Listing>
   readonly notes: Notes
+  /** Whether the id is taken, even by a log that cannot be read. */
   has(id: string): Promise<boolean>
+  /** As `list` would give it. Rejects as `read` does. */
+  peek(id: string): Promise<SessionSnapshot>
   /** Which of these listed sessions have a writer now. */
   owned(ids: readonly string[]): Promise<Set<string>>
   openSearchIndex(): Promise<SearchIndex>

@@ -1,7 +1,7 @@
 import type { Envelope, SurfaceEvent } from '../events/event.ts'
 import { upgradeEvent, type UpgradeContext } from '../events/older-shapes.ts'
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
-import { readEvents, type RecordSource } from '../session/event-log.ts'
+import { readEvents, type RecordHint, type RecordSource } from '../session/event-log.ts'
 import { messageIn } from '../session/surface.ts'
 import type { StoredLog } from './backend.ts'
 
@@ -16,8 +16,8 @@ export class History implements RecordSource {
     this.hasOlderShapes = hasOlderShapes
   }
 
-  records(from: number, to: number): Iterable<StorageRecord> {
-    const records = this.log.records(from, to)
+  records(from: number, to: number, hint?: RecordHint): Iterable<StorageRecord> {
+    const records = this.log.records(from, to, hint)
     return this.hasOlderShapes ? this.#upgraded(records) : records
   }
 

@@ -1,5 +1,5 @@
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
-import { EventLog } from '../session/event-log.ts'
+import { EventLog, type RecordHint } from '../session/event-log.ts'
 import type { TornTail } from '../session/session.ts'
 import type { DeferredNodes } from '../session/surface.ts'
 import { Timeline } from '../session/timeline.ts'
@@ -8,7 +8,7 @@ import { Checkpointer } from './checkpointer.ts'
 import { SessionPersistenceCorruptionError } from './errors.ts'
 import { History } from './history.ts'
 
-export interface LoadOptions {
+export interface LoadOptions extends RecordHint {
   readonly signal?: AbortSignal
   /** Hears every record that holds a seq of `from` or more, so that reading a log decodes it once. */
   readonly visit?: (record: StorageRecord) => void
@@ -34,7 +34,7 @@ export async function loadLog(log: StoredLog, options: LoadOptions = {}): Promis
   const state = checkpointer.restore(options.surface)
   if (visit) {
     await history.fetch(from, state.seq)
-    for (const record of history.records(from, state.seq)) visit(record)
+    for (const record of history.records(from, state.seq, options)) visit(record)
   }
 
   const replay = (stored: StorageRecord): void => {

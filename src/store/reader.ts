@@ -4,7 +4,7 @@ import type { SessionHeader } from '../events/header.ts'
 import { deepFreeze, isUint } from '../events/json.ts'
 import { expandRow, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { TornTail } from '../session/session.ts'
-import type { Backend, StoredLog } from './backend.ts'
+import type { Backend, SessionSnapshot, StoredLog } from './backend.ts'
 import { type LoadedLog, loadLog, type LoadOptions } from './loaded-log.ts'
 
 /** A session's id in the store, or a log file anywhere. */
@@ -37,6 +37,11 @@ export class StoreReader {
   constructor(backend: Backend, openFile: (path: string) => StoredLog) {
     this.#backend = backend
     this.#openFile = openFile
+  }
+
+  /** A session's header and revision, without opening its log. */
+  peek(id: string): Promise<SessionSnapshot> {
+    return this.#backend.peek(id)
   }
 
   /** The log as it is stored, not yet checked. */

@@ -226,7 +226,7 @@ export class SessionTitles {
   }
 
   #promptsOf(session: Session, work: Work): Prompt[] {
-    for (const record of coreOf(session).timeline.log.records(work.scanned, session.seq)) {
+    for (const record of coreOf(session).timeline.log.records(work.scanned, session.seq, { skipChunks: true })) {
       const prompt = isPackedRow(record) ? undefined : promptIn(record)
       if (prompt) work.prompts.push(prompt)
     }

@@ -9,6 +9,7 @@ import type {
   Listing,
   Notes,
   OwnedLog,
+  SessionSnapshot,
   StoredLog,
 } from '../../store/backend.ts'
 import {
@@ -24,7 +25,7 @@ import { CheckpointFiles } from './checkpoint-files.ts'
 import { createLog } from './create-log.ts'
 import { makeFoldersFor } from './derived-files.ts'
 import { type Compression, ENCODINGS } from './encodings.ts'
-import { type FileSystem, isAbsent, nodeFileSystem, statIfPresent } from './file-system.ts'
+import { type FileSystem, isAbsent, nodeFileSystem, revisionOf, statIfPresent } from './file-system.ts'
 import { locationOf } from './header-line.ts'
 import { FolderLock } from './folder-lock.ts'
 import { type FoundLog, LogFile, peekAt } from './log-file.ts'
@@ -98,6 +99,15 @@ export class JsonlBackend implements Backend {
 
   has(id: string): Promise<boolean> {
     return this.#explained(`look for session ${quote(id)}`, async () => !!(await this.#catalog.find(id)))
+  }
+
+  peek(id: string): Promise<SessionSnapshot> {
+    return this.#explained(`read session ${quote(id)}`, async () => {
+      const folder = await this.#catalog.find(id)
+      if (!folder) throw new SessionNotFoundError(id)
+      const { header, stats } = logIn(folder)
+      return { header, revision: revisionOf(stats) }
+    })
   }
 
   async owned(ids: readonly string[]): Promise<Set<string>> {

@@ -2,9 +2,9 @@ import { fstatSync, type Stats, statSync } from 'node:fs'
 import { crc32 } from 'node:zlib'
 import { quote, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
-import { isBlank, linesOf } from '../../events/lines.ts'
+import { isBlank, linesOf, linesWithoutChunks } from '../../events/lines.ts'
 import { firstSeqOf, seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
-import { partitionPoint } from '../../session/event-log.ts'
+import { partitionPoint, type RecordHint } from '../../session/event-log.ts'
 import type { TornTail } from '../../session/session.ts'
 import type { Checkpoint, CheckpointUpdate, StoredLog } from '../../store/backend.ts'
 import { SessionPersistenceCorruptionError } from '../../store/errors.ts'
@@ -119,9 +119,9 @@ export class LogFile implements StoredLog {
     return true
   }
 
-  *records(from: number, to: number): Generator<StorageRecord> {
+  *records(from: number, to: number, hint?: RecordHint): Generator<StorageRecord> {
     if (from >= to) return
-    for (const record of this.#recordsFromBlockOf(from)) {
+    for (const record of this.#recordsFromBlockOf(from, to, hint?.skipChunks)) {
       if (firstSeqOf(record) >= to) return
       const next = seqAfter(record)
       if (next > from) yield record
@@ -150,10 +150,11 @@ export class LogFile implements StoredLog {
     return true
   }
 
-  *#recordsFromBlockOf(seq: number): Generator<StorageRecord> {
+  *#recordsFromBlockOf(seq: number, to: number, skipChunks = false): Generator<StorageRecord> {
     const { table } = this.layout
     for (let index = table.indexOf(seq); index < table.count; index++) {
-      const lines = this.#linesOfBlock(index)
+      if (index > 0 && table.block(index - 1).endSeq >= to) return
+      const lines = this.#linesOfBlock(index, skipChunks)
       const parse = (at: number): StorageRecord => JSON.parse(lines[at]!) as StorageRecord
       const startsInside = index === 0 || table.block(index - 1).endSeq < seq
       const first = startsInside ? partitionPoint(lines.length, (at) => seqAfter(parse(at)) <= seq) : 0
@@ -162,9 +163,10 @@ export class LogFile implements StoredLog {
     yield* this.salvaged
   }
 
-  #linesOfBlock(index: number): string[] {
+  #linesOfBlock(index: number, skipChunks: boolean): string[] {
     const { table, isTidy } = this.layout
-    const lines = [...linesOf(this.encoding.decode(this.readBlocks([table.block(index)])))]
+    const text = this.encoding.decode(this.readBlocks([table.block(index)]))
+    const lines = skipChunks ? linesWithoutChunks(text) : [...linesOf(text)]
     if (isTidy) return lines
     // The header may share a block with events, as in a log that was compressed in one piece.
     const filled = lines.filter((line) => !isBlank(line))

@@ -1,11 +1,11 @@
 import { type SessionLocation, withoutPasswords } from '../../events/errors.ts'
 import { fieldsOf } from '../../events/json.ts'
-import type { Backend, Claim, ClaimRequest, Listing, Notes, StoredLog } from '../../store/backend.ts'
+import type { Backend, Claim, ClaimRequest, Listing, Notes, SessionSnapshot, StoredLog } from '../../store/backend.ts'
 import { SessionNotFoundError } from '../../store/errors.ts'
 import type { SearchIndex } from '../../store/search-index.ts'
 import { OwnedRows } from '../rows/owned-rows.ts'
 import { RowLog } from '../rows/row-log.ts'
-import { checkHeader, type Commit, isStorableId, type SessionRow, snapshotOf } from '../rows/tables.ts'
+import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { Leases } from './leases.ts'
 import { PostgresIndex } from './search-index.ts'
 import { type PostgresPool, Server } from './server.ts'
@@ -101,10 +101,11 @@ export class PostgresBackend implements Backend {
   }
 
   async has(id: string): Promise<boolean> {
-    return (
-      isStorableId(id) &&
-      (await this.#server.query('SELECT FROM $schema.sessions WHERE id = $1 AND header IS NOT NULL', id)).length > 0
-    )
+    return (await this.#rowOf(id)) !== undefined
+  }
+
+  async peek(id: string): Promise<SessionSnapshot> {
+    return snapshotOf((await this.#rowOf(id)) ?? notFound(id))
   }
 
   async owned(ids: readonly string[]): Promise<Set<string>> {
@@ -144,6 +145,11 @@ export class PostgresBackend implements Backend {
 
   async openSearchIndex(): Promise<SearchIndex> {
     return new PostgresIndex(this.#server)
+  }
+
+  async #rowOf(id: string): Promise<SessionRow | undefined> {
+    const sql = `SELECT ${SESSION_COLUMNS} FROM $schema.sessions WHERE id = $1 AND header IS NOT NULL`
+    return isStorableId(id) ? (await this.#server.query<SessionRow>(sql, id))[0] : undefined
   }
 
   #locationOf(id: string): SessionLocation {

@@ -88,14 +88,14 @@ export class PostgresIndex implements SearchIndex {
   }: IndexSearch): Promise<Candidate[]> {
     const sql = `
       WITH found AS (
-        SELECT session, seq, sum(rank) AS rank FROM (
-          SELECT p.session, p.seq, max(ts_rank(p.terms, q.text::tsquery) / (8 + ln(length(p.terms)))) AS rank
+        SELECT session, seq, sum(rank) AS matches FROM (
+          SELECT p.session, p.seq, max(ts_rank(p.terms, q.text::tsquery)) AS rank
           FROM unnest($1::text[]) WITH ORDINALITY AS q (text, number) JOIN $schema.search_pieces p ON p.terms @@ q.text::tsquery
           WHERE $2::text[] IS NULL OR p.session IN (SELECT key FROM $schema.search_sessions WHERE id = ANY ($2))
           GROUP BY q.number, p.session, p.seq
         ) each_clause GROUP BY session, seq HAVING count(*) = cardinality($1)
       ), kept AS (
-        SELECT ${onePerSession ? 'DISTINCT ON (session)' : ''} * FROM found JOIN $schema.search_documents USING (session, seq)
+        SELECT ${onePerSession ? 'DISTINCT ON (session)' : ''} *, matches / ln(100 + ends - starts) AS rank FROM found JOIN $schema.search_documents USING (session, seq)
         WHERE ($3::text[] IS NULL OR type = ANY ($3)) AND ($4::text[] IS NULL OR surface = ANY ($4))
           AND ($5::float8 IS NULL OR seq BETWEEN $5 AND $6::float8) AND ($7::float8 IS NULL OR time BETWEEN $7 AND $8::float8)
         ORDER BY session, rank DESC, seq DESC

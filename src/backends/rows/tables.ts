@@ -3,6 +3,7 @@ import { quote, refuse } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import type { LinePiece } from '../../events/lines.ts'
 import type { SessionSnapshot } from '../../store/backend.ts'
+import { SessionNotFoundError } from '../../store/errors.ts'
 
 export interface SessionRow {
   readonly key: number
@@ -85,4 +86,8 @@ export const isStorableId = (id: string): boolean =>
 export function checkHeader({ id }: SessionHeader): void {
   if (!isStorableId(id))
     refuse(`the id ${quote(id)} cannot be stored in a database: at most 1,024 bytes, with no NUL or lone surrogate`)
+}
+
+export function notFound(id: string): never {
+  throw new SessionNotFoundError(id)
 }

@@ -2,13 +2,22 @@ import { createHash, randomUUID } from 'node:crypto'
 import { existsSync, mkdirSync, readdirSync, realpathSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import type { SessionLocation } from '../../events/errors.ts'
-import type { Backend, Claim, ClaimRequest, Listing, NoteKind, Notes, StoredLog } from '../../store/backend.ts'
+import type {
+  Backend,
+  Claim,
+  ClaimRequest,
+  Listing,
+  NoteKind,
+  Notes,
+  SessionSnapshot,
+  StoredLog,
+} from '../../store/backend.ts'
 import { SessionLockedError, SessionNotFoundError } from '../../store/errors.ts'
 import type { SearchIndex } from '../../store/search-index.ts'
 import { FileLock } from '../file-lock.ts'
 import { OwnedRows } from '../rows/owned-rows.ts'
 import { RowLog } from '../rows/row-log.ts'
-import { checkHeader, type Commit, isStorableId, type SessionRow, snapshotOf } from '../rows/tables.ts'
+import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { explain } from '../system-errors.ts'
 import { Connection, makeFolder, MEMORY, type SqliteOptions } from './connection.ts'
 import type { Database } from './driver.ts'
@@ -67,10 +76,11 @@ export class SqliteBackend implements Backend {
   }
 
   async has(id: string): Promise<boolean> {
-    return (
-      isStorableId(id) &&
-      !!(await this.#connection.read((database) => database.get('SELECT 1 FROM sessions WHERE id = ?', id)))
-    )
+    return (await this.#rowOf(id)) !== undefined
+  }
+
+  async peek(id: string): Promise<SessionSnapshot> {
+    return snapshotOf((await this.#rowOf(id)) ?? notFound(id))
   }
 
   async owned(ids: readonly string[]): Promise<Set<string>> {
@@ -123,6 +133,11 @@ export class SqliteBackend implements Backend {
 
   get #locks(): string {
     return `${this.#connection.path}-locks`
+  }
+
+  async #rowOf(id: string): Promise<SessionRow | undefined> {
+    const sql = 'SELECT header, incarnation, length FROM sessions WHERE id = ?'
+    return isStorableId(id) ? this.#connection.read((database) => database.get<SessionRow>(sql, id)) : undefined
   }
 
   #locationOf(id: string): SessionLocation {
