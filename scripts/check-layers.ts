@@ -8,7 +8,7 @@ const LAYERS = [
   ['session'],
   ['store'],
   ['backends'],
-  ['recorder', 'projections', 'titles', 'query', 'upkeep'],
+  ['recorder', 'projections', 'titles', 'query', 'telemetry', 'upkeep'],
   ['location.ts', 'options.ts', 'open.ts'],
   ['index.ts', 'cli', 'integrations', 'testing'],
 ]

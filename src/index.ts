@@ -105,3 +105,7 @@ export type { PostgresPool } from './backends/postgres/server.ts'
 export type { StoreLocation } from './location.ts'
 export type { OnProgress, WorkOptions } from './store/progress.ts'
 export { type CopyReport, copySessions } from './upkeep/copy.ts'
+
+export type { TelemetryRecord } from './telemetry/records.ts'
+export type { TelemetryMode, TelemetryOptions } from './telemetry/settings.ts'
+export type { RecordHook, SessionTelemetry } from './telemetry/telemetry.ts'

@@ -10,6 +10,7 @@ import type { Session } from './session/session.ts'
 import type { Backend } from './store/backend.ts'
 import type { SessionPersistence } from './store/persistence.ts'
 import { SessionStore } from './store/session-store.ts'
+import { planTelemetry, SessionTelemetry } from './telemetry/telemetry.ts'
 import { SessionTitles } from './titles/titles.ts'
 
 /** An open store. */
@@ -21,6 +22,7 @@ export interface Turnlog extends AsyncDisposable {
   readonly projections: Projections
   readonly titles: SessionTitles
   readonly query: SessionQuery
+  readonly telemetry: SessionTelemetry
   /** Records turns into a live session. */
   recorder(session: Session): Recorder
   /** Stores what is waiting and releases every session. Rejects if anything could not be stored. */
@@ -47,6 +49,7 @@ export async function open(location?: StoreLocation, options: OpenOptions = {}):
   const settings = settingsFrom(
     parsed.kind === 'postgres' ? { ...options, schema: options.schema ?? parsed.schema } : options,
   )
+  const telemetryPlan = await planTelemetry(settings.telemetry, settings.onWarning)
   const backend = await backendAt(parsed, settings)
   const sessions = new SessionStore(backend, openLogFile, settings)
   const projections = new Projections(sessions, backend.notes, settings)
@@ -64,6 +67,7 @@ export async function open(location?: StoreLocation, options: OpenOptions = {}):
     projections,
     titles,
     query,
+    telemetry: new SessionTelemetry(sessions, telemetryPlan),
     recorder: (session) =>
       new Recorder(session, {
         flush: () => sessions.flush(session),

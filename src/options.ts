@@ -4,6 +4,7 @@ import { quote } from './events/errors.ts'
 import { isObject, isUint } from './events/json.ts'
 import { queryError } from './query/errors.ts'
 import { emitProcessWarning, type Warn } from './store/warnings.ts'
+import type { TelemetryOptions } from './telemetry/settings.ts'
 import { MOST_FALLBACK_BYTES } from './titles/title-unit.ts'
 
 export interface OpenOptions {
@@ -49,6 +50,8 @@ export interface OpenOptions {
   readonly leaseMs?: number
   /** How long a call goes on trying after it loses PostgreSQL. Default: 10,000. */
   readonly reconnectMs?: number
+  /** Off unless a mode is set. */
+  readonly telemetry?: TelemetryOptions
   /** Hears of torn tails, unlisted logs and failures in the background. Default: `process.emitWarning`. */
   readonly onWarning?: Warn
   /** Stands in for the calls that change a log file, so that tests can make them fail. */
@@ -113,6 +116,7 @@ const RULES: { readonly [Key in keyof Settings]-?: Rule<Settings[Key]> } = {
   ],
   leaseMs: count(15_000, LONGEST_TIMER_MS),
   reconnectMs: milliseconds(10_000),
+  telemetry: [{}, isObject, 'an object'],
   onWarning: [emitProcessWarning, (value) => typeof value === 'function', 'a function'],
   fileSystem: [undefined, isObject, 'an object'],
 }

@@ -64,6 +64,18 @@ export const GROUPS = {
       rows: { time: 'List them with no catalog' },
     },
   ],
+  cordis: [
+    resume('`usual`', stored('usual'), ['pi']),
+    append('`usual`', { shape: 'usual' }),
+    { job: 'record', shape: 'small', peers: ['dsh'], rows: { time: 'Record `small`, for each awaited flush' } },
+    {
+      job: 'record',
+      shape: 'messages',
+      synced: true,
+      peers: ['pi'],
+      rows: { time: 'Record whole messages, for each synced write' },
+    },
+  ].map((each) => ({ ...each, through: 'cordis', floor: false })),
   search: [
     {
       job: 'search',

@@ -7,7 +7,7 @@ const { contender, job, root, compression, synced } = settings
 
 async function run() {
   if (contender === 'floor') return (await import('./floors.mjs')).FLOORS[settings.floor ?? job](settings)
-  const openStore = await STORES[contender]()
+  const openStore = await STORES[(contender === 'turnlog' && settings.through) || contender]()
   const options = contender === 'pi' ? { synced } : compression && { compression }
   const open = (at, more) => openStore(at, { ...options, ...more })
   // Imports are not timed, and neither is what a store sets up once in a process.

@@ -25,6 +25,30 @@ async function turnlog() {
   }
 }
 
+async function cordis() {
+  const { Context } = await import('@deepseek-ai/cordis')
+  const { plugins } = await import('../turnlog-plugin.mjs')
+  return async (root) => {
+    const ctx = new Context()
+    // All but titles: the workload counts on its seqs, and that service stores a fallback title.
+    const fibers = []
+    for (const name of [
+      'sessions',
+      'sessionPersistence',
+      'sessionProjections',
+      'sessionProjectionCache',
+      'sessionQuery',
+      'sessionTelemetry',
+      'checkpointPolicy',
+    ]) {
+      fibers.push(await ctx.plugin(plugins[name], { store: root }))
+    }
+    const { sessions, sessionPersistence: persistence } = ctx
+    const close = () => Promise.all(fibers.map((fiber) => fiber.dispose()))
+    return eventStore({ sessions, persistence, close }, (id) => sessions.resume(id))
+  }
+}
+
 async function dsh() {
   const { openDsh, openDshQuery } = await import('../dsh.mjs')
   return async (root, { withQuery, ...options }) => {
@@ -71,4 +95,4 @@ async function pi() {
 }
 
 /** Each resolves to a function that opens a store at a folder. */
-export const STORES = { turnlog, dsh, pi }
+export const STORES = { turnlog, cordis, dsh, pi }

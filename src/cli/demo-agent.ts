@@ -7,7 +7,7 @@ const [id] = process.argv.slice(2)
 process.on('disconnect', () => process.exit(1))
 
 try {
-  const log = await open(undefined, { leaseMs: DEMO_LEASE_MS })
+  const log = await open(undefined, { leaseMs: DEMO_LEASE_MS, telemetry: { mode: 'DISABLED' } })
   const session = log.sessions.create(id, { meta: { cwd: process.cwd() } })
   const deploy = (): Promise<never> => new Promise(() => process.send?.({}))
   await log.recorder(session).run({ ...demoAgent(deploy), prompt: 'Release version 2.4.0.' })

@@ -105,6 +105,10 @@ program
   .option('--store <location>', STORE)
   .action(async (flags) => (await import('./mcp.ts')).mcp(flags, manifest.version))
 
+command('config', 'print the settings in effect, and where each came from').action(async (flags) =>
+  (await import('./config.ts')).config(flags),
+)
+
 command(
   'demo',
   'kill a scripted agent inside a tool call, and resume it',

@@ -12,7 +12,7 @@ export interface CommonFlags {
 }
 
 export async function withStore<T>({ store }: CommonFlags, use: (log: Turnlog) => Promise<T>): Promise<T> {
-  const log = await open(store, { onWarning: ({ message }) => tell(message) })
+  const log = await open(store, { onWarning: ({ message }) => tell(message), telemetry: { mode: 'DISABLED' } })
   try {
     return await use(log)
   } finally {

@@ -42,6 +42,12 @@ export interface ToolCallSetting {
   readonly abortGraceMs: number
 }
 
+export const ABORTED_BEFORE_DISPATCH = {
+  name: 'AbortError',
+  code: 'ABORTED_BEFORE_DISPATCH',
+  text: 'The turn was cancelled before this tool began.',
+}
+
 const outputOf = (value: unknown): ToolOutput =>
   value instanceof ToolOutput
     ? value
@@ -81,7 +87,7 @@ export async function recordToolCall<T>(
     throw error
   }
   if (signal.aborted) {
-    answerError('The turn was cancelled before this tool began.', 'AbortError', 'ABORTED_BEFORE_DISPATCH')
+    answerError(ABORTED_BEFORE_DISPATCH.text, ABORTED_BEFORE_DISPATCH.name, ABORTED_BEFORE_DISPATCH.code)
     throw signal.reason
   }
 

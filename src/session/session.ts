@@ -38,6 +38,7 @@ export interface SessionHost {
   appended(event: SessionEvent): void
   flush(): Promise<unknown>
   release(): Promise<void>
+  detach(): void
 }
 
 /** The part of a session that its store works on. It is not public. */

@@ -14,6 +14,13 @@ export interface SessionHooks {
   'session/disposed': (session: Session) => unknown
 }
 
+/** Gives the listeners of another event system, so that they are called by the same rules as ours. */
+export type ListenerSource = (
+  name: keyof SessionHooks,
+  session: Session,
+  event?: SessionEvent,
+) => readonly ((...args: never[]) => unknown)[]
+
 type Listeners = { [Name in keyof SessionHooks]: readonly { listener: SessionHooks[Name] }[] }
 
 /** The listeners of one store, and what happens when one of them fails. */
@@ -26,6 +33,7 @@ export class Hooks {
     'session/disposed': [],
   }
   readonly #warn: Warn
+  source: ListenerSource | undefined
 
   constructor(warn: Warn) {
     this.#warn = warn
@@ -42,11 +50,11 @@ export class Hooks {
   }
 
   created(session: Session): void {
-    for (const { listener } of this.#listeners['session/created']) this.#watch('session/created', listener(session))
+    for (const { listener } of this.#of('session/created', session)) this.#watch('session/created', listener(session))
   }
 
   event(session: Session, event: SessionEvent): void {
-    const listeners = this.#listeners['session/event']
+    const listeners = this.#of('session/event', session, event)
     for (let index = 0; index < listeners.length; index++) {
       try {
         this.#watch('session/event', listeners[index]!.listener(session, event))
@@ -58,13 +66,19 @@ export class Hooks {
 
   /** Starts every listener. */
   flush(session: Session): Promise<unknown>[] {
-    return this.#listeners['session/flush'].map(async ({ listener }) => listener(session))
+    return this.#of('session/flush', session).map(async ({ listener }) => listener(session))
   }
 
   disposed(session: Session): void {
-    for (const { listener } of this.#listeners['session/disposed']) {
+    for (const { listener } of this.#of('session/disposed', session)) {
       this.#watch('session/disposed', (async () => listener(session))())
     }
+  }
+
+  #of<Name extends keyof SessionHooks>(name: Name, session: Session, event?: SessionEvent): Listeners[Name] {
+    const own = this.#listeners[name]
+    const others = this.source?.(name, session, event)
+    return others?.length ? ([...own, ...others.map((listener) => ({ listener }))] as unknown as Listeners[Name]) : own
   }
 
   #watch(name: keyof SessionHooks, result: unknown): void {

@@ -5,7 +5,7 @@ import type { SessionHeader, SessionMeta } from '../events/header.ts'
 import { forkSession, SessionForkError } from '../session/fork.ts'
 import { coreOf, Session } from '../session/session.ts'
 import { SessionExistsError, SessionStateError } from './errors.ts'
-import { Hooks, type SessionHooks } from './hooks.ts'
+import { Hooks, type ListenerSource, type SessionHooks } from './hooks.ts'
 import type { Warn } from './warnings.ts'
 
 export interface CreateSessionOptions {
@@ -50,6 +50,7 @@ export class LiveSessions {
   readonly #hooks: Hooks
   readonly #freshIds = new WeakSet<Session>()
   readonly #released = new WeakMap<Session, Keeper>()
+  #preparing: ((session: Session) => void) | undefined
   #keep: Keep | undefined
 
   constructor(warn: Warn) {
@@ -59,6 +60,22 @@ export class LiveSessions {
   /** Adds a listener, and returns the function that removes it. */
   on<Name extends keyof SessionHooks>(name: Name, listener: SessionHooks[Name]): () => void {
     return this.#hooks.on(name, listener)
+  }
+
+  /** @internal */
+  addListenerSource(source: ListenerSource): () => void {
+    this.#hooks.source = source
+    return () => void (this.#hooks.source = undefined)
+  }
+
+  /** @internal Makes a call that publishes a session, now or later. `prepare` gets the session before any listener does. */
+  publishingThrough<T>(prepare: (session: Session) => void, call: () => T): T {
+    this.#preparing = prepare
+    try {
+      return call()
+    } finally {
+      this.#preparing = undefined
+    }
   }
 
   get(id: string): Session | undefined {
@@ -72,7 +89,7 @@ export class LiveSessions {
 
   /** A new live session. It is stored with its first event. */
   create(id?: string, options: CreateSessionOptions = {}): Session {
-    return this.publish(this.prepare(id, options))
+    return this.publisher()(this.prepare(id, options))
   }
 
   /** A new session that is not live yet: `enter` and `announce` do the rest of `create`. */
@@ -96,6 +113,7 @@ export class LiveSessions {
       appended: (event) => this.#appended(entry, event),
       flush: () => this.flush(session),
       release: () => this.release(session),
+      detach: () => this.#detach(entry),
     }
     return () => this.#detach(entry)
   }
@@ -143,6 +161,15 @@ export class LiveSessions {
 
   /** A live child of a live session, with its events up to and including seq `boundary`. */
   fork(source: Session | string, boundary?: number, childId?: string): Session {
+    return this.forkLive(source, boundary, childId, this.publisher())
+  }
+
+  protected forkLive(
+    source: Session | string,
+    boundary: number | undefined,
+    childId: string | undefined,
+    publish: (session: Session) => Session,
+  ): Session {
     this.checkChildId(childId)
     const id = typeof source === 'string' ? source : source.id
     const parent = this.get(id)
@@ -153,7 +180,7 @@ export class LiveSessions {
       throw new SessionForkError(`another object is the live session ${quote(id)}`, 'SESSION_NOT_LIVE')
     }
     const { timeline } = coreOf(parent)
-    return this.publish(this.withId(childId, (chosen) => forkSession(parent.header, timeline, boundary, chosen)))
+    return publish(this.withId(childId, (chosen) => forkSession(parent.header, timeline, boundary, chosen)))
   }
 
   protected keepWith(keep: Keep): void {
@@ -170,15 +197,21 @@ export class LiveSessions {
     return session
   }
 
-  protected publish(session: Session): Session {
-    const detach = this.enter(session)
-    try {
-      this.announce(session)
-    } catch (error) {
-      detach()
-      throw error
+  /** Take it before the first pause of a call. */
+  protected publisher(): (session: Session) => Session {
+    const prepare = this.#preparing
+    this.#preparing = undefined
+    return (session) => {
+      prepare?.(session)
+      const detach = this.enter(session)
+      try {
+        this.announce(session)
+      } catch (error) {
+        detach()
+        throw error
+      }
+      return session
     }
-    return session
   }
 
   #entryOf(session: Session): Entry {

@@ -66,11 +66,12 @@ export class SessionStore extends LiveSessions {
 
   /** Takes ownership of a stored session, repairs what a crash left, and makes it live. */
   resume(id: string, { signal, lockWaitMs, history }: ResumeOptions = {}): Promise<Session> {
-    return this.#bringToLife(id, { signal, lockWaitMs, history })
+    return this.#bringToLife(id, { signal, lockWaitMs, history }, this.publisher())
   }
 
   /** Resumes the session, or creates it. Callers in this process take turns; each must release it. */
   async acquire(id: string, { meta, signal, lockWaitMs, history }: AcquireOptions = {}): Promise<Session> {
+    const publish = this.publisher()
     const header = createHeader(id, meta)
     this.#backend.checkHeader?.(header)
     let leave: (() => void) | undefined = await acquirers.enter(`${this.#backend.identity}\0${id}`, signal)
@@ -78,7 +79,7 @@ export class SessionStore extends LiveSessions {
       leave?.()
       leave = undefined
     }
-    return this.#bringToLife(id, { header, signal, lockWaitMs, history, onDone }).catch((error: unknown) => {
+    return this.#bringToLife(id, { header, signal, lockWaitMs, history, onDone }, publish).catch((error: unknown) => {
       onDone()
       throw error
     })
@@ -87,10 +88,11 @@ export class SessionStore extends LiveSessions {
   /** As `fork`, for a session that need not be live. The parent is only read: a crashed turn is closed in the child. */
   async forkStored(source: SessionRef, boundary?: number, childId?: string): Promise<Session> {
     this.#writers.checkOpen()
+    const publish = this.publisher()
     if (childId !== undefined) this.checkChildId(childId, !!this.get(childId) || (await this.#backend.has(childId)))
     if (typeof source === 'string') {
       await this.get(source)?.loadHistory()
-      if (this.get(source)) return this.fork(source, boundary, childId)
+      if (this.get(source)) return this.forkLive(source, boundary, childId, publish)
       await this.#writers.drained(source)
     }
     const { header, timeline, closers, history } = await this.reader.read(source).catch((error: unknown) => {
@@ -98,7 +100,7 @@ export class SessionStore extends LiveSessions {
     })
     timeline.state.checkTypesAreKnown(history.log.location)
     await timeline.addOwn(closers).log.fetch(0, timeline.state.seq)
-    return this.publish(this.withId(childId, (chosen) => forkSession(header, timeline, boundary, chosen)))
+    return publish(this.withId(childId, (chosen) => forkSession(header, timeline, boundary, chosen)))
   }
 
   /** A session's stored events from seq `from` on, and then each new one, whichever process writes it. */
@@ -142,10 +144,10 @@ export class SessionStore extends LiveSessions {
     }
   }
 
-  async #bringToLife(id: string, options: PrepareOptions): Promise<Session> {
+  async #bringToLife(id: string, options: PrepareOptions, publish: (session: Session) => Session): Promise<Session> {
     const prepared = await this.#keepers.prepare(id, options)
     try {
-      return this.publish(prepared.session)
+      return publish(prepared.session)
     } finally {
       prepared[Symbol.dispose]()
     }
