@@ -198,6 +198,7 @@ export const GROUPS = {
         rows: { time: `\`turnlog search\` for ${kind} word, ${copies.toLocaleString('en')} sessions` },
       })),
     ),
+    { command: ['doctor', 's'], ...stored('large'), rows: { time: '`turnlog doctor`, `large`' } },
     ...[['show'], ['show', '--model'], ['cat']].flatMap((words) =>
       ['tiny', 'usual', 'large'].map((shape) => ({
         command: [...words, 's'],

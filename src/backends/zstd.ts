@@ -3,8 +3,12 @@ import { createRequire } from 'node:module'
 import zlib from 'node:zlib'
 import { codeOf } from '../events/errors.ts'
 
-/** The most text that one frame may hold. It bounds what a small file can make us allocate. */
-export const MAX_FRAME_TEXT_BYTES = 512 * 1024 * 1024
+const MIB = 1024 * 1024
+/** Room for the largest event, or for a long log that was compressed in one piece, but not for a small file that explodes. */
+const mostTextOf = (frames: Buffer): number => Math.min(Math.max(96 * MIB, frames.length * 100), 1024 * MIB)
+/** Several pieces are decoded ahead at once, so each gets less. One that needs more is decoded on its own. */
+const MOST_BACKGROUND_TEXT = 8 * MIB
+const THOROUGH_LEVEL = 9
 /** Below this, handing the work to another thread costs more than doing it. */
 const BACKGROUND_BYTES = 32 * 1024
 
@@ -13,13 +17,18 @@ const LEVEL = 1
 
 export class ExpansionLimitError extends Error {
   constructor() {
-    super('a frame expands past the limit of 512 MiB; decompress the file with "zstd -d" and keep it plain')
+    super(
+      'a frame expands past the limit of 96 MiB or 100 times its size, and 1 GiB at most; "zstd -d" gives a plain log',
+    )
   }
 }
 
+/** `thorough` is for text that is written once and kept. */
+export type Effort = { readonly thorough: boolean }
+
 export interface Zstd {
   /** One frame with a checksum. */
-  compress(text: Buffer): Buffer | Promise<Buffer>
+  compress(text: Buffer, effort?: Effort): Buffer | Promise<Buffer>
   /** The text of whole frames. */
   decompress(frames: Buffer): Buffer
   /** As `decompress`, on another thread if there is one. */
@@ -45,7 +54,7 @@ function builtIn(): Zstd {
   /** Some releases stop after one frame and others do not, so this goes on from wherever the decoder stopped. */
   const finish = (frames: Buffer, first: Decoded): Buffer => {
     const texts = [first.buffer]
-    let room = MAX_FRAME_TEXT_BYTES - first.buffer.length
+    let room = mostTextOf(frames) - first.buffer.length
     for (let offset = first.engine.bytesWritten; offset < frames.length;) {
       const { buffer, engine } = decode(frames.subarray(offset), { chunkSize: 4000, maxOutputLength: room || 1 })
       texts.push(buffer)
@@ -57,13 +66,14 @@ function builtIn(): Zstd {
 
   const optionsFor = (input: Buffer): zlib.ZstdOptions => ({
     chunkSize: outputChunk(input),
-    maxOutputLength: MAX_FRAME_TEXT_BYTES,
+    maxOutputLength: mostTextOf(input),
   })
   const decompress = (frames: Buffer): Buffer => finish(frames, decode(frames, optionsFor(frames)))
 
   return {
-    compress(text) {
-      const options = { params, pledgedSrcSize: text.length, chunkSize: text.length + 64 }
+    compress(text, effort) {
+      const level = effort?.thorough ? { ...params, [zlib.constants.ZSTD_c_compressionLevel]: THOROUGH_LEVEL } : params
+      const options = { params: level, pledgedSrcSize: text.length, chunkSize: text.length + 64 }
       if (text.length < BACKGROUND_BYTES) return zlib.zstdCompressSync(text, options)
       return new Promise((resolve, reject) =>
         zlib.zstdCompress(text, options, (error, frame) => (error ? reject(error) : resolve(frame))),
@@ -71,10 +81,13 @@ function builtIn(): Zstd {
     },
     decompress,
     async decompressInBackground(frames) {
-      if (frames.length < BACKGROUND_BYTES) return decompress(frames)
+      if (frames.length < BACKGROUND_BYTES)
+        return finish(frames, decode(frames, { ...optionsFor(frames), maxOutputLength: MOST_BACKGROUND_TEXT }))
       const first = await new Promise<Decoded>((resolve, reject) =>
-        zlib.zstdDecompress(frames, { ...optionsFor(frames), info: true }, (error, decoded) =>
-          error ? reject(error) : resolve(decoded as unknown as Decoded),
+        zlib.zstdDecompress(
+          frames,
+          { ...optionsFor(frames), maxOutputLength: MOST_BACKGROUND_TEXT, info: true },
+          (error, decoded) => (error ? reject(error) : resolve(decoded as unknown as Decoded)),
         ),
       )
       return finish(frames, first)
@@ -104,28 +117,28 @@ function standIn(): Zstd | Error {
   const encoder = new binding.CCtx()
   const decoder = new binding.DCtx()
   encoder.setParameter(binding.CParameter.checksumFlag, 1)
-  encoder.setParameter(binding.CParameter.compressionLevel, LEVEL)
 
-  const decompress = (frames: Buffer): Buffer => {
+  const decompress = (frames: Buffer, most = mostTextOf(frames)): Buffer => {
     decoder.reset(binding.ResetDirective.sessionOnly)
     let text = Buffer.allocUnsafe(outputChunk(frames))
     for (let read = 0, written = 0; ;) {
       const [, produced, consumed] = decoder.decompressStream(text.subarray(written), frames.subarray(read))
       read += consumed
       written += produced
-      if (written > MAX_FRAME_TEXT_BYTES) throw new ExpansionLimitError()
-      if (written === text.length) text = Buffer.concat([text], Math.min(written * 2, MAX_FRAME_TEXT_BYTES + 1))
+      if (written > most) throw new ExpansionLimitError()
+      if (written === text.length) text = Buffer.concat([text], Math.min(written * 2, most + 1))
       else if (read === frames.length) return text.subarray(0, written)
     }
   }
 
   return {
-    compress(text) {
+    compress(text, effort) {
+      encoder.setParameter(binding.CParameter.compressionLevel, effort?.thorough ? THOROUGH_LEVEL : LEVEL)
       const frame = Buffer.allocUnsafe(binding.compressBound(text.length))
       return frame.subarray(0, encoder.compress2(frame, text))
     },
     decompress,
-    decompressInBackground: async (frames) => decompress(frames),
+    decompressInBackground: async (frames) => decompress(frames, MOST_BACKGROUND_TEXT),
     decompressStart: decompress,
   }
 }

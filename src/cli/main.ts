@@ -105,6 +105,50 @@ program
   .option('--store <location>', STORE)
   .action(async (flags) => (await import('./mcp.ts')).mcp(flags, manifest.version))
 
+command('doctor', 'check sessions for damage, and say how to mend it')
+  .argument('[session]', 'default: the whole store')
+  .option('--repair', 'mend what can be mended, and keep the originals')
+  .option('--dry-run', 'show what --repair would do')
+  .option('--ignore-type <type>', 'with --repair, mark this unknown event type ignorable; may be repeated', repeated)
+  .option('--force', FORCE)
+  .action(async (name, flags) => (await import('./doctor.ts')).doctor(name, flags))
+
+command('rm', 'delete sessions for good')
+  .argument('<sessions...>', SESSION)
+  .option('-y, --yes', 'do not ask first')
+  .option('--force', FORCE)
+  .action(async (names, flags) => (await import('./remove.ts')).rm(names, flags))
+
+command('prune', 'delete old sessions for good, without asking')
+  .requiredOption('--older-than <when>', `last active before ${WHEN}`, pointInTime)
+  .option('--dry-run', 'only list them')
+  .option('-y, --yes', 'accepted, as for rm')
+  .option('--force', FORCE)
+  .action(async (flags) => (await import('./remove.ts')).prune(flags))
+
+command('mv', 'give a session another working directory')
+  .argument('<session>', SESSION)
+  .argument('<directory>')
+  .option('--force', FORCE)
+  .action(async (name, directory, flags) => (await import('./rewrite.ts')).mv(name, directory, flags))
+
+command('vacuum', 'repack idle logs to make them smaller')
+  .argument('[sessions...]', 'default: all of them')
+  .option('--force', FORCE)
+  .action(async (names, flags) => (await import('./rewrite.ts')).vacuum(names, flags))
+
+command('export', 'print a session as a transcript to share, or as its exact log')
+  .argument('<session>', SESSION)
+  .addOption(new Option('--format <format>', 'default: md, or jsonl with --json').choices(['md', 'jsonl']))
+  .option('--no-mask', 'leave credentials in the transcript')
+  .option('-o, --output <file>', 'write a new file instead')
+  .action(async (name, flags) => (await import('./transfer.ts')).exportCommand(name, flags))
+
+command('import', 'store a log file, or a session in a later dsh format, as one that can be resumed')
+  .argument('<session>', SESSION)
+  .option('--id <id>', 'the new id (default: its own)')
+  .action(async (name, flags) => (await import('./transfer.ts')).importCommand(name, flags))
+
 command('config', 'print the settings in effect, and where each came from').action(async (flags) =>
   (await import('./config.ts')).config(flags),
 )

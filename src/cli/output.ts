@@ -94,3 +94,9 @@ export function printMarked(line: string, spans: readonly (readonly [start: numb
   }
   print(line.slice(at))
 }
+
+/** For bytes that must reach a file or a pipe unchanged. A terminal still gets them inert. */
+export function printExactly(text: string): void {
+  buffered += isTerminal ? inert(text) : text
+  if (buffered.length >= BUFFER_CHARACTERS) flushOutput()
+}

@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs'
+import { resolve } from 'node:path'
 import { quote } from '../events/errors.ts'
 import { open, type Turnlog } from '../open.ts'
 import type { StoredLog } from '../store/backend.ts'
@@ -43,18 +44,20 @@ async function completeId(log: Turnlog, prefix: string): Promise<string> {
   throw new Error(`${quote(prefix)} begins ${matches.length} ids (${shown}); type more of it`)
 }
 
-/** What a user named: an id, the path of a log file, or the start of one id, tried in that order. */
-export async function findSession(log: Turnlog, name: string): Promise<{ ref: SessionRef; stored: StoredLog }> {
+/** What a user named: an id, the path of a log file, or the start of one id, tried in that order. It may be damaged. */
+export async function findRef(log: Turnlog, name: string): Promise<SessionRef> {
   if (name === '')
     throw new Error('name a session by its id, the start of its id, or its file; "turnlog ls" lists them')
-  const { reader } = log.sessions
-  try {
-    return { ref: name, stored: await reader.open(name) }
-  } catch (error) {
-    if (!(error instanceof SessionNotFoundError)) throw error
-  }
-  const ref = isFile(name) ? { file: name } : await completeId(log, name)
-  return { ref, stored: await reader.open(ref) }
+  const isId = await log.sessions.reader.peek(name).then(
+    () => true,
+    (error: unknown) => !(error instanceof SessionNotFoundError),
+  )
+  return isId ? name : isFile(name) ? { file: name } : completeId(log, name)
+}
+
+export async function findSession(log: Turnlog, name: string): Promise<{ ref: SessionRef; stored: StoredLog }> {
+  const ref = await findRef(log, name)
+  return { ref, stored: await log.sessions.reader.open(ref) }
 }
 
 /** Says on stderr what a reader of this log should know. */
@@ -66,22 +69,17 @@ export function tellOddities({ tornTail, timeline }: ReadLog): void {
   }
 }
 
-/** As `findSession`, for a command that needs the session to be in the store. */
+/** As `findRef`, for a command that needs the session to be in the store. */
 export async function findId(log: Turnlog, name: string): Promise<string> {
-  const { ref, stored } = await findSession(log, name)
+  const ref = await findRef(log, name)
   if (typeof ref === 'string') return ref
-  const inStore = await log.sessions.reader.open(stored.header.id).catch(() => undefined)
-  if (inStore?.revision === stored.revision) return stored.header.id
-  throw new Error(`${ref.file} is not a session of ${log.location}; give its store with --store`)
-}
-
-const RECENT_MS = 10 * 60_000
-
-/** dsh takes no lock, so a log that another program wrote a moment ago may still be in use. */
-export async function checkNotInForeignUse(log: Turnlog, id: string, { force }: { force?: boolean }): Promise<void> {
-  const writtenAt = force ? undefined : (await log.sessions.reader.open(id)).foreignWriteTime?.()
-  if (writtenAt === undefined || Date.now() - writtenAt > RECENT_MS) return
-  throw new Error(
-    `another program wrote session ${quote(id)} in the last ten minutes and may still be using it; stop it, then add --force`,
+  const { sessions, problems } = await log.persistence.scan()
+  const revision = await log.sessions.reader.open(ref).then(
+    (stored) => stored.revision,
+    () => undefined,
   )
+  const damaged = problems.find(({ path, kind }) => kind !== 'ignored' && path === resolve(ref.file))
+  const id = sessions.find((session) => session.revision === revision)?.header.id ?? damaged?.sessionId
+  if (id === undefined) throw new Error(`${ref.file} is not a session of ${log.location}; give its store with --store`)
+  return id
 }

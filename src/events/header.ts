@@ -1,5 +1,5 @@
 import { posix, win32 } from 'node:path'
-import { quote, refuse } from './errors.ts'
+import { quote, refuse, SessionFormatUnsupportedError, type SessionLocation } from './errors.ts'
 import { type Fields, isName, isObject, isUint } from './json.ts'
 
 export const SESSION_FORMAT_VERSION = 0
@@ -65,3 +65,15 @@ export function createHeader(id: string, meta: SessionMeta & Partial<SessionHead
 /** The header as it reads back from any store, where the depth is always present. */
 export const toStoredHeader = (header: SessionHeader): SessionHeader =>
   snapshotHeader({ ...header, delegationDepth: header.delegationDepth ?? 0 })
+
+export const headerLine = (header: SessionHeader): string =>
+  `${JSON.stringify({ type: 'session', ...toStoredHeader(header) })}\n`
+
+/** dsh's later formats are only read. */
+export function checkWritableVersion({ version }: SessionHeader, location: SessionLocation): void {
+  if (version === SESSION_FORMAT_VERSION) return
+  throw new SessionFormatUnsupportedError(
+    `format ${version} can be read but not continued; "turnlog import" makes a session that can`,
+    location,
+  )
+}

@@ -80,7 +80,7 @@ export class LogState {
     if (!unknown) return
     throw new SessionFormatUnsupportedError(
       `event ${unknown.seq} has the unknown type ${quote(unknown.type)} and is not ignorable. ` +
-        'Load the plugin that writes it, or declare it with registerEventType; "turnlog show" reads the log as it is.',
+        'Load the plugin that writes it, declare it with registerEventType, or run "turnlog doctor --repair --ignore-type TYPE".',
       location,
     )
   }

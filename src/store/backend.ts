@@ -59,8 +59,8 @@ export interface StoredLog extends RecordSource, SessionSnapshot {
   readonly mark: string
   readonly markedSeq: number
 
-  /** When a program that takes no lock last wrote the log, if it was the last to. */
-  foreignWriteTime?(): number | undefined
+  /** The uncompressed text of the log's own file, for a backend that has one. It covers what `records` does. */
+  text?(): Iterable<string>
 
   /** Whether the log has only grown since it had that mark, so that what was derived from it then still holds. */
   startsWith(mark: string): boolean
@@ -116,6 +116,38 @@ export interface ClaimRequest {
   readonly isFreshId?: boolean
 }
 
+export interface Replacement {
+  readonly header: SessionHeader
+  readonly records: Iterable<StorageRecord>
+  readonly keepOriginal?: boolean
+  /** Where the new log can be read before it takes the old one's place, this is asked whether it should. */
+  accept(written: StoredLog): Promise<boolean>
+}
+
+/** The sole right to a stored session as a whole, even to one that cannot be read. */
+export interface UpkeepClaim {
+  /** When a program that takes no lock last wrote the log, if it was the last to. */
+  foreignWriteTime?(): number | undefined
+  /** Atomic: a crash leaves the old log or the new one. */
+  replace(replacement: Replacement): Promise<{ isReplaced: boolean; keptAt?: string }>
+  /** Moves the session to where this header belongs, for a backend where that matters. */
+  relocate?(header: SessionHeader): Promise<void>
+  /** With everything that was derived from it but the search index. */
+  remove(): Promise<void>
+  release(): Promise<void>
+}
+
+/** A line that lies in intact bytes, or a stretch of bytes that cannot be decoded. */
+export type SalvagedPart =
+  | { readonly line: number; readonly text: string }
+  | { readonly offset: number; readonly damagedBytes: number }
+
+export interface Salvage {
+  readonly parts: Iterable<SalvagedPart>
+  /** The working directory that the log's place suggests. */
+  guessCwd(): string | undefined
+}
+
 export type NoteKind = 'projections' | 'inherited'
 
 /** Small values derived from a session. Any may be missing or stale, and a write may fail freely. */
@@ -139,9 +171,15 @@ export interface Backend {
   owned(ids: readonly string[]): Promise<Set<string>>
   openSearchIndex(): Promise<SearchIndex>
   /** Takes no ownership, and changes no log. Rejects with `SessionNotFoundError`. */
-  read(id: string): Promise<StoredLog>
+  read(id: string, options?: { ignoreCheckpoint?: boolean }): Promise<StoredLog>
   /** Rejects at once with `SessionLockedError`, or with `SessionNotFoundError` if no header was given. */
   claim(id: string, request: ClaimRequest): Promise<Claim>
+  /** Rejects as `claim` does with no header. */
+  claimForUpkeep(id: string): Promise<UpkeepClaim>
+  /** What can still be read of a damaged log, for a backend whose logs other programs can damage. */
+  salvage?(id: string): Promise<Salvage>
+  /** Called after removals: leaves no trace of them in free space or journals. */
+  scrub?(): Promise<void>
   /** Throws if the backend could never store this session. */
   checkHeader?(header: SessionHeader): void
   /** Where the session's own file is or would be, for a backend that has such files. */

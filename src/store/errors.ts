@@ -21,7 +21,7 @@ export class SessionPersistenceCorruptionError extends Error {
     ]
     super(
       `${location.path} is damaged at ${where.filter(Boolean).join(', ')}: ${messageOf(cause)}. ` +
-        'Nothing was changed; restore it from a backup, or save what comes before the damage with "turnlog cat".',
+        'Nothing was changed; "turnlog doctor" says what can be repaired.',
       { cause },
     )
     this.location = location

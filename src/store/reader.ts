@@ -45,8 +45,8 @@ export class StoreReader {
   }
 
   /** The log as it is stored, not yet checked. */
-  async open(ref: SessionRef): Promise<StoredLog> {
-    return typeof ref === 'string' ? this.#backend.read(ref) : this.#openFile(ref.file)
+  async open(ref: SessionRef, options?: { ignoreCheckpoint?: boolean }): Promise<StoredLog> {
+    return typeof ref === 'string' ? this.#backend.read(ref, options) : this.#openFile(ref.file)
   }
 
   /** Loads a log even if it has an unknown event type, which is enough for viewing it. */

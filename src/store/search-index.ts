@@ -73,6 +73,8 @@ export interface SearchIndex {
   /** Each change is atomic. */
   update(changes: readonly IndexChange[]): Promise<void>
   remove(ids: readonly string[]): Promise<void>
+  /** Leaves no trace of removed text in the engine's files, where that can be done. */
+  scrub?(): Promise<void>
   /** The best first. */
   search(search: IndexSearch): Promise<Candidate[]>
   /** Throws away an index that an error has shown to be damaged, and returns whether it did. */

@@ -1,8 +1,8 @@
 import type { SessionEvent } from '../events/event.ts'
-import { createHeader, type SessionMeta } from '../events/header.ts'
+import { checkWritableVersion, createHeader, type SessionMeta } from '../events/header.ts'
 import { forkSession, SessionForkError } from '../session/fork.ts'
 import type { Session } from '../session/session.ts'
-import type { Backend, Claim, StoredLog } from './backend.ts'
+import type { Backend, Claim, StoredLog, UpkeepClaim } from './backend.ts'
 import { SessionNotFoundError } from './errors.ts'
 import { followLog } from './follow.ts'
 import { Keepers, type PrepareOptions } from './keepers.ts'
@@ -98,6 +98,7 @@ export class SessionStore extends LiveSessions {
     const { header, timeline, closers, history } = await this.reader.read(source).catch((error: unknown) => {
       throw error instanceof SessionNotFoundError ? new SessionForkError(error.message, 'SESSION_NOT_FOUND') : error
     })
+    checkWritableVersion(header, history.log.location)
     timeline.state.checkTypesAreKnown(history.log.location)
     await timeline.addOwn(closers).log.fetch(0, timeline.state.seq)
     return publish(this.withId(childId, (chosen) => forkSession(header, timeline, boundary, chosen)))
@@ -113,6 +114,16 @@ export class SessionStore extends LiveSessions {
   /** @internal */
   withClaim<T>(id: string, options: TakeOptions, work: (claim: Claim) => Promise<T>): Promise<T> {
     return this.#writers.withClaim(id, options, work)
+  }
+
+  /** @internal */
+  withUpkeep<T>(id: string, work: (claim: UpkeepClaim) => Promise<T>): Promise<T> {
+    return this.#writers.withUpkeep(id, work)
+  }
+
+  /** @internal What the store's upkeep needs of the backend, beyond its claims. */
+  get workshop(): Pick<Backend, 'salvage' | 'scrub' | 'openSearchIndex'> {
+    return this.#backend
   }
 
   /** @internal For features that follow what is durable. */

@@ -4,7 +4,7 @@ import type { SessionHeader } from '../events/header.ts'
 import type { TornTail } from '../session/session.ts'
 import type { DeferredNodes } from '../session/surface.ts'
 import { Timeline } from '../session/timeline.ts'
-import type { Backend, Claim, ClaimRequest } from './backend.ts'
+import type { Backend, Claim, ClaimRequest, UpkeepClaim } from './backend.ts'
 import { SessionLockedError, SessionStateError } from './errors.ts'
 import { beforeExit } from './exit-flush.ts'
 import { loadLog } from './loaded-log.ts'
@@ -107,7 +107,19 @@ export class Writers {
   async withClaim<T>(id: string, options: TakeOptions, work: (claim: Claim) => Promise<T>): Promise<T> {
     this.checkOpen()
     if (options.header) this.#backend.checkHeader?.(options.header)
-    const claim = await this.#claimPatiently(id, options)
+    return this.#holding(id, await this.#claimPatiently(id, options, () => this.#backend.claim(id, options)), work)
+  }
+
+  async withUpkeep<T>(id: string, work: (claim: UpkeepClaim) => Promise<T>): Promise<T> {
+    this.checkOpen()
+    return this.#holding(id, await this.#claimPatiently(id, {}, () => this.#backend.claimForUpkeep(id)), work)
+  }
+
+  async #holding<T, Held extends Pick<Claim, 'release'>>(
+    id: string,
+    claim: Held,
+    work: (claim: Held) => Promise<T>,
+  ): Promise<T> {
     try {
       return await work(claim)
     } finally {
@@ -203,7 +215,7 @@ export class Writers {
   }
 
   async #own(id: string, options: TakeOptions, successor?: Writer): Promise<Ownership> {
-    const claim = await this.#claimPatiently(id, options, successor)
+    const claim = await this.#claimPatiently(id, options, () => this.#backend.claim(id, options), successor)
     const { log } = claim
     if (!log) return { claim, stored: undefined }
     try {
@@ -220,7 +232,7 @@ export class Writers {
   }
 
   /** A reader holds the lock for an instant, and an owner may be on its way out, so a refusal is tried again. */
-  async #claimPatiently(id: string, options: TakeOptions, successor?: Writer): Promise<Claim> {
+  async #claimPatiently<T>(id: string, options: TakeOptions, claim: () => Promise<T>, successor?: Writer): Promise<T> {
     const { signal, lockWaitMs = this.#options.lockWaitMs } = options
     const deadline = Date.now() + lockWaitMs
     for (let pause = 2; ; pause = Math.min(pause * 2, 50)) {
@@ -228,7 +240,7 @@ export class Writers {
       try {
         await this.settle(id, successor)
         if (!successor && this.#byId.has(id)) throw new SessionLockedError(id, 'this process')
-        return await this.#context.slots.run(() => this.#backend.claim(id, options))
+        return await this.#context.slots.run(claim)
       } catch (error) {
         if (!(error instanceof SessionLockedError) || Date.now() >= deadline) throw error
       }

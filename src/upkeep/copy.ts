@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import { quote } from '../events/errors.ts'
+import { checkWritableVersion } from '../events/header.ts'
 import { toStoredForm } from '../events/packed-rows.ts'
 import { startsWith } from '../session/compare.ts'
 import { exactRecords } from '../session/event-log.ts'
@@ -11,6 +12,8 @@ import type { ReadLog } from '../store/reader.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { WorkOptions } from '../store/progress.ts'
 
+export type Log = Pick<ReadLog, 'header' | 'timeline'>
+
 export interface CopyReport {
   /** New in the target, or longer than they were there. */
   readonly copied: string[]
@@ -20,7 +23,7 @@ export interface CopyReport {
   readonly problems: StoreProblem[]
 }
 
-async function write({ header, timeline }: ReadLog, claim: Claim): Promise<boolean> {
+async function write({ header, timeline }: Log, claim: Claim): Promise<boolean> {
   const length = timeline.state.seq
   const records = (from: number): ReturnType<typeof toStoredForm> =>
     toStoredForm(exactRecords(timeline.log, from, length), true)
@@ -43,7 +46,7 @@ async function write({ header, timeline }: ReadLog, claim: Claim): Promise<boole
 }
 
 /** Stores a log that was read elsewhere, and reads it back to compare. Resolves to whether anything was written. */
-export async function copyLog(source: ReadLog, target: SessionStore): Promise<boolean> {
+export async function copyLog(source: Log, target: SessionStore): Promise<boolean> {
   const { id } = source.header
   if (!(await target.withClaim(id, { header: source.header }, (claim) => write(source, claim)))) return false
   const copy = await target.reader.read(id)
@@ -73,6 +76,7 @@ export async function copySessions(
       const live = from.sessions.get(id)
       if (live) await from.sessions.flush(live)
       const source = await from.sessions.reader.read(id, { signal, checkpoint: false })
+      checkWritableVersion(source.header, source.history.log.location)
       report[(await copyLog(source, to.sessions)) ? 'copied' : 'unchanged'].push(id)
     } catch (error) {
       signal?.throwIfAborted()

@@ -1,6 +1,6 @@
 import { dirname, join, resolve } from 'node:path'
 import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
-import type { SessionHeader } from '../../events/header.ts'
+import { checkWritableVersion, type SessionHeader } from '../../events/header.ts'
 import type {
   Backend,
   Claim,
@@ -9,8 +9,10 @@ import type {
   Listing,
   Notes,
   OwnedLog,
+  Salvage,
   SessionSnapshot,
   StoredLog,
+  UpkeepClaim,
 } from '../../store/backend.ts'
 import {
   SessionExistsError,
@@ -19,7 +21,6 @@ import {
   SessionOwnershipLostError,
 } from '../../store/errors.ts'
 import type { SearchIndex } from '../../store/search-index.ts'
-import { blockRuns } from './block-reader.ts'
 import { Catalog } from './catalog.ts'
 import { CheckpointFiles } from './checkpoint-files.ts'
 import { createLog } from './create-log.ts'
@@ -28,6 +29,8 @@ import { type Compression, ENCODINGS } from './encodings.ts'
 import { type FileSystem, isAbsent, nodeFileSystem, revisionOf, statIfPresent } from './file-system.ts'
 import { locationOf } from './header-line.ts'
 import { FolderLock } from './folder-lock.ts'
+import { FolderUpkeep, salvageOf } from './folder-upkeep.ts'
+import { LaterLog } from './later-log.ts'
 import { type FoundLog, LogFile, peekAt } from './log-file.ts'
 import { noteFiles } from './note-files.ts'
 import { OwnedLogFile } from './owned-log-file.ts'
@@ -47,9 +50,11 @@ function logIn(folder: InspectedFolder): FoundLog {
 }
 
 /** An owner may come or go while the log's size is being read, so the lock is probed on both sides of that. */
-function openForReading(path: string, checkpoints?: CheckpointFiles): LogFile {
+function openForReading(path: string, checkpoints?: CheckpointFiles): LogFile | LaterLog {
   const hadOwner = FolderLock.isHeld(dirname(path))
-  const log = new LogFile(peekAt(path, checkpoints), checkpoints)
+  const found = peekAt(path, checkpoints)
+  if (found.header.version > 0) return new LaterLog(found)
+  const log = new LogFile(found, checkpoints)
   log.hasOwner = hadOwner || FolderLock.isHeld(dirname(path))
   return log
 }
@@ -124,21 +129,41 @@ export class JsonlBackend implements Backend {
     return new FtsIndex(path, () => makeFoldersFor(this.#root, path))
   }
 
-  read(id: string): Promise<LogFile> {
+  read(id: string, { ignoreCheckpoint = false } = {}): Promise<LogFile | LaterLog> {
     return this.#explained(`read session ${quote(id)}`, async () => {
-      const checkpoints = new CheckpointFiles(this.#root, id)
+      const checkpoints = ignoreCheckpoint ? undefined : new CheckpointFiles(this.#root, id)
       const folder = await this.#catalog.find(id, checkpoints)
       if (!folder) throw new SessionNotFoundError(id)
-      return openForReading(logIn(folder).path, checkpoints).loadCheckpoint()
+      const log = openForReading(logIn(folder).path, checkpoints)
+      return log instanceof LogFile ? log.loadCheckpoint() : log
     })
   }
 
   async readRaw(id: string): Promise<{ header: SessionHeader; content: string }> {
     const log = await this.read(id)
     await log.replay(() => {})
-    const { table } = log.layout
-    const texts = Array.from(blockRuns(table, 0, table.count), (run) => log.encoding.decode(log.readBlocks(run)))
-    return { header: log.header, content: Buffer.concat(texts).toString() }
+    return { header: log.header, content: [...log.text()].join('') }
+  }
+
+  async salvage(id: string): Promise<Salvage> {
+    const folder = await this.#catalog.find(id)
+    if (!folder) throw new SessionNotFoundError(id)
+    return salvageOf(this.#root, folder)
+  }
+
+  claimForUpkeep(id: string): Promise<UpkeepClaim> {
+    return this.#explained(`lock session ${quote(id)}`, async () => {
+      const stored = await this.#catalog.find(id)
+      if (!stored) throw new SessionNotFoundError(id)
+      const lock = FolderLock.tryTake(join(this.#root, stored.folder))
+      if (!lock) throw new SessionLockedError(id)
+      return new FolderUpkeep({ root: this.#root, disk: this.#disk, catalog: this.#catalog }, lock, stored)
+    })
+  }
+
+  /** Listing drops removed sessions from the catalog. */
+  async scrub(): Promise<void> {
+    await this.list()
   }
 
   claim(id: string, { header, isFreshId }: ClaimRequest): Promise<Claim> {
@@ -146,7 +171,7 @@ export class JsonlBackend implements Backend {
       const checkpoints = new CheckpointFiles(this.#root, id)
       const stored = isFreshId ? undefined : await this.#catalog.find(id, checkpoints)
       if (!stored && !header) throw this.#isBeingCreated(id) ? new SessionLockedError(id) : new SessionNotFoundError(id)
-      if (stored) logIn(stored)
+      if (stored) checkWritableVersion(logIn(stored).header, locationOf(logIn(stored).path))
       const folder = stored?.folder ?? this.#makeFolder(header!)
       const lock = FolderLock.tryTake(join(this.#root, folder))
       if (!lock) throw new SessionLockedError(id)

@@ -58,6 +58,19 @@ export class Catalog {
     return chooseCopy([...named, ...inspect(misnamed.map(({ folder }) => folder))])
   }
 
+  /** Every folder that holds the session, copies included. */
+  async foldersOf(id: string): Promise<string[]> {
+    const projects = this.projects()
+    const folders = [
+      ...projects.map((project) => `${project}/${idFolderName(id)}`),
+      ...(await this.#misnamed(projects)).map(({ folder }) => folder),
+    ]
+    return folders.filter((folder) => {
+      const copy = inspectFolder(this.#root, folder)
+      return copy && idOf(copy) === id
+    })
+  }
+
   /** Where the last listing found a session. */
   listedFolder(id: string): string | undefined {
     return this.#listed.get(id)?.folder

@@ -1,7 +1,7 @@
 // The two containers of a log's text. A unit is the least that can be decoded alone: a frame, or a line.
 import { messageOf, refuse } from '../../events/errors.ts'
 import { LF } from '../../events/lines.ts'
-import { zstd } from '../zstd.ts'
+import { type Effort, zstd } from '../zstd.ts'
 import { frameEnd, INCOMPLETE, MAGIC, MALFORMED } from './frames.ts'
 
 export type Compression = 'zstd' | 'none'
@@ -16,7 +16,7 @@ export interface Remainder {
 
 export interface Encoding {
   readonly fileName: string
-  encode(text: Buffer): Buffer | Promise<Buffer>
+  encode(text: Buffer, effort?: Effort): Buffer | Promise<Buffer>
   /** The length of the whole units at the start: the fewest that reach `atLeast`, or else all there are. */
   wholeUnits(bytes: Buffer, atLeast: number): number
   decode(units: Buffer): Buffer
@@ -85,7 +85,7 @@ function salvageFrom(cutFrame: Buffer): Buffer | undefined {
 
 const compressed: Encoding = {
   fileName: 'session.jsonl.zstd',
-  encode: (text) => zstd().compress(text),
+  encode: (text, effort) => zstd().compress(text, effort),
   wholeUnits(bytes, atLeast) {
     let length = 0
     for (let end = 0; length < atLeast && (end = frameEnd(bytes, length)) > 0;) length = end
@@ -126,3 +126,17 @@ const compressed: Encoding = {
 export const ENCODINGS: Record<Compression, Encoding> = { zstd: compressed, none: plain }
 
 export const encodingOf = (path: string): Encoding => (/\.zstd?$/.test(path) ? compressed : plain)
+
+/** Each unit with its text, up to the first that does not decode. */
+export function* decodeEach(encoding: Encoding, units: Buffer): Generator<{ bytes: Buffer; text: Buffer }> {
+  for (let at = 0; at < units.length;) {
+    const bytes = units.subarray(at, (at += encoding.wholeUnits(units.subarray(at), 1)))
+    let text: Buffer
+    try {
+      text = encoding.decode(bytes)
+    } catch {
+      return
+    }
+    yield { bytes, text }
+  }
+}

@@ -11,10 +11,9 @@ import { SessionPersistenceCorruptionError } from '../../store/errors.ts'
 import { readRun } from './block-reader.ts'
 import { type Block, BlockTable } from './block-table.ts'
 import type { CheckpointFiles } from './checkpoint-files.ts'
-import { type Encoding, encodingOf } from './encodings.ts'
+import { decodeEach, type Encoding, encodingOf } from './encodings.ts'
 import { revisionOf, statIfPresent, withFile, withFileAsync } from './file-system.ts'
 import { locationOf, readHeader } from './header-line.ts'
-import { FolderLock } from './folder-lock.ts'
 import { type Layout, Scanner } from './scanner.ts'
 import { explain } from '../system-errors.ts'
 
@@ -75,8 +74,9 @@ export class LogFile implements StoredLog {
     return `${this.size}:${this.layout.table.checksum}`
   }
 
-  foreignWriteTime(): number | undefined {
-    return this.hasOwner || FolderLock.vouchesFor(this.location.path, this.stats.size) ? undefined : this.stats.mtimeMs
+  *text(): Generator<string> {
+    const { table } = this.layout
+    for (let index = 0; index < table.count; index++) yield this.#textOfBlock(index).toString()
   }
 
   startsWith(mark: string): boolean {
@@ -163,9 +163,19 @@ export class LogFile implements StoredLog {
     yield* this.salvaged
   }
 
+  #textOfBlock(index: number): Buffer {
+    const units = this.readBlocks([this.layout.table.block(index)])
+    try {
+      return this.encoding.decode(units)
+    } catch {
+      // Frames that are each within the limit of expansion can pass it together.
+      return Buffer.concat(Array.from(decodeEach(this.encoding, units), ({ text }) => text))
+    }
+  }
+
   #linesOfBlock(index: number, skipChunks: boolean): string[] {
-    const { table, isTidy } = this.layout
-    const text = this.encoding.decode(this.readBlocks([table.block(index)]))
+    const { isTidy } = this.layout
+    const text = this.#textOfBlock(index)
     const lines = skipChunks ? linesWithoutChunks(text) : [...linesOf(text)]
     if (isTidy) return lines
     // The header may share a block with events, as in a log that was compressed in one piece.

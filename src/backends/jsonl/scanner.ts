@@ -5,13 +5,16 @@ import { seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
 import type { TornTail } from '../../session/session.ts'
 import { type DamagePlace, SessionPersistenceCorruptionError } from '../../store/errors.ts'
 import { BLOCK_BYTES, type BlockTable } from './block-table.ts'
-import { type Encoding, encodingOf } from './encodings.ts'
+import { decodeEach, type Encoding, encodingOf } from './encodings.ts'
 import { readAt } from './file-system.ts'
 import { locationOf } from './header-line.ts'
 
 /** Blocks that other threads decode while this one parses. */
 const READ_AHEAD = 4
 const BLOCKS_BETWEEN_YIELDS = 8
+/** These two bound the memory and time that a small file can cost. */
+const LONGEST_LINE_BYTES = 96 * 1024 * 1024
+const MOST_BLANK_LINES = 100_000
 
 /** What is known of the part of a file that has been read. */
 export interface Layout {
@@ -44,6 +47,7 @@ export class Scanner {
   readonly #visit: (record: StorageRecord) => void
   #hasHeader: boolean
   #seq: number
+  #blankLines = 0
 
   constructor(
     file: { path: string; fd: number; size: number },
@@ -77,20 +81,28 @@ export class Scanner {
     const ahead: Piece[] = []
     // A line may span frames, and a block must not end inside one.
     let held: { bytes: Buffer; text: Buffer }[] = []
+    let heldText = 0
     const readHeld = (): void => {
       const join = (parts: Buffer[]): Buffer => (parts.length === 1 ? parts[0]! : Buffer.concat(parts))
       if (held.length > 0) this.#readBlock(join(held.map(({ bytes }) => bytes)), join(held.map(({ text }) => text)))
       held = []
+      heldText = 0
     }
     for (let count = 1; ; count++) {
       for (let next; ahead.length < READ_AHEAD && !(next = pieces.next()).done;) ahead.push(next.value)
       const piece = ahead.shift()
       if (!piece) break
       const text = await piece.text
-      const good = text ? { bytes: piece.bytes, text } : this.#decodeUnitByUnit(piece.bytes)
-      if (good.bytes.length > 0) held.push(good)
-      if (good.bytes.length < piece.bytes.length) break
-      if (good.text.at(-1) === LF) readHeld()
+      let length = 0
+      for (const good of text ? [{ bytes: piece.bytes, text }] : decodeEach(this.#encoding, piece.bytes)) {
+        held.push(good)
+        length += good.bytes.length
+        heldText += good.text.length
+        if (good.text.at(-1) === LF) readHeld()
+        else if (heldText > LONGEST_LINE_BYTES)
+          this.#at({ offset: this.#layout.table.end }, () => refuse('a line is longer than the limit of 96 MiB'))
+      }
+      if (length < piece.bytes.length) break
       if (count % BLOCKS_BETWEEN_YIELDS === 0) await yieldToEventLoop()
       signal?.throwIfAborted()
     }
@@ -114,22 +126,6 @@ export class Scanner {
     }
   }
 
-  /** The units before the first that does not decode. */
-  #decodeUnitByUnit(units: Buffer): { bytes: Buffer; text: Buffer } {
-    const texts: Buffer[] = []
-    let length = 0
-    while (length < units.length) {
-      const end = length + this.#encoding.wholeUnits(units.subarray(length), 1)
-      try {
-        texts.push(this.#encoding.decode(units.subarray(length, end)))
-      } catch {
-        break
-      }
-      length = end
-    }
-    return { bytes: units.subarray(0, length), text: Buffer.concat(texts) }
-  }
-
   #readBlock(bytes: Buffer, text: Buffer): void {
     const layout = this.#layout
     const { table } = layout
@@ -137,7 +133,9 @@ export class Scanner {
     try {
       for (const line of linesOf(text)) {
         lineNumber++
-        if (isBlank(line)) layout.isTidy = false
+        this.#blankLines = isBlank(line) ? this.#blankLines + 1 : 0
+        if (this.#blankLines > MOST_BLANK_LINES) refuse('there are more than 100,000 blank lines in a row')
+        if (this.#blankLines > 0) layout.isTidy = false
         else if (this.#hasHeader) this.#readRecord(line)
         else this.#hasHeader = true
       }

@@ -1,12 +1,13 @@
 import { readdirSync, type Stats } from 'node:fs'
 import { basename, join } from 'node:path'
-import { codeOf } from '../../events/errors.ts'
+import { codeOf, SessionFormatUnsupportedError } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
+import { LATEST_READABLE_VERSION } from '../../events/later-formats.ts'
 import type { StoreProblem } from '../../store/backend.ts'
 import { problemFrom } from '../../store/problems.ts'
 import type { CheckpointFiles } from './checkpoint-files.ts'
 import { isAbsent, revisionOf, statIfPresent } from './file-system.ts'
-import { unsupportedVersion } from './header-line.ts'
+import { locationOf, unsupportedVersion } from './header-line.ts'
 import { type FoundLog, peekAt } from './log-file.ts'
 import { idFolderName, idOfFolderName, parseLogName, properFolder } from './paths.ts'
 import { explain, isOutOfDescriptors } from '../system-errors.ts'
@@ -60,10 +61,17 @@ export function inspectFolder(
     const [log, ...others] = logs
     if (!log) return undefined
     fileName = log.name
-    if (log.version > 0) throw unsupportedVersion(log.version, join(path, fileName))
+    if (log.version > LATEST_READABLE_VERSION) throw unsupportedVersion(log.version, join(path, fileName))
     const found = peekAt(join(path, fileName), checkpoints)
     const { header, stats: file } = found
-    const ignored = others.map(({ name }) => name)
+    if (header.version !== log.version) {
+      throw new SessionFormatUnsupportedError(
+        `its name says format ${log.version} and its header ${header.version}`,
+        locationOf(found.path),
+      )
+    }
+    // dsh leaves the older file behind when it converts a session, and that is no fault.
+    const ignored = others.filter(({ version }) => version === log.version).map(({ name }) => name)
     return {
       folder,
       fileName,

@@ -1,9 +1,18 @@
 import { type SessionLocation, withoutPasswords } from '../../events/errors.ts'
 import { fieldsOf } from '../../events/json.ts'
-import type { Backend, Claim, ClaimRequest, Listing, Notes, SessionSnapshot, StoredLog } from '../../store/backend.ts'
+import type {
+  Backend,
+  Claim,
+  ClaimRequest,
+  Listing,
+  Notes,
+  SessionSnapshot,
+  StoredLog,
+  UpkeepClaim,
+} from '../../store/backend.ts'
 import { SessionNotFoundError } from '../../store/errors.ts'
 import type { SearchIndex } from '../../store/search-index.ts'
-import { OwnedRows } from '../rows/owned-rows.ts'
+import { OwnedRows, rewriteOf } from '../rows/owned-rows.ts'
 import { RowLog } from '../rows/row-log.ts'
 import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { Leases } from './leases.ts'
@@ -116,10 +125,14 @@ export class PostgresBackend implements Backend {
     return new Set(rows.map(({ id }) => id))
   }
 
-  async read(id: string): Promise<StoredLog> {
+  async read(id: string, { ignoreCheckpoint = false } = {}): Promise<StoredLog> {
     const opened = isStorableId(id) ? await this.#tables.open(id) : undefined
     if (!opened) throw new SessionNotFoundError(id)
-    return new RowLog(this.#tables, { ...opened, location: this.#locationOf(id) })
+    return new RowLog(this.#tables, {
+      ...opened,
+      ...(ignoreCheckpoint && { checkpoint: undefined }),
+      location: this.#locationOf(id),
+    })
   }
 
   async claim(id: string, { header, isFreshId }: ClaimRequest): Promise<Claim> {
@@ -140,6 +153,18 @@ export class PostgresBackend implements Backend {
     } catch (error) {
       await lease.release()
       throw error
+    }
+  }
+
+  async claimForUpkeep(id: string): Promise<UpkeepClaim> {
+    if (!(await this.has(id))) notFound(id)
+    const lease = await this.#leases.take(id)
+    return {
+      replace: async (replacement) => ({
+        isReplaced: (await lease.commit(await rewriteOf(this.#tables, replacement))) > 0,
+      }),
+      remove: () => lease.removeSession(),
+      release: () => lease.release(),
     }
   }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { SessionLockedError, SessionOwnershipLostError } from '../../store/errors.ts'
 import type { Addition } from '../rows/tables.ts'
-import type { Server } from './server.ts'
+import type { Query, Server } from './server.ts'
 
 const LEASE_END = `clock_timestamp() + $1::integer * interval '1 ms'`
 
@@ -24,7 +24,7 @@ export class Lease {
     this.renewedAt = renewedAt
   }
 
-  async commit({ expected, batches, length, size, creates }: Addition<Buffer>): Promise<number> {
+  async commit({ expected, batches, length, size, creates, replaces }: Addition<Buffer>): Promise<number> {
     const { server, leaseMs } = this.#leases
     const parent = creates?.parent?.length ? creates.parent : undefined
     let end = 0
@@ -34,10 +34,12 @@ export class Lease {
     const more = creates ? [creates.header, creates.incarnation, parent?.row.key, parent?.row.incarnation] : []
     const sql = `SELECT $schema.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11${creates ? ', $12, $13, $14, $15' : ''}) AS stored`
     const startedAt = Date.now()
-    const [result] = await server.persist((query) => {
-      const isRetry = this.#isUnsettled
+    const append = async (query: Query): Promise<{ stored: boolean }[]> => {
+      // To the function, a replacement is a retry from seq 0.
+      const isRetry = this.#isUnsettled || replaces === true
       this.#isUnsettled = true
-      return query<{ stored: boolean }>(
+      if (replaces) await query('DELETE FROM $schema.checkpoints WHERE session = $1', this.key)
+      return query(
         sql,
         this.key,
         this.fence,
@@ -52,7 +54,8 @@ export class Lease {
         bodies,
         ...more,
       )
-    })
+    }
+    const [result] = await (replaces ? server.transaction(append) : server.persist(append))
     if (!result?.stored) throw this.#lost(parent && ', or its parent was deleted before it was stored')
     this.#isUnsettled = false
     this.renewedAt = startedAt
@@ -63,6 +66,19 @@ export class Lease {
   async confirm(): Promise<void> {
     if (Date.now() - this.renewedAt > this.#leases.leaseMs / 2 && (await this.#leases.renew([this])) === 0)
       throw this.#lost()
+  }
+
+  async removeSession(): Promise<void> {
+    await this.#leases.server.transaction(async (query) => {
+      const removed = await query(
+        'DELETE FROM $schema.sessions WHERE key = $1 AND fence = $2 RETURNING key',
+        this.key,
+        this.fence,
+      )
+      if (removed.length === 0 && (await query('SELECT FROM $schema.sessions WHERE key = $1', this.key)).length > 0)
+        throw this.#lost()
+      await query('DELETE FROM $schema.batches WHERE session = $1', this.key)
+    })
   }
 
   async lapse(): Promise<void> {

@@ -3,10 +3,10 @@ import type { SessionLocation } from '../../events/errors.ts'
 import { type SessionHeader, toStoredHeader } from '../../events/header.ts'
 import { linePieces } from '../../events/lines.ts'
 import type { StorageRecord } from '../../events/packed-rows.ts'
-import type { FirstBatch, OwnedLog } from '../../store/backend.ts'
+import type { FirstBatch, OwnedLog, Replacement } from '../../store/backend.ts'
 import { SessionStateError } from '../../store/errors.ts'
 import { type OpenedRows, RowLog } from './row-log.ts'
-import type { Batch, Commit, SessionRow, Tables } from './tables.ts'
+import type { Addition, Batch, Commit, SessionRow, Tables } from './tables.ts'
 
 /** A larger batch becomes several rows, so that reading one event never decodes much more than this. */
 const ROW_CHARACTERS = 128 * 1024
@@ -75,4 +75,14 @@ export class OwnedRows<Body extends { readonly length: number }> extends RowLog<
   cutTornTail(): Promise<never> {
     return Promise.reject(new SessionStateError('a transaction leaves no torn tail'))
   }
+}
+
+/** A whole new log, to be committed in the place of one that is stored. */
+export async function rewriteOf<Body extends { readonly length: number }>(
+  tables: Tables<Body>,
+  { header, records }: Replacement,
+): Promise<Addition<Body>> {
+  const batches = await encode(tables, records, 0)
+  const creates = { header: JSON.stringify(toStoredHeader(header)), incarnation: randomUUID() }
+  return { expected: 0, batches, ...grown({ length: 0, size: 0 }, batches), creates, replaces: true }
 }

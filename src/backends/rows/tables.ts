@@ -56,6 +56,8 @@ export interface Addition<Body> extends Pick<SessionRow, 'length' | 'size'> {
   /** The log's length before it. */
   readonly expected: number
   readonly batches: readonly Batch<Body>[]
+  /** What is stored under the id goes, in the same transaction. */
+  readonly replaces?: boolean
   /** For a new log: its header, and perhaps the first `length` events of another, to be copied within the database. */
   readonly creates?: {
     readonly header: string

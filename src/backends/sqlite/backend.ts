@@ -11,17 +11,18 @@ import type {
   Notes,
   SessionSnapshot,
   StoredLog,
+  UpkeepClaim,
 } from '../../store/backend.ts'
 import { SessionLockedError, SessionNotFoundError } from '../../store/errors.ts'
 import type { SearchIndex } from '../../store/search-index.ts'
 import { FileLock } from '../file-lock.ts'
-import { OwnedRows } from '../rows/owned-rows.ts'
+import { OwnedRows, rewriteOf } from '../rows/owned-rows.ts'
 import { RowLog } from '../rows/row-log.ts'
 import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { explain } from '../system-errors.ts'
 import { Connection, makeFolder, MEMORY, type SqliteOptions } from './connection.ts'
 import type { Database } from './driver.ts'
-import { SqliteTables } from './tables.ts'
+import { removeSession, SqliteTables } from './tables.ts'
 
 const lockNameOf = (id: string): string => createHash('sha256').update(id).digest('hex').slice(0, 32)
 
@@ -88,12 +89,13 @@ export class SqliteBackend implements Backend {
     return new Set(hasLocks ? ids.filter((id) => this.#isOwned(id)) : [])
   }
 
-  async read(id: string): Promise<StoredLog> {
+  async read(id: string, { ignoreCheckpoint = false } = {}): Promise<StoredLog> {
     const hadOwner = this.#isOwned(id)
     const opened = isStorableId(id) ? await this.#tables.open(id) : undefined
     if (!opened) throw new SessionNotFoundError(id)
     return new RowLog(this.#tables, {
       ...opened,
+      ...(ignoreCheckpoint && { checkpoint: undefined }),
       location: this.#locationOf(id),
       hasOwner: hadOwner || this.#isOwned(id),
     })
@@ -118,6 +120,22 @@ export class SqliteBackend implements Backend {
       unlock()
       throw error
     }
+  }
+
+  async claimForUpkeep(id: string): Promise<UpkeepClaim> {
+    if (!(await this.has(id))) notFound(id)
+    const unlock = this.#lock(id)
+    return {
+      replace: async (replacement) => ({
+        isReplaced: (await this.#tables.commit(id, await rewriteOf(this.#tables, replacement), undefined)) > 0,
+      }),
+      remove: () => this.#connection.write((database) => removeSession(database, id), { synced: true }),
+      release: async () => unlock(),
+    }
+  }
+
+  scrub(): Promise<void> {
+    return this.#connection.scrub()
   }
 
   /** In a file of its own, so that indexing never holds up a writer, and deleting it loses nothing. */

@@ -66,6 +66,10 @@ export class Connection {
     })
   }
 
+  async scrub(): Promise<void> {
+    await this.#open(false)?.scrub(this.#options.busyTimeoutMs)
+  }
+
   /** A database in memory stays, for the sessions that still read from it. */
   close(): void {
     this.#isClosed = true

@@ -91,6 +91,16 @@ export class Database {
     }
   }
 
+  /** Rewrites the file and empties its journal, so that nothing deleted stays in either. */
+  async scrub(waitMs: number): Promise<void> {
+    await whenNotBusy(() => this.exec('PRAGMA journal_size_limit = 0; VACUUM'), waitMs)
+    const emptyJournal = (): void => {
+      if (this.pragma('wal_checkpoint(TRUNCATE)') === 0) return
+      throw Object.assign(new Error('another process is still reading the database'), { errcode: SQLITE.BUSY })
+    }
+    await whenNotBusy(emptyJournal, waitMs)
+  }
+
   /** After some failures SQLite has already rolled back. */
   rollBack(): void {
     if (this.#connection.isTransaction) this.run('ROLLBACK')

@@ -149,6 +149,12 @@ export class FtsIndex implements SearchIndex {
     })
   }
 
+  /** Until its segments are merged, FTS5 only marks a document's terms as deleted. */
+  async scrub(): Promise<void> {
+    await this.#write(async (database) => void database.run(`INSERT INTO terms (terms) VALUES ('optimize')`))
+    await this.#turns.run(async () => (await this.#file.database()).scrub(INDEX_WAIT_MS))
+  }
+
   search(search: IndexSearch): Promise<Candidate[]> {
     return this.#read((database) => findCandidates(database, search))
   }

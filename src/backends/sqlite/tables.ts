@@ -12,6 +12,13 @@ const END_SEQ = 'position & 0xffffffff'
 const incarnationOf = (database: Database, key: number): string | undefined =>
   database.get<SessionRow>('SELECT incarnation FROM sessions WHERE key = ?', key)?.incarnation
 
+export function removeSession(database: Database, id: string): void {
+  const key = database.get<SessionRow>('DELETE FROM sessions WHERE id = ? RETURNING key', id)?.key ?? 0
+  database.run(`DELETE FROM batches WHERE position BETWEEN ${at('?', '0')} AND ${at('?', '0xffffffff')}`, key, key)
+  for (const table of ['checkpoints', 'surfaces']) database.run(`DELETE FROM ${table} WHERE session = ?`, key)
+  database.run('DELETE FROM notes WHERE id = ?', id)
+}
+
 export class SqliteTables implements Tables<string> {
   readonly isRemote = false
   readonly #connection: Connection
@@ -105,12 +112,13 @@ export class SqliteTables implements Tables<string> {
 
   commit(
     id: string,
-    { expected, batches, length, size, creates }: Addition<string>,
+    { expected, batches, length, size, creates, replaces }: Addition<string>,
     knownKey: number | undefined,
   ): Promise<number> {
     const add = (database: Database): number => {
       const lost = (reason: string): Error => new SessionOwnershipLostError(id, reason)
       if (this.#connection.isOrphaned) throw lost(`${this.#connection.path} was moved or deleted`)
+      if (replaces) removeSession(database, id)
       let key = knownKey!
       if (creates) {
         const inserted = database.run(

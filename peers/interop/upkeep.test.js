@@ -1,0 +1,48 @@
+import { cpSync } from 'node:fs'
+import { expect, test } from 'vitest'
+import { importSession, moveSession, repairSession, vacuum } from '../../src/index.ts'
+import { addConversation } from '../../test/support/events.js'
+import { copyOfReference, hasReference } from '../../test/support/reference.js'
+import { inStore, openStore, scratch, storedEvents } from '../../test/support/stores.js'
+import { openDsh } from '../dsh.mjs'
+
+async function expectDshResumes(root) {
+  const dsh = await openDsh(root)
+  const headers = await dsh.persistence.list()
+  for (const { id } of headers) {
+    const events = await storedEvents(root, id)
+    expect((await dsh.resume(id)).events.slice(0, events.length), id).toEqual(events)
+  }
+  await dsh.close()
+  return headers.length
+}
+
+test.skipIf(!hasReference)('dsh resumes every repaired log', async () => {
+  const damaged = copyOfReference('damaged/store')
+  const ids =
+    'unknown-type false-repair end-seed-collision repeated-batch diverged-writers packed-overlap message-without-id empty-call-id bad-checksum bad-block-length lost-prefix no-header'.split(
+      ' ',
+    )
+  const root = scratch()
+  for (const id of ids) cpSync(`${damaged}/--work--/${id}`, `${root}/--work--/${id}`, { recursive: true })
+  for (const id of ids)
+    await inStore(root, (log) => repairSession(log, id, { force: true, ignoreTypes: ['acme/note'] }))
+  expect(await expectDshResumes(root)).toBe(ids.length + 1)
+})
+
+test.skipIf(!hasReference)('dsh resumes what was imported from its later formats', async () => {
+  const [later, log] = [await openStore(copyOfReference('corpus/later')), await openStore()]
+  for (const { id, version } of await later.persistence.list())
+    await importSession(log, { file: `${later.root}/--work--/${id}/session.v${version}.jsonl` })
+  expect(await expectDshResumes(log.root)).toBe(5)
+})
+
+test('dsh resumes a log that was vacuumed and moved', async () => {
+  const log = await openStore()
+  const session = log.sessions.create('s')
+  await addConversation(log, session, { turns: 15 })
+  await log.sessions.release(session)
+  await vacuum(log)
+  await moveSession(log, 's', '/some where')
+  expect(await expectDshResumes(log.root)).toBe(1)
+})

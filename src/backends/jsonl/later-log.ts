@@ -1,0 +1,69 @@
+import type { SessionLocation } from '../../events/errors.ts'
+import type { SessionHeader } from '../../events/header.ts'
+import { LaterFormatReader } from '../../events/later-formats.ts'
+import { checkEnvelope } from '../../events/load-checks.ts'
+import { firstSeqOf, isPackedRow, seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
+import { partitionPoint } from '../../session/event-log.ts'
+import type { TornTail } from '../../session/session.ts'
+import type { StoredLog } from '../../store/backend.ts'
+import { revisionOf, statIfPresent } from './file-system.ts'
+import { type FoundLog, LogFile } from './log-file.ts'
+
+/** A log in one of dsh's later formats, read whole and served as format 0. It is never written. */
+export class LaterLog implements StoredLog {
+  readonly header: SessionHeader
+  readonly location: SessionLocation
+  readonly revision: string
+  readonly mark: string
+  readonly hasOwner = false
+  readonly checkpoint = undefined
+  readonly size = 0
+  readonly #file: LogFile
+  readonly #records: StorageRecord[] = []
+
+  constructor(found: FoundLog) {
+    this.#file = new LogFile(found)
+    this.header = found.header
+    this.location = this.#file.location
+    this.mark = this.revision = this.#file.revision
+  }
+
+  get markedSeq(): number {
+    const last = this.#records.at(-1)
+    return last ? seqAfter(last) : 0
+  }
+
+  startsWith(mark: string): boolean {
+    return mark === this.mark
+  }
+
+  replay(visit: (record: StorageRecord) => void, signal?: AbortSignal): Promise<TornTail | undefined> {
+    const reader = new LaterFormatReader()
+    const convert = (stored: StorageRecord): void => {
+      if (!isPackedRow(stored)) checkEnvelope(stored)
+      const record = isPackedRow(stored) ? stored : (reader.convert(stored) as StorageRecord)
+      visit(record)
+      this.#records.push(record)
+    }
+    return this.#file.replay(convert, signal)
+  }
+
+  *records(from: number, to: number): Generator<StorageRecord> {
+    const records = this.#records
+    let index = partitionPoint(records.length, (at) => seqAfter(records[at]!) <= from)
+    for (; from < to && index < records.length && firstSeqOf(records[index]!) < to; index++) yield records[index]!
+  }
+
+  text(): Iterable<string> {
+    return this.#file.text()
+  }
+
+  async refresh(): Promise<boolean> {
+    const stats = statIfPresent(this.location.path)
+    return stats !== undefined && revisionOf(stats) === this.revision
+  }
+
+  async saveCheckpoint(): Promise<boolean> {
+    return false
+  }
+}

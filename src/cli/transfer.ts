@@ -1,0 +1,35 @@
+import { writeFile } from 'node:fs/promises'
+import { SessionExistsError } from '../store/errors.ts'
+import { type ExportOptions, exportSession } from '../upkeep/export.ts'
+import { importSession } from '../upkeep/import.ts'
+import { oneLine, print, printExactly, printJson, tell } from './output.ts'
+import { type CommonFlags, findRef, withStore } from './store.ts'
+
+export function exportCommand(
+  name: string,
+  flags: CommonFlags & Partial<ExportOptions> & { output?: string },
+): Promise<void> {
+  const { output, mask, format = flags.json || output?.endsWith('.jsonl') ? 'jsonl' : 'md' } = flags
+  return withStore(flags, async (log) => {
+    const pieces = exportSession(log, await findRef(log, name), { format, mask })
+    // The session is read first, so that a failure leaves no empty file.
+    const first = await pieces.next()
+    const all = (async function* () {
+      yield first.value ?? ''
+      yield* pieces
+    })()
+    if (output !== undefined) await writeFile(output, all, { flag: 'wx', mode: 0o600 })
+    else for await (const piece of all) printExactly(piece)
+  })
+}
+
+export function importCommand(name: string, flags: CommonFlags & { id?: string }): Promise<void> {
+  return withStore(flags, async (log) => {
+    const report = await importSession(log, await findRef(log, name), flags).catch((error: unknown) => {
+      throw error instanceof SessionExistsError ? new Error(`${error.message}; give another id with --id`) : error
+    })
+    if (flags.json) return printJson(report)
+    print(oneLine(report.header.id))
+    for (const note of report.notes) tell(note)
+  })
+}

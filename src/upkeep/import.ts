@@ -1,0 +1,83 @@
+import { quote } from '../events/errors.ts'
+import type { Envelope } from '../events/event.ts'
+import { type SessionHeader, toStoredHeader } from '../events/header.ts'
+import { fieldsOf } from '../events/json.ts'
+import { chunksOfStream } from '../events/later-formats.ts'
+import { readEvents } from '../session/event-log.ts'
+import { Timeline } from '../session/timeline.ts'
+import type { ReadLog, SessionRef } from '../store/reader.ts'
+import { copyLog, type Log } from './copy.ts'
+import type { Store } from './guard.ts'
+import { renumbered } from './renumber.ts'
+
+export interface ImportReport {
+  readonly header: SessionHeader
+  /** What could not be carried over as it was. */
+  readonly notes: string[]
+}
+
+const NOTES: Readonly<Record<string, string>> = {
+  'system/message': 'system messages became the system prompt of the request headers after them',
+  'developer/message': 'changes to the list of tools are kept, but the model no longer sees them',
+  'image/offload': 'images that were withheld from the model are shown to it again',
+}
+
+/** Later formats keep a stream inside its answer. Format 0 has an event for each chunk, so every seq changes. */
+function fromLaterFormat({ header, timeline: source }: ReadLog, id: string, notes: Set<string>): Log {
+  const timeline = new Timeline(id)
+  const map = new Map<unknown, number>()
+  const add = (event: Envelope): number => timeline.extend([event]).state.seq - 1
+  for (const old of readEvents(source.log, 0, source.state.seq) as Envelope[]) {
+    const { stream, ...data } = fieldsOf(old.data)
+    const hasStream = Array.isArray(stream) && (old.type === 'assistant/message' || old.type === 'assistant/attempt')
+    const chunkSeqs = chunksOfStream(hasStream ? stream : []).map(({ time, chunk }) =>
+      add({
+        type: 'assistant/chunk',
+        seq: timeline.state.seq,
+        time,
+        data: { turn: data.turn, step: data.step, chunk },
+      }),
+    )
+    if (old.type === 'assistant/attempt' && hasStream) continue
+    if (old.ignorable)
+      notes.add(
+        NOTES[old.type] ?? `events of type ${quote(old.type)} are kept as ignorable, and nothing interprets them`,
+      )
+    if (/"type":"(image|file)"/.test(JSON.stringify(data.content ?? data.message ?? '')))
+      notes.add('attachments are stored outside the log, and were not copied')
+    const event = renumbered(old, timeline.state.seq, map, () => timeline.state.surface.view.nodes)
+    const payload = old.type === 'session/end-seed' ? { data: {} } : hasStream && { data, sourceEventSeqs: chunkSeqs }
+    map.set(old.seq, add({ ...event, ...payload }))
+  }
+  const seedLength = header.seedLength && (map.get(header.seedLength) ?? timeline.state.seq)
+  return { header: toStoredHeader({ ...header, version: 0, id, seedLength }), timeline }
+}
+
+/**
+ * Stores a log file, or a session of this store that is in a later format, as a format-0 session that can be resumed.
+ * The source is only read, and a different session with the same id is never overwritten.
+ */
+export async function importSession(
+  { sessions }: Store,
+  ref: SessionRef,
+  options: { readonly id?: string } = {},
+): Promise<ImportReport> {
+  const source = await sessions.reader.read(ref, { checkpoint: false })
+  const { header, timeline, tornTail } = source
+  const isLater = header.version > 0
+  const isInStore =
+    isLater &&
+    (await sessions.reader.peek(header.id).then(
+      (stored) => stored.header.version > 0,
+      () => false,
+    ))
+  const id = options.id ?? (isInStore ? `${header.id}-imported` : header.id)
+  const notes = new Set(
+    tornTail
+      ? [`the last ${tornTail.length} bytes are an unfinished write, of which only whole events were taken`]
+      : [],
+  )
+  const log = isLater ? fromLaterFormat(source, id, notes) : { header: toStoredHeader({ ...header, id }), timeline }
+  await copyLog(log, sessions)
+  return { header: log.header, notes: [...notes] }
+}
