@@ -69,6 +69,8 @@ export type { Warning, WarningCode } from './store/warnings.ts'
 export { type FileSystem, nodeFileSystem } from './backends/jsonl/file-system.ts'
 
 export { transcript, type TranscriptEntry, unfinishedOutput } from './projections/transcript.ts'
+export type { Compaction, CompactOptions, SummaryRequest } from './recorder/compaction.ts'
+export { providerMessages, type ProviderTarget } from './recorder/provider-messages.ts'
 export { ModelError } from './recorder/failures.ts'
 export type { Model, ModelOutput, ModelRequest, Reply, WholeAnswer } from './recorder/model-call.ts'
 export type { Recorder, RunOptions, RunResult, Tool } from './recorder/recorder.ts'

@@ -1,7 +1,7 @@
 import { cpSync } from 'node:fs'
 import { expect, test } from 'vitest'
 import { importSession, moveSession, repairSession, vacuum } from '../../src/index.ts'
-import { addConversation } from '../../test/support/events.js'
+import { addConversation, CONFIG } from '../../test/support/events.js'
 import { copyOfReference, hasReference } from '../../test/support/reference.js'
 import { inStore, openStore, scratch, storedEvents } from '../../test/support/stores.js'
 import { openDsh } from '../dsh.mjs'
@@ -45,4 +45,18 @@ test('dsh resumes a log that was vacuumed and moved', async () => {
   await vacuum(log)
   await moveSession(log, 's', '/some where')
   expect(await expectDshResumes(log.root)).toBe(1)
+})
+
+test('dsh resumes a compacted log with the same messages', async () => {
+  const log = await openStore()
+  const session = log.sessions.create('s')
+  const recorder = log.recorder(session)
+  for (const prompt of ['one', 'two', 'three'])
+    await recorder.run({ prompt, config: CONFIG, model: () => 'word '.repeat(100) })
+  await expect(recorder.compact({ budget: 300, summarize: () => '' })).rejects.toThrow('empty')
+  expect(await recorder.compact({ budget: 300, summarize: () => 'gist' })).toMatchObject({ replacedMessages: 4 })
+  await log.close()
+  const dsh = await openDsh(log.root)
+  expect((await dsh.resume('s')).deriveMessages()).toEqual(session.deriveMessages())
+  await dsh.close()
 })

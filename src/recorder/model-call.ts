@@ -53,9 +53,13 @@ export const toAnswer = (given: WholeAnswer | string): WholeAnswer =>
 export const isStream = (output: ModelOutput): output is Exclude<ModelOutput, WholeAnswer | string> =>
   typeof output !== 'string' && (Symbol.asyncIterator in output || Symbol.iterator in output)
 
-/** Some servers send no id, and a call without one could never be answered. */
-const withCallId = <Block extends ContentBlock>(block: Block): Block =>
-  block.type === 'tool-call' && !block.id ? { ...block, id: `call_${randomUUID()}` } : block
+/** Some servers send no id, or the same for every call. Then a result could not be told from its neighbour's. */
+function withCallId(block: ContentBlock, taken: Set<string>): ContentBlock {
+  if (block.type !== 'tool-call') return block
+  const id = block.id && !taken.has(block.id) ? block.id : `call_${randomUUID().replaceAll('-', '')}`
+  taken.add(id)
+  return { ...block, id }
+}
 
 /** Records one answer of the model: its chunks as they come, then the message that cites them. */
 export class ModelCall {
@@ -64,6 +68,7 @@ export class ModelCall {
   readonly #config: RequestHeader['config']
   readonly #assembler = new BlockAssembler()
   readonly #chunkSeqs: number[] = []
+  readonly #streamedIds = new Set<string>()
   #usage: Usage | undefined
   #finish: Extract<StreamChunk, { type: 'finish' }> | undefined
   #isOver = false
@@ -86,7 +91,7 @@ export class ModelCall {
 
   add(given: StreamChunk | string): void {
     let chunk = toChunk(given)
-    if (chunk.type === 'block-end') chunk = { ...chunk, block: withCallId(chunk.block) }
+    if (chunk.type === 'block-end') chunk = { ...chunk, block: withCallId(chunk.block, this.#streamedIds) }
     const { seq, data } = this.#session.append('assistant/chunk', { turn: this.#at.turn, step: this.#at.step, chunk })
     this.#chunkSeqs.push(seq)
     this.#assembler.add(data.chunk)
@@ -100,7 +105,8 @@ export class ModelCall {
     const streamed = this.#finish?.reason
     if (streamed && 'failure' in streamed) throw new ModelError(streamed.failure)
     const { usage = this.#usage, replayState = this.#finish?.replayState } = answer
-    const content = toBlocks(answer.content ?? this.#assembler.blocks).map(withCallId)
+    const ids = new Set<string>()
+    const content = toBlocks(answer.content ?? this.#assembler.blocks).map((block) => withCallId(block, ids))
     const message = this.#appendMessage(content, { usage, replayState })
     const toolCalls = message.content.filter((block) => block.type === 'tool-call')
     const finishReason = answer.finishReason ?? streamed?.kind ?? (toolCalls.length > 0 ? 'tool-calls' : 'stop')

@@ -2,6 +2,7 @@ import { quote } from '../events/errors.ts'
 import type { JsonValue } from '../events/json.ts'
 import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
 import type { Session } from '../session/session.ts'
+import { compact, type Compaction, type CompactOptions } from './compaction.ts'
 import type { Model, Reply } from './model-call.ts'
 import type { ToolContext, ToolRequest } from './tool-call.ts'
 import { type RequestSettings, Turn, type TurnHost, type TurnOptions } from './turn.ts'
@@ -63,6 +64,13 @@ export class Recorder {
     }
     await turn.end()
     return result
+  }
+
+  /** If the messages are over the budget, replaces the oldest by a summary and flushes. Otherwise gives `undefined`. */
+  async compact(options: CompactOptions): Promise<Compaction | undefined> {
+    const compaction = await compact(this.#session, options)
+    if (compaction) await this.#host.flush()
+    return compaction
   }
 
   /** One whole turn: calls the model, runs the tools it asks for in parallel, and repeats until it asks for none. */

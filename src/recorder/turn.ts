@@ -11,6 +11,7 @@ import { SessionStateError } from '../store/errors.ts'
 import { untilAborted } from './abort.ts'
 import { cancelCauseOf, failureOf } from './failures.ts'
 import { type Model, ModelCall, type Reply, toBlocks } from './model-call.ts'
+import { providerMessages } from './provider-messages.ts'
 import { recordToolCall, type ToolContext, type ToolRequest } from './tool-call.ts'
 
 export interface TurnOptions {
@@ -88,7 +89,7 @@ export class Turn {
     this.#modelCall = call
     this.#stepIsUsed = true
     try {
-      const messages = this.#session.deriveMessages()
+      const messages = providerMessages(this.#session, header.config)
       await this.#host.beforeRequest()
       await this.#flush()
       signal.throwIfAborted()

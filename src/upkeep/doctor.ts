@@ -3,6 +3,7 @@ import { messageOf, quote, SessionFormatUnsupportedError } from '../events/error
 import { fieldsOf } from '../events/json.ts'
 import type { StorageRecord } from '../events/packed-rows.ts'
 import { registrationOf } from '../events/vocabulary.ts'
+import { pairCalls } from '../session/call-pairs.ts'
 import type { LogState } from '../session/log-state.ts'
 import { messageIn } from '../session/surface.ts'
 import type { StoreProblem } from '../store/backend.ts'
@@ -53,25 +54,18 @@ function* requestFaults(
   { surface, lifecycle }: LogState,
   awaitsApproval: boolean,
 ): Generator<[seq: number, cause: string]> {
-  let unanswered: { id: unknown; seq: number }[] = []
-  let lastAnswer = -1
-  for (const node of surface.nodes) {
-    const blocks = blocksOf(messageIn(node))
-    if (node.type === 'assistant/message') lastAnswer = node.seq
-    if (hasLoneSurrogate(blocks)) yield [node.seq, 'its text is cut inside a character']
-    for (const block of blocks) {
-      const answered =
-        block.type === 'tool-result' ? unanswered.findLast(({ id }) => id === block.toolCallId) : undefined
-      if (answered) unanswered = unanswered.filter((call) => call !== answered)
-      if (block.type !== 'tool-call') continue
-      unanswered.push({ id: block.id, seq: node.seq })
-      if (!isJson(block.arguments)) yield [node.seq, `the arguments of call ${quote(block.id)} are not JSON`]
-    }
-  }
+  const { nodes } = surface
+  for (const node of nodes)
+    if (hasLoneSurrogate(blocksOf(messageIn(node)))) yield [node.seq, 'its text is cut inside a character']
   // The last answer's calls may still be running, be closed by resuming, or wait for approval.
   const mayWait = lifecycle.inTurn || awaitsApproval
-  for (const { id, seq } of unanswered)
-    if (!(mayWait && seq === lastAnswer)) yield [seq, `call ${quote(id)} has no result`]
+  const lastAnswer = nodes.findLastIndex(({ type }) => type === 'assistant/message')
+  for (const { block, askedAt, answeredAt } of pairCalls(nodes)) {
+    const { seq } = nodes[askedAt]!
+    if (!isJson(block.arguments)) yield [seq, `the arguments of call ${quote(block.id)} are not JSON`]
+    if (answeredAt === undefined && !(mayWait && askedAt === lastAnswer))
+      yield [seq, `call ${quote(block.id)} has no result`]
+  }
 }
 
 async function faultsOf({ sessions }: Store, ref: SessionRef, signal: AbortSignal | undefined): Promise<Fault[]> {
@@ -91,7 +85,7 @@ async function faultsOf({ sessions }: Store, ref: SessionRef, signal: AbortSigna
         kind: 'request',
         place: { seq },
         cause,
-        remedy: 'a provider may refuse this message: replace it on the surface, or fork from before it',
+        remedy: 'build requests with the recorder or providerMessages(), which mend this; the log needs no change',
       }
     })
     for (const { type, seq } of timeline.state.pluginTypes.filter((each) => !registrationOf(each.type))) {

@@ -35,6 +35,8 @@ export function provideSessions(ctx: Context, { sessions }: Turnlog): void {
     }
   }
 
+  // Looked up once, because each lookup on a context goes through a proxy and makes another.
+  const { events } = ctx
   ctx.effect(() =>
     sessions.addListenerSource((name, session, event) => {
       const args = [
@@ -43,7 +45,7 @@ export function provideSessions(ctx: Context, { sessions }: Turnlog): void {
         session,
         ...(event ? [event] : []),
       ]
-      return ctx.events.dispatch(name === 'session/flush' ? 'parallel' : 'emit', args)
+      return events.dispatch(name === 'session/flush' ? 'parallel' : 'emit', args)
     }),
   )
   ctx.effect(() => sessions.on('session/disposed', (session) => owners.get(session)?.untie?.()))

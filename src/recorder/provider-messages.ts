@@ -1,0 +1,89 @@
+import { blocksOf } from '../events/content.ts'
+import { type Fields, fieldsOf } from '../events/json.ts'
+import type { Message } from '../events/shapes.ts'
+import { pairCalls } from '../session/call-pairs.ts'
+import { coreOf, type Session } from '../session/session.ts'
+import { messageIn, type SurfaceNode } from '../session/surface.ts'
+import { sendableCall, sendableContent, sendableOutput } from './provider-blocks.ts'
+
+export interface ProviderTarget {
+  /** As in the request's `config`. Without it, every answer is taken to be this provider's own. */
+  readonly provider?: string
+}
+
+const ID_THAT_ALL_TAKE = /^[\w-]{1,40}$/
+const NO_RESULT = 'No result was recorded for this call. Check whether it took effect before you make it again.'
+const LEFT_OVER = 'This is the output of a tool call that is no longer in the conversation:'
+
+const withContent = (message: Message, content: readonly Fields[]): Message => ({ ...message, content }) as Message
+
+function resultFor(callId: string, node: SurfaceNode | undefined): Message {
+  const message = node && messageIn(node)
+  const [block = { isError: true, content: [{ type: 'text', text: NO_RESULT }] }] = blocksOf(message)
+  const content = [{ ...block, type: 'tool-result', toolCallId: callId, content: sendableOutput(block) }]
+  return {
+    id: message?.id ?? `no-result-${callId}`,
+    role: 'user',
+    content,
+    source: { kind: 'tool', callId },
+  } as Message
+}
+
+function leftOver(result: Message): Message {
+  const content = [{ type: 'text', text: LEFT_OVER }, ...sendableOutput(blocksOf(result)[0] ?? {})]
+  return withContent({ ...result, source: { kind: 'plugin', plugin: 'turnlog' } }, content)
+}
+
+/** Arguments are parsed once and not for each request. Calls are frozen, so this cannot go stale. */
+const ownCalls = new WeakMap<Fields, Fields>()
+
+function callToSend(block: Fields, isOwn: boolean): Fields {
+  if (!isOwn) return sendableCall(block, false)
+  if (!ownCalls.has(block)) ownCalls.set(block, Object.freeze(sendableCall(block, true)))
+  return ownCalls.get(block)!
+}
+
+/** The messages of some surface nodes. A later node changes no earlier message, but for a result that comes late. */
+export function messagesToSend(nodes: readonly SurfaceNode[], { provider }: ProviderTarget): Message[] {
+  const calls = pairCalls(nodes)
+  const answers = new Set(calls.map(({ answeredAt }) => answeredAt))
+  const usedIds = new Set<string>()
+  let nextCall = 0
+
+  const uniqueId = (given: unknown, isOwn: boolean, seq: number): string => {
+    let id = typeof given === 'string' && (isOwn ? given.isWellFormed() : ID_THAT_ALL_TAKE.test(given)) ? given : ''
+    for (let count = 0; !id || usedIds.has(id); count++) id = `call_${seq}_${count}`
+    usedIds.add(id)
+    return id
+  }
+
+  const exchange = (answer: Message, seq: number): Message[] => {
+    const { replayState, ...source } = fieldsOf(answer.source)
+    const isOwn = provider === undefined || source.provider === provider
+    const results: Message[] = []
+    const content = blocksOf(answer).flatMap((block) => {
+      // Only the provider that signed reasoning can take it back.
+      if (block.type !== 'tool-call') return block.type === 'reasoning' && !isOwn ? [] : sendableContent(block)
+      const id = uniqueId(block.id, isOwn, seq)
+      results.push(resultFor(id, nodes[calls[nextCall++]!.answeredAt ?? -1]))
+      return [{ ...callToSend(block, isOwn), id }]
+    })
+    if (content.every(({ type }) => type === 'reasoning')) return []
+    return [
+      withContent(isOwn || replayState === undefined ? answer : ({ ...answer, source } as Message), content),
+      ...results,
+    ]
+  }
+
+  return nodes.flatMap((node, index) => {
+    const message = messageIn(node)
+    if (node.type === 'assistant/message') return exchange(message, node.seq)
+    if (node.type === 'tool/result') return answers.has(index) ? [] : [leftOver(message)]
+    const content = blocksOf(message).flatMap(sendableContent)
+    return content.length > 0 ? [withContent(message, content)] : []
+  })
+}
+
+/** A session's messages, mended where a provider would refuse them. The log and `deriveMessages()` stay verbatim. */
+export const providerMessages = (session: Session, target: ProviderTarget = {}): Message[] =>
+  messagesToSend(coreOf(session).timeline.state.surface.nodes, target)
