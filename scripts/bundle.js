@@ -8,6 +8,7 @@ const isBundled = (id) => /^(\.|\/|[A-Z]:|zod$|zod\/)/.test(id) || id.startsWith
 await build({
   input: {
     index: 'src/index.ts',
+    'ai-sdk': 'src/integrations/ai-sdk/index.ts',
     cordis: 'src/integrations/cordis/index.ts',
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',

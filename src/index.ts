@@ -58,6 +58,7 @@ export {
   SessionStateError,
   SessionStorageError,
 } from './store/errors.ts'
+export type { BlobRef, Blobs } from './store/blobs.ts'
 export type { SessionHooks } from './store/hooks.ts'
 export type { PreparedSession } from './store/keepers.ts'
 export type { CreateSessionOptions, PrepareSessionOptions } from './store/live-sessions.ts'
@@ -111,6 +112,7 @@ export { type CopyReport, copySessions } from './upkeep/copy.ts'
 export type { TelemetryRecord } from './telemetry/records.ts'
 export type { TelemetryMode, TelemetryOptions } from './telemetry/settings.ts'
 export type { RecordHook, SessionTelemetry } from './telemetry/telemetry.ts'
+export { exportBlobs } from './upkeep/attachments.ts'
 export { diagnose, type Fault } from './upkeep/doctor.ts'
 export { type ExportOptions, exportSession } from './upkeep/export.ts'
 export { type ImportReport, importSession } from './upkeep/import.ts'

@@ -8,6 +8,7 @@ import { SessionQuery } from './query/query.ts'
 import { Recorder } from './recorder/recorder.ts'
 import type { Session } from './session/session.ts'
 import type { Backend } from './store/backend.ts'
+import type { Blobs } from './store/blobs.ts'
 import type { SessionPersistence } from './store/persistence.ts'
 import { SessionStore } from './store/session-store.ts'
 import { planTelemetry, SessionTelemetry } from './telemetry/telemetry.ts'
@@ -19,6 +20,7 @@ export interface Turnlog extends AsyncDisposable {
   readonly location: string
   readonly sessions: SessionStore
   readonly persistence: SessionPersistence
+  readonly blobs: Blobs
   readonly projections: Projections
   readonly titles: SessionTitles
   readonly query: SessionQuery
@@ -64,6 +66,7 @@ export async function open(location?: StoreLocation, options: OpenOptions = {}):
     location: backend.identity,
     sessions,
     persistence: sessions.persistence,
+    blobs: sessions.blobs,
     projections,
     titles,
     query,

@@ -1,6 +1,9 @@
 import { cpSync } from 'node:fs'
+import { jsonSchema } from 'ai'
 import { expect, test } from 'vitest'
 import { importSession, moveSession, repairSession, vacuum } from '../../src/index.ts'
+import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
+import { calls, scriptedModel } from '../../test/support/scripted-model.js'
 import { addConversation, CONFIG } from '../../test/support/events.js'
 import { copyOfReference, hasReference } from '../../test/support/reference.js'
 import { inStore, openStore, scratch, storedEvents } from '../../test/support/stores.js'
@@ -59,4 +62,18 @@ test('dsh resumes a compacted log with the same messages', async () => {
   const dsh = await openDsh(log.root)
   expect((await dsh.resume('s')).deriveMessages()).toEqual(session.deriveMessages())
   await dsh.close()
+})
+
+test('dsh lists and resumes what the AI SDK recorded, with a file and an open approval', async () => {
+  const log = await openStore()
+  const model = scriptedModel([
+    [{ type: 'reasoning', text: 'Hm', providerMetadata: { p: { s: 1 } } }, calls('c', 'rm')],
+  ])
+  const messages = [{ role: 'user', content: [{ type: 'file', mediaType: 'text/csv', data: Buffer.from('a,b') }] }]
+  const tools = { rm: { inputSchema: jsonSchema({}), execute() {} } }
+  await (
+    await crashSafe(log, 's').streamText({ model, messages, tools, toolApproval: { rm: 'user-approval' } })
+  ).text
+  await log.close()
+  expect(await expectDshResumes(log.root)).toBe(1)
 })

@@ -1,5 +1,6 @@
 import { writeFile } from 'node:fs/promises'
 import { SessionExistsError } from '../store/errors.ts'
+import { exportBlobs } from '../upkeep/attachments.ts'
 import { type ExportOptions, exportSession } from '../upkeep/export.ts'
 import { importSession } from '../upkeep/import.ts'
 import { oneLine, print, printExactly, printJson, tell } from './output.ts'
@@ -11,7 +12,8 @@ export function exportCommand(
 ): Promise<void> {
   const { output, mask, format = flags.json || output?.endsWith('.jsonl') ? 'jsonl' : 'md' } = flags
   return withStore(flags, async (log) => {
-    const pieces = exportSession(log, await findRef(log, name), { format, mask })
+    const ref = await findRef(log, name)
+    const pieces = exportSession(log, ref, { format, mask })
     // The session is read first, so that a failure leaves no empty file.
     const first = await pieces.next()
     const all = (async function* () {
@@ -20,6 +22,8 @@ export function exportCommand(
     })()
     if (output !== undefined) await writeFile(output, all, { flag: 'wx', mode: 0o600 })
     else for await (const piece of all) printExactly(piece)
+    const files = output !== undefined && format === 'jsonl' ? await exportBlobs(log, ref, output) : 0
+    if (files > 0) tell(`${files} of its files are in ${output}.blobs; keep that folder beside the log`)
   })
 }
 

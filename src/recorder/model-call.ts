@@ -54,12 +54,14 @@ export const isStream = (output: ModelOutput): output is Exclude<ModelOutput, Wh
   typeof output !== 'string' && (Symbol.asyncIterator in output || Symbol.iterator in output)
 
 /** Some servers send no id, or the same for every call. Then a result could not be told from its neighbour's. */
-function withCallId(block: ContentBlock, taken: Set<string>): ContentBlock {
-  if (block.type !== 'tool-call') return block
-  const id = block.id && !taken.has(block.id) ? block.id : `call_${randomUUID().replaceAll('-', '')}`
+export function unusedCallId(given: string, taken: Set<string>): string {
+  const id = given && !taken.has(given) ? given : `call_${randomUUID().replaceAll('-', '')}`
   taken.add(id)
-  return { ...block, id }
+  return id
 }
+
+const withCallId = (block: ContentBlock, taken: Set<string>): ContentBlock =>
+  block.type === 'tool-call' ? { ...block, id: unusedCallId(block.id, taken) } : block
 
 /** Records one answer of the model: its chunks as they come, then the message that cites them. */
 export class ModelCall {

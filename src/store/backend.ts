@@ -158,11 +158,22 @@ export interface Notes {
   write(kind: NoteKind, id: string, value: unknown): Promise<void>
 }
 
+/** Binary content. It is primary data. A hash and a holder are each 64 hexadecimal digits. */
+export interface BlobShelf {
+  /** Resolves once the bytes and the hold on them are durable. */
+  put(holder: string, hash: string, bytes: Buffer): Promise<void>
+  get(hash: string): Promise<Buffer | undefined>
+  heldBy(holder: string): Promise<string[]>
+  /** Ends its holds, and deletes the bytes that have no other holder. */
+  release(holder: string): Promise<void>
+}
+
 export interface Backend {
   /** Where the data is, with no password. Equal for two backends on the same data. */
   readonly identity: string
   list(signal?: AbortSignal): Promise<Listing>
   readonly notes: Notes
+  readonly blobs?: BlobShelf
   /** Whether the id is taken, even by a log that cannot be read. */
   has(id: string): Promise<boolean>
   /** As `list` would give it. Rejects as `read` does. */

@@ -10,6 +10,7 @@ import { LiveSessions } from './live-sessions.ts'
 import { SessionPersistence } from './persistence.ts'
 import { KeyedQueue } from './queues.ts'
 import { type SessionRef, StoreReader } from './reader.ts'
+import { Blobs } from './blobs.ts'
 import type { Writer } from './writer.ts'
 import { type TakeOptions, type WriteOptions, Writers } from './writers.ts'
 
@@ -42,6 +43,8 @@ const acquirers = new KeyedQueue()
 export class SessionStore extends LiveSessions {
   readonly persistence: SessionPersistence
   /** @internal */
+  readonly blobs: Blobs
+  /** @internal */
   readonly reader: StoreReader
   readonly #backend: Backend
   readonly #writers: Writers
@@ -60,6 +63,7 @@ export class SessionStore extends LiveSessions {
     this.#writers = writers
     this.#keepers = keepers
     this.reader = reader
+    this.blobs = new Blobs(backend.blobs)
     this.persistence = new SessionPersistence({ backend, reader, writers, keepers, sessions: this, warn })
     this.keepWith((session, isFreshId) => keepers.keep(session, isFreshId))
   }

@@ -11,6 +11,7 @@ import { problemFrom } from '../store/problems.ts'
 import type { ReadLog } from '../store/reader.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { WorkOptions } from '../store/progress.ts'
+import { type BlobSource, carryBlobs, hashesOf } from './attachments.ts'
 
 export type Log = Pick<ReadLog, 'header' | 'timeline'>
 
@@ -23,12 +24,15 @@ export interface CopyReport {
   readonly problems: StoreProblem[]
 }
 
-async function write({ header, timeline }: Log, claim: Claim): Promise<boolean> {
+async function write({ header, timeline }: Log, claim: Claim, carry: () => Promise<void>): Promise<boolean> {
   const length = timeline.state.seq
   const records = (from: number): ReturnType<typeof toStoredForm> =>
     toStoredForm(exactRecords(timeline.log, from, length), true)
   await timeline.log.fetch(0, length)
-  if (!claim.log) return claim.create(header, { records }).then(() => true)
+  if (!claim.log)
+    return carry()
+      .then(() => claim.create(header, { records }))
+      .then(() => true)
 
   const { timeline: present, tornTail } = await loadLog(claim.log)
   const isLonger = length > present.state.seq
@@ -39,20 +43,29 @@ async function write({ header, timeline }: Log, claim: Claim): Promise<boolean> 
     throw Object.assign(new SessionExistsError(header.id, 'stored'), {
       message: `the target has a different session ${quote(header.id)}, which was left as it is`,
     })
+  await carry()
   if (!isLonger) return false
   if (tornTail) await claim.log.cutTornTail()
   await claim.log.append(records(present.state.seq))
   return true
 }
 
-/** Stores a log that was read elsewhere, and reads it back to compare. Resolves to whether anything was written. */
-export async function copyLog(source: Log, target: SessionStore): Promise<boolean> {
+/** Stores a log that was read elsewhere, and reads it back to compare. Its blobs go first, so that it never lacks one. */
+export async function copyLog(
+  source: Log,
+  target: SessionStore,
+  blobs: BlobSource = target.blobs,
+): Promise<{ isWritten: boolean; missingBlobs: number }> {
   const { id } = source.header
-  if (!(await target.withClaim(id, { header: source.header }, (claim) => write(source, claim)))) return false
+  let missingBlobs = 0
+  const carry = async (): Promise<void> =>
+    void (missingBlobs = await carryBlobs(await hashesOf(source.timeline), blobs, target.blobs, id))
+  const isWritten = await target.withClaim(id, { header: source.header }, (claim) => write(source, claim, carry))
+  if (!isWritten) return { isWritten, missingBlobs }
   const copy = await target.reader.read(id)
   if (!(await startsWith(copy.timeline, source.timeline)))
     throw new Error(`the copy of session ${quote(id)} does not read back equal`)
-  return true
+  return { isWritten, missingBlobs }
 }
 
 /** Copies sessions to another store, each whole or not at all. It never overwrites, so it is safe to run again. */
@@ -77,7 +90,10 @@ export async function copySessions(
       if (live) await from.sessions.flush(live)
       const source = await from.sessions.reader.read(id, { signal, checkpoint: false })
       checkWritableVersion(source.header, source.history.log.location)
-      report[(await copyLog(source, to.sessions)) ? 'copied' : 'unchanged'].push(id)
+      const { isWritten, missingBlobs } = await copyLog(source, to.sessions, from.sessions.blobs)
+      report[isWritten ? 'copied' : 'unchanged'].push(id)
+      if (missingBlobs > 0)
+        throw new Error(`session ${quote(id)} was copied without ${missingBlobs} of its files, which the source lacks`)
     } catch (error) {
       signal?.throwIfAborted()
       report.problems.push(problemFrom(id, error))

@@ -6,6 +6,7 @@ import { chunksOfStream } from '../events/later-formats.ts'
 import { readEvents } from '../session/event-log.ts'
 import { Timeline } from '../session/timeline.ts'
 import type { ReadLog, SessionRef } from '../store/reader.ts'
+import { blobsBeside } from './attachments.ts'
 import { copyLog, type Log } from './copy.ts'
 import type { Store } from './guard.ts'
 import { renumbered } from './renumber.ts'
@@ -78,6 +79,11 @@ export async function importSession(
       : [],
   )
   const log = isLater ? fromLaterFormat(source, id, notes) : { header: toStoredHeader({ ...header, id }), timeline }
-  await copyLog(log, sessions)
+  const { missingBlobs } = await copyLog(
+    log,
+    sessions,
+    typeof ref === 'string' ? sessions.blobs : blobsBeside(ref.file, sessions.blobs),
+  )
+  if (missingBlobs > 0) notes.add(`${missingBlobs} of its files were found neither beside the log nor in the store`)
   return { header: log.header, notes: [...notes] }
 }

@@ -2,6 +2,7 @@ import type { SessionQuery } from '../query/query.ts'
 import type { StoreProblem } from '../store/backend.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
+import { carryBlobs, hashesOf } from './attachments.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
 
 export interface RemovalReport {
@@ -23,14 +24,36 @@ async function eraseFromIndex({ sessions }: Store, ids: readonly string[]): Prom
   }
 }
 
-async function forksOf({ sessions }: Store, ids: readonly string[]): Promise<string[]> {
-  const headers = (await sessions.persistence.scan()).sessions
-    .map(({ header }) => header)
-    .filter(({ seedLength }) => seedLength)
-  const line = new Set(ids)
-  // A set is iterated to its growing end, so forks of forks are found too.
-  for (const parent of line) for (const { id, parentSession } of headers) if (parentSession === parent) line.add(id)
-  return [...line].slice(ids.length)
+/** Gives a function that finds the forks of some sessions, as the store stands now. */
+async function forkFinder({ sessions }: Store): Promise<(ids: readonly string[]) => string[]> {
+  const children = new Map<unknown, string[]>()
+  for (const { header } of (await sessions.persistence.scan()).sessions) {
+    const { id, parentSession, seedLength } = header
+    if (seedLength && !children.get(parentSession)?.push(id)) children.set(parentSession, [id])
+  }
+  return (ids) => {
+    const line = new Set(ids)
+    // A set is iterated to its growing end, so forks of forks are found too.
+    for (const parent of line) for (const child of children.get(parent) ?? []) line.add(child)
+    return [...line].slice(ids.length)
+  }
+}
+
+/** A fork holds none of the blobs that it inherited, until the session that does is about to go. */
+async function bequeath({ sessions }: Store, held: readonly string[], heirs: readonly string[]): Promise<void> {
+  for (const heir of heirs) {
+    // One that cannot be read now may be repaired, and then need any of them.
+    const used = await sessions.reader.read(heir).then(
+      ({ timeline }) => hashesOf(timeline),
+      () => new Set(held),
+    )
+    await carryBlobs(
+      held.filter((hash) => used.has(hash)),
+      sessions.blobs,
+      sessions.blobs,
+      heir,
+    )
+  }
 }
 
 /** Deletes sessions for good, with every copy of their text that the store made. One that someone owns is refused. */
@@ -43,14 +66,23 @@ export async function removeSessions(
   const problems: StoreProblem[] = []
   const distinct = [...new Set(ids)]
   // Forks are looked for first, because the line to one may run through a session that is about to go.
-  const forks = await forksOf(store, distinct)
+  await Promise.allSettled(store.sessions.list().map((live) => store.sessions.flush(live)))
+  const forksOf = await forkFinder(store)
   for (const [done, id] of distinct.entries()) {
     if (options.signal?.aborted) break
     options.onProgress?.({ done, total: distinct.length })
     try {
       await store.sessions.withUpkeep(id, async (claim) => {
         checkNotInForeignUse(id, claim, options)
+        const held = await store.sessions.blobs.heldBy(id)
+        if (held.length > 0)
+          await bequeath(
+            store,
+            held,
+            forksOf([id]).filter((fork) => !removed.includes(fork)),
+          )
         await claim.remove()
+        if (held.length > 0) await store.sessions.blobs.release(id)
       })
       removed.push(id)
     } catch (error) {
@@ -62,7 +94,7 @@ export async function removeSessions(
     await store.sessions.workshop.scrub?.()
   }
   options.signal?.throwIfAborted()
-  return { removed, forks: removed.length > 0 ? forks : [], problems }
+  return { removed, forks: removed.length > 0 ? forksOf(distinct) : [], problems }
 }
 
 /** Deletes the sessions that were last active before a time. It leaves those that are running or cannot be read. */
@@ -78,5 +110,7 @@ export async function pruneSessions(
       (state === 'idle' || state === 'crashed') && Math.max(lastActivity, header.createdAt) < before,
   )
   const ids = old.map(({ header }) => header.id)
-  return dryRun ? { removed: ids, forks: await forksOf(store, ids), problems: [] } : removeSessions(store, ids, options)
+  return dryRun
+    ? { removed: ids, forks: (await forkFinder(store))(ids), problems: [] }
+    : removeSessions(store, ids, options)
 }

@@ -3,6 +3,7 @@ import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
 import { checkWritableVersion, type SessionHeader } from '../../events/header.ts'
 import type {
   Backend,
+  BlobShelf,
   Claim,
   ClaimRequest,
   FirstBatch,
@@ -21,6 +22,7 @@ import {
   SessionOwnershipLostError,
 } from '../../store/errors.ts'
 import type { SearchIndex } from '../../store/search-index.ts'
+import { blobFiles } from './blob-files.ts'
 import { Catalog } from './catalog.ts'
 import { CheckpointFiles } from './checkpoint-files.ts'
 import { createLog } from './create-log.ts'
@@ -72,6 +74,7 @@ export function openLogFile(path: string): StoredLog {
 export class JsonlBackend implements Backend {
   readonly identity: string
   readonly notes: Notes
+  readonly blobs: BlobShelf
   readonly #root: string
   readonly #fileName: string
   readonly #disk: FileSystem
@@ -84,6 +87,7 @@ export class JsonlBackend implements Backend {
     this.#fileName = ENCODINGS[compression].fileName
     this.#disk = fileSystem
     this.notes = noteFiles(this.#root)
+    this.blobs = blobFiles(this.#root, fileSystem)
     this.#catalog = new Catalog(this.#root)
   }
 

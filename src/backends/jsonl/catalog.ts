@@ -6,7 +6,7 @@ import type { Listing, StoreProblem } from '../../store/backend.ts'
 import { CatalogFile } from './catalog-file.ts'
 import type { CheckpointFiles } from './checkpoint-files.ts'
 import { FOLDER_MODE, isAbsent, statIfPresent } from './file-system.ts'
-import { DERIVED_FOLDER, idFolderName } from './paths.ts'
+import { BLOB_FOLDER, DERIVED_FOLDER, idFolderName } from './paths.ts'
 import {
   chooseCopy,
   idOf,
@@ -37,7 +37,7 @@ export class Catalog {
 
   projects(): string[] {
     try {
-      return readdirSync(this.#root).filter((name) => name !== DERIVED_FOLDER && name !== '.blobs')
+      return readdirSync(this.#root).filter((name) => name !== DERIVED_FOLDER && name !== BLOB_FOLDER)
     } catch (error) {
       if (codeOf(error) === 'ENOENT') return []
       throw error

@@ -3,6 +3,7 @@ import type { SessionHeader } from '../../events/header.ts'
 
 export const LOCK_FILE = 'turnlog.lock'
 export const DERIVED_FOLDER = '.turnlog'
+export const BLOB_FOLDER = '.blobs'
 export const MAX_NAME_LENGTH = 255
 
 const escapeUnit = (unit: string): string => `~${unit.charCodeAt(0).toString(16).toUpperCase().padStart(4, '0')}`

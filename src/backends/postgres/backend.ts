@@ -2,6 +2,7 @@ import { type SessionLocation, withoutPasswords } from '../../events/errors.ts'
 import { fieldsOf } from '../../events/json.ts'
 import type {
   Backend,
+  BlobShelf,
   Claim,
   ClaimRequest,
   Listing,
@@ -15,6 +16,7 @@ import type { SearchIndex } from '../../store/search-index.ts'
 import { OwnedRows, rewriteOf } from '../rows/owned-rows.ts'
 import { RowLog } from '../rows/row-log.ts'
 import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
+import { blobRows } from './blob-rows.ts'
 import { Leases } from './leases.ts'
 import { PostgresIndex } from './search-index.ts'
 import { type PostgresPool, Server } from './server.ts'
@@ -73,6 +75,7 @@ async function poolFor(url: string): Promise<PostgresPool & { end(): Promise<voi
 export class PostgresBackend implements Backend {
   readonly identity: string
   readonly notes: Notes
+  readonly blobs: BlobShelf
   readonly checkHeader = checkHeader
   readonly close: () => Promise<void>
   readonly #server: Server
@@ -82,6 +85,7 @@ export class PostgresBackend implements Backend {
   private constructor(server: Server, leaseMs: number, close: () => Promise<void>) {
     this.identity = server.name
     this.notes = notesIn(server)
+    this.blobs = blobRows(server)
     this.close = close
     this.#server = server
     this.#tables = new PostgresTables(server)

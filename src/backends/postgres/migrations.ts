@@ -32,6 +32,9 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE $schema.notes (
     id text REFERENCES $schema.sessions (id) ON DELETE CASCADE, kind text, value text NOT NULL, PRIMARY KEY (id, kind)
   );
+  CREATE TABLE $schema.blobs (hash text PRIMARY KEY, bytes bytea NOT NULL);
+  CREATE TABLE $schema.blob_holders (holder text, hash text, PRIMARY KEY (holder, hash));
+  CREATE INDEX ON $schema.blob_holders (hash);
 
   -- One round trip for a batch, with its plans cached by the server. It returns false if the fence or the length is not as
   -- the writer thinks. An attempt whose answer was lost may have been stored, or may still be on its way: a later one

@@ -4,6 +4,7 @@ import { dirname, resolve } from 'node:path'
 import type { SessionLocation } from '../../events/errors.ts'
 import type {
   Backend,
+  BlobShelf,
   Claim,
   ClaimRequest,
   Listing,
@@ -20,6 +21,7 @@ import { OwnedRows, rewriteOf } from '../rows/owned-rows.ts'
 import { RowLog } from '../rows/row-log.ts'
 import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { explain } from '../system-errors.ts'
+import { blobRows } from './blob-rows.ts'
 import { Connection, makeFolder, MEMORY, type SqliteOptions } from './connection.ts'
 import type { Database } from './driver.ts'
 import { removeSession, SqliteTables } from './tables.ts'
@@ -45,6 +47,7 @@ function notesIn(connection: Connection): Notes {
 export class SqliteBackend implements Backend {
   readonly identity: string
   readonly notes: Notes
+  readonly blobs: BlobShelf
   readonly checkHeader = checkHeader
   readonly #connection: Connection
   readonly #tables: SqliteTables
@@ -56,6 +59,7 @@ export class SqliteBackend implements Backend {
     this.#connection = new Connection(path, options)
     this.#tables = new SqliteTables(this.#connection)
     this.notes = notesIn(this.#connection)
+    this.blobs = blobRows(this.#connection)
   }
 
   /** Refuses a database that is not ours. */

@@ -24,6 +24,9 @@ const TABLES = `
   CREATE TABLE surfaces (key INTEGER PRIMARY KEY, session INTEGER NOT NULL, seq INTEGER NOT NULL, nodes BLOB NOT NULL);
   CREATE INDEX surfaces_by_session ON surfaces (session);
   CREATE TABLE notes (id TEXT NOT NULL, kind TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (id, kind));
+  CREATE TABLE blobs (hash TEXT PRIMARY KEY, bytes BLOB);
+  CREATE TABLE blob_holders (holder TEXT NOT NULL, hash TEXT NOT NULL, PRIMARY KEY (holder, hash)) WITHOUT ROWID;
+  CREATE INDEX blob_holders_by_hash ON blob_holders (hash);
   CREATE VIEW events (session_id, seq, type, time, data, source_event_seqs, surface_op, ignorable) AS
     SELECT s.id,
       coalesce(r.value ->> 'seq', (r.value ->> 'seq0') + m.key),

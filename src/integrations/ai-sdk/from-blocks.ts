@@ -1,0 +1,89 @@
+// Stored messages as the SDK's.
+import type { ModelMessage } from 'ai'
+import { blocksOf, textOf } from '../../events/content.ts'
+import { type Fields, fieldsOf } from '../../events/json.ts'
+import type { Message } from '../../events/shapes.ts'
+import { type Files, isFilePart } from './files.ts'
+import { KEPT } from './to-blocks.ts'
+
+/** The part that a block was kept for, if it was. */
+export const keptPart = (block: Fields): Fields | undefined =>
+  String(block.type).startsWith(KEPT) ? fieldsOf(block.part) : undefined
+
+export function parseInput(input: unknown): unknown {
+  try {
+    return typeof input === 'string' ? JSON.parse(input || '{}') : input
+  } catch {
+    return input
+  }
+}
+
+async function toPart(block: Fields, files: Files): Promise<Fields> {
+  const { type, text, providerOptions } = block
+  if (type === 'text' || type === 'reasoning') return { type, text, providerOptions }
+  if (type === 'tool-call')
+    return { type, toolCallId: block.id, toolName: block.name, input: parseInput(block.arguments), providerOptions }
+  const part = keptPart(block)
+  if (!part) return { type: 'text', text: `[A block of type ${String(type)} was here, which cannot be shown.]` }
+  if (part.type === 'tool-call') return { ...part, input: parseInput(part.input) }
+  if (part.type !== 'tool-result' || part.output) return isFilePart(part) ? files.load(part) : part
+  const { result: value, isError, ...rest } = part
+  return { ...rest, output: { type: isError ? 'error-json' : typeof value === 'string' ? 'text' : 'json', value } }
+}
+
+const toParts = (blocks: Fields[], files: Files): Promise<Fields[]> =>
+  Promise.all(blocks.map((block) => toPart(block, files)))
+
+export async function toOutput(result: Fields, files: Files): Promise<Fields> {
+  const blocks = blocksOf(result)
+  const output = fieldsOf(blocks[0]?.output)
+  const kind = String(output.type)
+  if (kind === 'execution-denied') return output
+  if (kind === 'content' || blocks.some(({ type }) => type !== 'text'))
+    return { ...output, type: 'content', value: await toParts(blocks, files) }
+  const text = textOf(result)
+  if (kind.endsWith('json')) return { ...output, value: parseInput(text) }
+  return { ...output, type: result.isError ? 'error-text' : 'text', value: text }
+}
+
+/** Sources and previews never go back to a model, and what a provider ran itself means nothing to another. */
+function isSent(block: Fields, isOwn: boolean): boolean {
+  const part = keptPart(block)
+  if (!part || part.type === 'file') return true
+  return isOwn && !part.preliminary && part.type !== 'source' && part.type !== 'tool-approval-request'
+}
+
+/** Takes what `providerMessages` gives, in which each result follows its call. */
+export async function toModelMessages(
+  messages: readonly Message[],
+  provider: string,
+  files: Files,
+): Promise<ModelMessage[]> {
+  const converted: { role: string; content: Fields[]; providerOptions?: unknown }[] = []
+  let calls: Fields[] = []
+  let isOwn = true
+  for (const message of messages) {
+    const source = fieldsOf(message.source)
+    const blocks = blocksOf(message)
+    if (message.role === 'assistant') {
+      isOwn = source.provider === provider
+      const parts = await toParts(
+        blocks.filter((block) => isSent(block, isOwn)),
+        files,
+      )
+      const content: Fields[] = isOwn ? parts : parts.map((part) => ({ ...part, providerOptions: undefined }))
+      calls = content.filter((part) => part.type === 'tool-call' && !part.providerExecuted)
+      converted.push({ role: 'assistant', content })
+    } else if (blocks[0]?.type === 'tool-result') {
+      const { toolCallId, toolName, providerOptions } = calls.shift()!
+      const output = await toOutput(blocks[0], files)
+      if (converted.at(-1)?.role !== 'tool') converted.push({ role: 'tool', content: [] })
+      converted.at(-1)!.content.push({ type: 'tool-result', toolCallId, toolName, output, providerOptions })
+    } else if (source.role === 'tool') {
+      if (isOwn) converted.push({ role: 'tool', content: await toParts(blocks, files) })
+    } else {
+      converted.push({ role: 'user', content: await toParts(blocks, files), providerOptions: source.providerOptions })
+    }
+  }
+  return converted.filter(({ content }) => content.length > 0) as unknown as ModelMessage[]
+}

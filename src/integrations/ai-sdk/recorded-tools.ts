@@ -1,0 +1,64 @@
+import type { Tool, ToolSet } from 'ai'
+import { asJson } from './to-blocks.ts'
+
+type Execute = (input: unknown, options: { toolCallId: string }) => unknown
+
+/** Runs `work` once the call is durable, and stores the output that it gives. */
+export type RunCall = (id: string, work: (signal: AbortSignal) => Promise<unknown>) => Promise<void>
+
+const isAsyncIterable = (value: unknown): value is AsyncIterable<unknown> =>
+  typeof value === 'object' && value !== null && Symbol.asyncIterator in value
+
+const errorText = (error: unknown): string =>
+  typeof error === 'string' || error instanceof Error ? String(error) : (JSON.stringify(error) ?? 'unknown error')
+
+function recordedExecute(tool: Tool, runCall: RunCall): Execute {
+  const execute = (tool.execute as Execute).bind(tool)
+
+  async function run(
+    input: unknown,
+    options: { toolCallId: string },
+    onPreview?: (value: unknown) => void,
+  ): Promise<unknown> {
+    const { toolCallId } = options
+    let output: unknown
+    let thrown: { error: unknown } | undefined
+    await runCall(toolCallId, async (signal) => {
+      try {
+        const given = await execute(input, options)
+        if (!isAsyncIterable(given)) output = given
+        else for await (output of given) onPreview?.(output)
+      } catch (error) {
+        if (signal.aborted) throw error
+        thrown = { error }
+        return { type: 'error-text', value: errorText(error) }
+      }
+      if (tool.toModelOutput) return tool.toModelOutput({ toolCallId, input, output })
+      return typeof output === 'string' ? { type: 'text', value: output } : { type: 'json', value: asJson(output) }
+    })
+    if (thrown) throw thrown.error
+    return output
+  }
+
+  // The SDK must be told at once whether previews will come, which is before the tool may be called.
+  if (tool.execute!.constructor.name !== 'AsyncGeneratorFunction') return (input, options) => run(input, options)
+  return (input, options) => {
+    let isRead = true
+    return new ReadableStream({
+      start: (previews) =>
+        void run(input, options, (value) => isRead && previews.enqueue(value)).then(
+          () => isRead && previews.close(),
+          (error: unknown) => previews.error(error),
+        ),
+      cancel: () => void (isRead = false),
+    })
+  }
+}
+
+export const recordedTools = (tools: ToolSet, runCall: RunCall): ToolSet =>
+  Object.fromEntries(
+    Object.entries(tools).map(([name, tool]) => [
+      name,
+      tool.execute ? { ...tool, execute: recordedExecute(tool, runCall) } : tool,
+    ]),
+  ) as ToolSet

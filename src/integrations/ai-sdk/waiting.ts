@@ -1,0 +1,38 @@
+import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
+import type { ToolRequest } from '../../recorder/tool-call.ts'
+import { pairCalls } from '../../session/call-pairs.ts'
+import { coreOf, type Session } from '../../session/session.ts'
+
+/** Holds the SDK's own parts for the calls that await approval, which may be signed. */
+export const APPROVALS = 'turnlog/approvals'
+
+export interface Waiting {
+  /** The last answer's calls that have neither been begun nor answered. */
+  readonly calls: ToolRequest[]
+  /** The requests for approval that are still open, each after its call. */
+  readonly parts: Fields[]
+}
+
+/** Reads only the events after the last answer. */
+export async function waitingIn(session: Session): Promise<Waiting> {
+  const { nodes } = coreOf(session).timeline.state.surface
+  const last = nodes.findLastIndex(({ type }) => type === 'assistant/message')
+  if (last < 0) return { calls: [], parts: [] }
+  const { seq } = nodes[last]!
+  await session.loadHistory(seq)
+  let parts: Fields[] = []
+  const settled = new Set<unknown>()
+  for (const { type, data } of session.readEvents(seq) as { type: string; data: Fields }[]) {
+    if (type === APPROVALS) parts = itemsOf(data.parts).map(fieldsOf)
+    if (type === 'tool/call') settled.add(data.callId)
+    if (type !== 'user/message') continue
+    for (const block of itemsOf(data.content)) {
+      const { approvalId } = fieldsOf(fieldsOf(block).part)
+      if (approvalId) settled.add(parts.find((part) => part.approvalId === approvalId)?.toolCallId)
+    }
+  }
+  const calls = pairCalls(nodes.slice(last))
+    .filter(({ block, answeredAt }) => answeredAt === undefined && !settled.has(block.id))
+    .map(({ block }) => block as unknown as ToolRequest)
+  return { calls, parts: parts.filter(({ toolCallId }) => !settled.has(toolCallId)) }
+}
