@@ -9,6 +9,7 @@ await build({
   input: {
     index: 'src/index.ts',
     'ai-sdk': 'src/integrations/ai-sdk/index.ts',
+    'openai-agents': 'src/integrations/openai-agents/index.ts',
     cordis: 'src/integrations/cordis/index.ts',
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',

@@ -59,3 +59,6 @@ export function deepFreeze<T>(root: T): T {
   while (pending.length > 0) freezeDown(pending.pop()!, 0, pending)
   return root
 }
+
+/** A value as it would go over the wire, so that a `Date` or an `undefined` inside it is no fault. */
+export const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value) ?? 'null') as T

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { messageOf } from '../events/errors.ts'
-import type { SessionEventMap } from '../events/event.ts'
+import type { SessionEventMap, SurfaceMarks } from '../events/event.ts'
 import type { JsonValue } from '../events/json.ts'
 import type { ContentBlock } from '../events/shapes.ts'
 import { missingResult } from '../session/closers.ts'
@@ -53,17 +53,19 @@ const outputOf = (value: unknown): ToolOutput =>
     ? value
     : new ToolOutput(typeof value === 'string' ? value : (JSON.stringify(value) ?? ''))
 
-/** Runs a tool once its call is durable, and gives the call exactly one result whatever happens. */
-export async function recordToolCall<T>(
-  { session, at, flush, signal, abortGraceMs }: ToolCallSetting,
+const marksOf = (callSeq: number): SurfaceMarks => ({ surfaceOp: 'append', sourceEventSeqs: [callSeq] })
+
+/** Appends a call's result, and gives its seq. */
+export type Answer = (output: ToolOutput, error?: SessionEventMap['tool/result']['error']) => number
+
+export function appendCall(
+  session: Session,
+  at: ToolCallSetting['at'],
   call: ToolRequest,
-  run: (context: ToolContext) => T | Promise<T>,
-): Promise<T> {
+): { callSeq: number; answer: Answer } {
   const { id: callId, name } = call
   const callSeq = session.append('tool/call', { ...at, callId, name, arguments: call.arguments }).seq
-  const marks = { surfaceOp: 'append', sourceEventSeqs: [callSeq] } as const
-
-  const answer = ({ content, isError, meta }: ToolOutput, error?: SessionEventMap['tool/result']['error']): void => {
+  const answer: Answer = ({ content, isError, meta }, error) => {
     const block = { type: 'tool-result', toolCallId: callId, content, isError } as const
     const message = {
       id: randomUUID(),
@@ -71,13 +73,24 @@ export async function recordToolCall<T>(
       content: [block],
       source: { kind: 'tool', callId } as const,
     }
-    session.append('tool/result', { ...at, message, error, meta }, marks)
+    return session.append('tool/result', { ...at, message, error, meta }, marksOf(callSeq)).seq
   }
-  const answerError = (text: string, errorName: string, code: string): void =>
+  return { callSeq, answer }
+}
+
+/** Runs a tool once its call is durable, and gives the call exactly one result whatever happens. */
+export async function recordToolCall<T>(
+  { session, at, flush, signal, abortGraceMs }: ToolCallSetting,
+  call: ToolRequest,
+  run: (context: ToolContext) => T | Promise<T>,
+): Promise<T> {
+  const { id: callId } = call
+  const { callSeq, answer } = appendCall(session, at, call)
+  const answerError = (text: string, errorName: string, code: string): number =>
     answer(new ToolOutput(text, { isError: true }), { name: errorName, code })
   const answerMissing = (wasStarted: boolean): void => {
     const pending = { id: callId, step: at.step, ...(wasStarted && { callSeq }) }
-    session.append('tool/result', missingResult(at.turn, pending, session.seq).data, marks)
+    session.append('tool/result', missingResult(at.turn, pending, session.seq).data, marksOf(callSeq))
   }
 
   try {

@@ -12,7 +12,7 @@ import { untilAborted } from './abort.ts'
 import { cancelCauseOf, failureOf } from './failures.ts'
 import { type Model, ModelCall, type Reply, toBlocks } from './model-call.ts'
 import { providerMessages } from './provider-messages.ts'
-import { recordToolCall, type ToolContext, type ToolRequest } from './tool-call.ts'
+import { type Answer, appendCall, recordToolCall, type ToolContext, type ToolRequest } from './tool-call.ts'
 
 export interface TurnOptions {
   readonly signal?: AbortSignal
@@ -106,10 +106,7 @@ export class Turn {
 
   /** Runs a tool and records its result. What the tool throws is recorded as its result, and thrown on. */
   async tool<T>(call: ToolRequest, run: (context: ToolContext) => T | Promise<T>): Promise<T> {
-    this.#checkOpen()
-    if (!this.#at.inStep) this.#enterUnusedStep()
-    this.#stepIsUsed = true
-    const at = { turn: this.number, step: this.#at.step }
+    const at = this.#stepForCalls()
     const setting = {
       session: this.#session,
       at,
@@ -120,6 +117,15 @@ export class Turn {
     const running = recordToolCall(setting, call, run)
     this.#runningTools.add(running)
     return running.finally(() => this.#runningTools.delete(running))
+  }
+
+  /** @internal Makes calls durable for a framework that runs them itself. One left unanswered has an unknown outcome. */
+  async startCalls(calls: readonly ToolRequest[]): Promise<Answer[]> {
+    if (calls.length === 0) return []
+    const at = this.#stepForCalls()
+    const answers = calls.map((call) => appendCall(this.#session, at, call).answer)
+    await this.#flush()
+    return answers
   }
 
   /** Waits for running tools, closes the turn and flushes. With `blocked`, calls that await approval stay unanswered. */
@@ -149,6 +155,13 @@ export class Turn {
       this.#storageFailure = { error }
       throw error
     }
+  }
+
+  #stepForCalls(): { turn: number; step: number } {
+    this.#checkOpen()
+    if (!this.#at.inStep) this.#enterUnusedStep()
+    this.#stepIsUsed = true
+    return { turn: this.number, step: this.#at.step }
   }
 
   #enterUnusedStep(): void {

@@ -92,6 +92,7 @@ export async function startProviders() {
     try {
       const answer = (request.url.endsWith('/messages') ? anthropic : openai)(asked, bodies.push(body))
       const events = asked.stream && [...anthropicEvents(answer)].map((event) => `data: ${JSON.stringify(event)}\n\n`)
+      response.setHeader('content-type', events ? 'text/event-stream' : 'application/json')
       response.end(events ? events.join('') : JSON.stringify(answer))
     } catch ({ message }) {
       response.writeHead(400).end(JSON.stringify({ type: 'error', error: { type: 'invalid_request_error', message } }))

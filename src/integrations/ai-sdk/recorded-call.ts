@@ -1,7 +1,7 @@
 import { type ModelMessage, type ToolSet, wrapLanguageModel } from 'ai'
 import { blocksOf } from '../../events/content.ts'
 import { quote, refuse } from '../../events/errors.ts'
-import { type Fields, fieldsOf, type JsonValue } from '../../events/json.ts'
+import { asJson, type Fields, fieldsOf, type JsonValue } from '../../events/json.ts'
 import type { MessageSource } from '../../events/shapes.ts'
 import type { Turnlog } from '../../open.ts'
 import type { Reply } from '../../recorder/model-call.ts'
@@ -13,7 +13,7 @@ import { Files } from './files.ts'
 import { toModelMessages } from './from-blocks.ts'
 import { type Ask, recordedModel, type SdkModel } from './recorded-model.ts'
 import { recordedTools, type RunCall } from './recorded-tools.ts'
-import { asJson, kept, toBlocks, toToolOutput } from './to-blocks.ts'
+import { kept, toBlocks, toToolOutput } from './to-blocks.ts'
 import { APPROVALS, type Waiting, waitingIn } from './waiting.ts'
 
 interface StepOptions {

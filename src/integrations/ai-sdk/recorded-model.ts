@@ -1,10 +1,10 @@
 import type { wrapLanguageModel } from 'ai'
-import { type Fields, fieldsOf } from '../../events/json.ts'
+import { asJson, type Fields, fieldsOf } from '../../events/json.ts'
 import type { StreamChunk } from '../../events/shapes.ts'
 import { type Model, type Reply, unusedCallId } from '../../recorder/model-call.ts'
 import type { RequestSettings } from '../../recorder/turn.ts'
 import type { Files } from './files.ts'
-import { asJson, toBlock, toBlocks, toUsage } from './to-blocks.ts'
+import { toBlock, toBlocks, toUsage } from './to-blocks.ts'
 
 export type SdkModel = ReturnType<typeof wrapLanguageModel>
 type CallOptions = Parameters<SdkModel['doStream']>[0]

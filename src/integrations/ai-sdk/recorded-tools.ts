@@ -1,5 +1,5 @@
 import type { Tool, ToolSet } from 'ai'
-import { asJson } from './to-blocks.ts'
+import { asJson } from '../../events/json.ts'
 
 type Execute = (input: unknown, options: { toolCallId: string }) => unknown
 

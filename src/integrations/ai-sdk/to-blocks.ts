@@ -1,13 +1,10 @@
 // The SDK's message parts as content blocks. A part that format 0 has no block for is kept whole, under its own type.
-import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
+import { asJson, type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
 import type { ContentBlock, Usage } from '../../events/shapes.ts'
 import { ToolOutput } from '../../recorder/tool-call.ts'
 import { type Files, isFilePart } from './files.ts'
 
 export const KEPT = 'ai-sdk/'
-
-/** As it would go over the wire, so that a `Date` or an `undefined` inside it is no fault. */
-export const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value) ?? 'null') as T
 
 export const kept = (part: Fields): ContentBlock => asJson({ type: `${KEPT}${String(part.type)}`, part }) as never
 

@@ -1,0 +1,31 @@
+import { randomUUID } from 'node:crypto'
+import { blocksOf } from '../../events/content.ts'
+import { type Fields, fieldsOf } from '../../events/json.ts'
+import { coreOf, type Session } from '../../session/session.ts'
+import { messageIn, type SurfaceNode } from '../../session/surface.ts'
+
+/** The nodes that give the model a message. */
+export const spokenNodes = (session: Session): SurfaceNode[] =>
+  coreOf(session).timeline.state.surface.nodes.filter((node) => blocksOf(messageIn(node)).length > 0)
+
+/** Takes the nodes from `first` on out of the model's sight, but for some blocks of `first`. The log keeps them all. */
+export function retract(session: Session, first: SurfaceNode | undefined, kept: readonly Fields[] = []): void {
+  if (!first) return
+  const { nodes } = session.surface
+  const sourceEventSeqs = nodes.slice(nodes.indexOf(first.seq))
+  const { turn, step } = coreOf(session).timeline.state.lifecycle
+  const source = kept.length > 0 ? messageIn(first).source : { kind: 'model', provider: 'turnlog', model: 'retraction' }
+  const message = { id: randomUUID(), role: 'assistant', content: kept, source }
+  session.append('assistant/message', { turn: turn || 1, step: step || 1, message } as never, {
+    surfaceOp: { op: 'replace', start: first.seq, end: nodes.at(-1)! },
+    sourceEventSeqs,
+  })
+}
+
+/** Retracts the last item. */
+export function retractLastItem(session: Session): void {
+  const last = spokenNodes(session).at(-1)
+  const blocks = last?.type === 'assistant/message' ? blocksOf(messageIn(last)) : []
+  const { nth } = fieldsOf(blocks.at(-1))
+  retract(session, last, nth === undefined ? blocks.slice(0, -1) : blocks.filter((block) => block.nth !== nth))
+}
