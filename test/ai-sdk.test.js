@@ -188,6 +188,14 @@ describe.each(Object.entries(WAYS))('%s', (_, way) => {
   })
 })
 
+test('a tool that ignores the SDK’s timeout does not keep the session', async () => {
+  const log = await openStore()
+  const model = scriptedModel([[calls('c', 'deaf')], [says('ok')]])
+  const tools = { deaf: toolOf(() => new Promise(() => {})) }
+  await crashSafe(log, 's').generateText({ model, tools, stopWhen, prompt: 'go', timeout: { toolMs: 10 } })
+  expect([outputsIn(model.prompts[1])[0].type, log.sessions.get('s')]).toEqual(['error-text', undefined])
+})
+
 test('an abort keeps the text that was streamed', async () => {
   const [log, stop] = [await openStore(), new AbortController()]
   const model = scriptedModel([

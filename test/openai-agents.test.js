@@ -245,6 +245,18 @@ test('calls of every kind that were left with no result get one that the SDK’s
   expect(model.inputs[0].map((item) => protocol.ModelItem.parse(item).callId).join('')).toBe('fsacfsac')
 })
 
+test('a stream that its reader cancels ends as aborted', async () => {
+  const log = await openStore()
+  const result = await crashSafe(log, 's').run(agentOf(new ScriptedModel([[says('a b c d')]], 50)), 'go', {
+    stream: true,
+  })
+  const reader = result.toStream().getReader()
+  await reader.read()
+  await reader.cancel()
+  await result.completed
+  expect(await endings(log.root)).toEqual(['aborted'])
+})
+
 test('an abort keeps the text that was streamed', async () => {
   const [log, stop] = [await openStore(), new AbortController()]
   const model = new ScriptedModel([[says('So far')], [says('ok')]], () => (stop.abort(), sleep(50)))

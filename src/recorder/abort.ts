@@ -1,3 +1,5 @@
+export const ABORT_GRACE_MS = 1000
+
 /** Settles as `work` does, unless the signal aborts and `work` is still going `graceMs` later. */
 export function untilAborted<T>(work: Promise<T>, signal: AbortSignal, graceMs = 0): Promise<T> {
   return new Promise((resolve, reject) => {

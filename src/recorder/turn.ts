@@ -8,7 +8,7 @@ import type { Lifecycle } from '../session/lifecycle.ts'
 import { canonicalHeader, headerEquals } from '../session/request-header.ts'
 import { coreOf, type Session } from '../session/session.ts'
 import { SessionStateError } from '../store/errors.ts'
-import { untilAborted } from './abort.ts'
+import { ABORT_GRACE_MS, untilAborted } from './abort.ts'
 import { cancelCauseOf, failureOf } from './failures.ts'
 import { type Model, ModelCall, type Reply, toBlocks } from './model-call.ts'
 import { providerMessages } from './provider-messages.ts'
@@ -55,7 +55,7 @@ export class Turn {
   #storageFailure: { error: unknown } | undefined
   #ending: Promise<TurnEndReason> | undefined
 
-  constructor(session: Session, host: TurnHost, { signal, abortGraceMs = 1000 }: TurnOptions = {}) {
+  constructor(session: Session, host: TurnHost, { signal, abortGraceMs = ABORT_GRACE_MS }: TurnOptions = {}) {
     this.signal = AbortSignal.any(signal ? [signal] : [])
     // Each parallel tool listens, and more than ten of them is no leak.
     setMaxListeners(0, this.signal)

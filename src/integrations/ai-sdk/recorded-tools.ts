@@ -1,7 +1,12 @@
 import type { Tool, ToolSet } from 'ai'
 import { asJson } from '../../events/json.ts'
+import { ABORT_GRACE_MS, untilAborted } from '../../recorder/abort.ts'
 
-type Execute = (input: unknown, options: { toolCallId: string }) => unknown
+interface ExecuteOptions {
+  readonly toolCallId: string
+  readonly abortSignal?: AbortSignal
+}
+type Execute = (input: unknown, options: ExecuteOptions) => unknown
 
 /** Runs `work` once the call is durable, and stores the output that it gives. */
 export type RunCall = (id: string, work: (signal: AbortSignal) => Promise<unknown>) => Promise<void>
@@ -15,19 +20,19 @@ const errorText = (error: unknown): string =>
 function recordedExecute(tool: Tool, runCall: RunCall): Execute {
   const execute = (tool.execute as Execute).bind(tool)
 
-  async function run(
-    input: unknown,
-    options: { toolCallId: string },
-    onPreview?: (value: unknown) => void,
-  ): Promise<unknown> {
+  async function run(input: unknown, options: ExecuteOptions, onPreview?: (value: unknown) => void): Promise<unknown> {
     const { toolCallId } = options
     let output: unknown
     let thrown: { error: unknown } | undefined
     await runCall(toolCallId, async (signal) => {
-      try {
+      const work = async (): Promise<void> => {
         const given = await execute(input, options)
         if (!isAsyncIterable(given)) output = given
         else for await (output of given) onPreview?.(output)
+      }
+      try {
+        // The SDK's own timeouts come through this signal. A tool that ignores it must not hold the session for ever.
+        await untilAborted(work(), options.abortSignal ?? signal, ABORT_GRACE_MS)
       } catch (error) {
         if (signal.aborted) throw error
         thrown = { error }

@@ -112,6 +112,7 @@ export function crashSafe(
       refuse('the history is in the log, so a run takes no session, conversationId or previousResponseId')
     const session = await acquire(options.signal)
     const firstSeq = session.seq
+    const cancelled = new AbortController()
     let items: ItemTurn | undefined
     const end = async (outcome: { state?: State; error?: unknown }): Promise<void> =>
       Promise.resolve(items && endTurn(session, items, firstSeq, outcome)).finally(() => log.sessions.release(session))
@@ -128,7 +129,11 @@ export function crashSafe(
         refuse('that run is not waiting for approval')
       if (compaction && !isResumed) await log.recorder(session).compact({ ...compaction, signal: options.signal })
       const name = await providerFor(agent)
-      const turn = (items = new ItemTurn(log, session, options.signal))
+      const turn = (items = new ItemTurn(
+        log,
+        session,
+        AbortSignal.any([cancelled.signal, options.signal ?? cancelled.signal]),
+      ))
       const added = typeof input === 'string' ? [{ type: 'message', role: 'user', content: input }] : input
       if (added instanceof RunState) await turn.startCalls()
       else await turn.add(added, { provider: name, model: 'unknown' })
@@ -157,10 +162,13 @@ export function crashSafe(
     }
     const { state } = result
     if (!(result instanceof StreamedRunResult)) return end({ state }).then(() => result)
-    const completed = result.completed.then(
-      () => end({ state }),
-      (error: unknown) => fail(error, state),
-    )
+    const streamed = result
+    const completed = result.completed
+      .finally(() => streamed.cancelled && cancelled.abort())
+      .then(
+        () => end({ state }),
+        (error: unknown) => fail(error, state),
+      )
     // As with the SDK's own promise, a caller who reads only the stream meets the error there.
     completed.catch(() => {})
     return Object.defineProperty(result, 'completed', { value: completed })
