@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { textOf } from '../events/content.ts'
 import { quote, refuse } from '../events/errors.ts'
 import type { Message, RequestHeader } from '../events/shapes.ts'
-import { pairCalls } from '../session/call-pairs.ts'
+import { lastAnswerIn, pairCalls } from '../session/call-pairs.ts'
 import { coreOf, type Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { untilAborted } from './abort.ts'
@@ -44,7 +44,7 @@ const sum = (numbers: readonly number[]): number => numbers.reduce((total, each)
 
 /** How many of the oldest nodes go: the fewest that leave `keep` tokens, or as many as may. */
 function cutOf(nodes: readonly SurfaceNode[], tokens: readonly number[], keep: number): number {
-  const lastAnswer = nodes.findLastIndex(({ type }) => type === 'assistant/message')
+  const lastAnswer = lastAnswerIn(nodes)
   const unanswered = nodes.findIndex(({ type }, index) => index > lastAnswer && type === 'user/message')
   const reach = nodes.map((_, index) => index)
   for (const { askedAt, answeredAt } of pairCalls(nodes)) {

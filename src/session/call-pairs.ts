@@ -32,3 +32,13 @@ export function pairCalls(nodes: readonly SurfaceNode[]): PairedCall[] {
   }
   return calls
 }
+
+/** The place of the last assistant message, or -1. */
+export const lastAnswerIn = (nodes: readonly SurfaceNode[]): number =>
+  nodes.findLastIndex(({ type }) => type === 'assistant/message')
+
+/** The calls of the last answer. Their places count from that answer. */
+export function callsOfLastAnswer(nodes: readonly SurfaceNode[]): PairedCall[] {
+  const last = lastAnswerIn(nodes)
+  return last < 0 ? [] : pairCalls(nodes.slice(last))
+}

@@ -3,7 +3,7 @@ import { messageOf, quote, SessionFormatUnsupportedError } from '../events/error
 import { fieldsOf } from '../events/json.ts'
 import type { StorageRecord } from '../events/packed-rows.ts'
 import { registrationOf } from '../events/vocabulary.ts'
-import { pairCalls } from '../session/call-pairs.ts'
+import { lastAnswerIn, pairCalls } from '../session/call-pairs.ts'
 import type { LogState } from '../session/log-state.ts'
 import { messageIn } from '../session/surface.ts'
 import type { StoreProblem } from '../store/backend.ts'
@@ -59,7 +59,7 @@ function* requestFaults(
     if (hasLoneSurrogate(blocksOf(messageIn(node)))) yield [node.seq, 'its text is cut inside a character']
   // The last answer's calls may still be running, be closed by resuming, or wait for approval.
   const mayWait = lifecycle.inTurn || awaitsApproval
-  const lastAnswer = nodes.findLastIndex(({ type }) => type === 'assistant/message')
+  const lastAnswer = lastAnswerIn(nodes)
   for (const { block, askedAt, answeredAt } of pairCalls(nodes)) {
     const { seq } = nodes[askedAt]!
     if (!isJson(block.arguments)) yield [seq, `the arguments of call ${quote(block.id)} are not JSON`]

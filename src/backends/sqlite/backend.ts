@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from 'node:crypto'
+import { randomUUID } from 'node:crypto'
 import { existsSync, mkdirSync, readdirSync, realpathSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import type { SessionLocation } from '../../events/errors.ts'
@@ -14,6 +14,7 @@ import type {
   StoredLog,
   UpkeepClaim,
 } from '../../store/backend.ts'
+import { hashOf } from '../../store/blobs.ts'
 import { SessionLockedError, SessionNotFoundError } from '../../store/errors.ts'
 import type { SearchIndex } from '../../store/search-index.ts'
 import { FileLock } from '../file-lock.ts'
@@ -26,7 +27,7 @@ import { Connection, makeFolder, MEMORY, type SqliteOptions } from './connection
 import type { Database } from './driver.ts'
 import { removeSession, SqliteTables } from './tables.ts'
 
-const lockNameOf = (id: string): string => createHash('sha256').update(id).digest('hex').slice(0, 32)
+const lockNameOf = (id: string): string => hashOf(id).slice(0, 32)
 
 function notesIn(connection: Connection): Notes {
   const get = (database: Database, kind: NoteKind, id: string): unknown =>

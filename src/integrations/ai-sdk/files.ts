@@ -1,8 +1,9 @@
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { BlobRef, Blobs } from '../../store/blobs.ts'
+import { MISSING_FILE } from '../stand-ins.ts'
 
 const FILE_TYPES = new Set<unknown>(['file', 'image', 'reasoning-file', 'file-data', 'image-data'])
-const MISSING = { type: 'text', text: '[A file was here, which the store no longer has.]' }
+const MISSING = { type: 'text', text: MISSING_FILE }
 
 export const isFilePart = (part: Fields): boolean => FILE_TYPES.has(part.type)
 

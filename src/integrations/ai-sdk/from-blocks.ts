@@ -3,6 +3,7 @@ import type { ModelMessage } from 'ai'
 import { blocksOf, textOf } from '../../events/content.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
+import { unknownBlock } from '../stand-ins.ts'
 import { type Files, isFilePart } from './files.ts'
 import { KEPT } from './to-blocks.ts'
 
@@ -24,7 +25,7 @@ async function toPart(block: Fields, files: Files): Promise<Fields> {
   if (type === 'tool-call')
     return { type, toolCallId: block.id, toolName: block.name, input: parseInput(block.arguments), providerOptions }
   const part = keptPart(block)
-  if (!part) return { type: 'text', text: `[A block of type ${String(type)} was here, which cannot be shown.]` }
+  if (!part) return { type: 'text', text: unknownBlock(type) }
   if (part.type === 'tool-call') return { ...part, input: parseInput(part.input) }
   if (part.type !== 'tool-result' || part.output) return isFilePart(part) ? files.load(part) : part
   const { result: value, isError, ...rest } = part

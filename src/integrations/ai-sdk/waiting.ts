@@ -1,6 +1,6 @@
 import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
-import { pairCalls } from '../../session/call-pairs.ts'
+import { callsOfLastAnswer, lastAnswerIn } from '../../session/call-pairs.ts'
 import { coreOf, type Session } from '../../session/session.ts'
 
 /** Holds the SDK's own parts for the calls that await approval, which may be signed. */
@@ -16,7 +16,7 @@ export interface Waiting {
 /** Reads only the events after the last answer. */
 export async function waitingIn(session: Session): Promise<Waiting> {
   const { nodes } = coreOf(session).timeline.state.surface
-  const last = nodes.findLastIndex(({ type }) => type === 'assistant/message')
+  const last = lastAnswerIn(nodes)
   if (last < 0) return { calls: [], parts: [] }
   const { seq } = nodes[last]!
   await session.loadHistory(seq)
@@ -31,7 +31,7 @@ export async function waitingIn(session: Session): Promise<Waiting> {
       if (approvalId) settled.add(parts.find((part) => part.approvalId === approvalId)?.toolCallId)
     }
   }
-  const calls = pairCalls(nodes.slice(last))
+  const calls = callsOfLastAnswer(nodes)
     .filter(({ block, answeredAt }) => answeredAt === undefined && !settled.has(block.id))
     .map(({ block }) => block as unknown as ToolRequest)
   return { calls, parts: parts.filter(({ toolCallId }) => !settled.has(toolCallId)) }

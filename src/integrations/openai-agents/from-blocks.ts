@@ -3,10 +3,10 @@ import { blocksOf, textOf } from '../../events/content.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
 import type { Blobs } from '../../store/blobs.ts'
+import { MISSING_FILE, unknownBlock } from '../stand-ins.ts'
 import { loadBinary } from './binary.ts'
 import { isMessage, KEPT, RESULT_TYPES } from './to-blocks.ts'
 
-const MISSING = '[A file was here, which the store no longer has.]'
 /** A computer call can be answered only by a picture. This one is a single blank pixel. */
 const NO_SCREENSHOT =
   'data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYAAAAAYAAjCB0C8AAAAASUVORK5CYII='
@@ -16,7 +16,7 @@ const isKept = ({ type }: Fields): boolean => String(type).startsWith(KEPT)
 function toPart(block: Fields, textType: string): Fields {
   if (isKept(block)) return fieldsOf(block.part)
   if (block.type === 'text') return { type: textType, ...fieldsOf(block.part), text: block.text }
-  return { type: textType, text: `[A block of type ${String(block.type)} was here, which cannot be shown.]` }
+  return { type: textType, text: unknownBlock(block.type) }
 }
 
 /** The items of a prompt or an answer. Of another provider's answer, only the text and the calls mean anything. */
@@ -67,7 +67,9 @@ function resultItem(result: Fields, { type: callType, callId, name, namespace, c
 async function loadBlocks(holder: unknown, blobs: Blobs): Promise<Fields[]> {
   const load = async (block: Fields): Promise<Fields> =>
     (await loadBinary(block, blobs)) ??
-    (isKept(block) ? { type: 'text', text: MISSING, nth: block.nth } : { ...block, item: undefined, part: undefined })
+    (isKept(block)
+      ? { type: 'text', text: MISSING_FILE, nth: block.nth }
+      : { ...block, item: undefined, part: undefined })
   return Promise.all(blocksOf(holder).map(load))
 }
 

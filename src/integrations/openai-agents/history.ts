@@ -2,7 +2,7 @@ import type { AgentInputItem, Session as AgentsSession } from '@openai/agents-co
 import type { Fields } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
 import { providerMessages } from '../../recorder/provider-messages.ts'
-import { pairCalls } from '../../session/call-pairs.ts'
+import { callsOfLastAnswer } from '../../session/call-pairs.ts'
 import type { Session } from '../../session/session.ts'
 import { toItems } from './from-blocks.ts'
 import { ItemTurn } from './item-turn.ts'
@@ -17,15 +17,7 @@ export const itemsIn = (log: Turnlog, session: Session, provider?: string): Prom
 /** Without the results that are supplied for a last answer's open calls, which the caller may yet add. */
 async function storedItems(log: Turnlog, session: Session): Promise<AgentInputItem[]> {
   const items = await itemsIn(log, session)
-  const nodes = spokenNodes(session)
-  const calls = pairCalls(
-    nodes.slice(
-      Math.max(
-        nodes.findLastIndex(({ type }) => type === 'assistant/message'),
-        0,
-      ),
-    ),
-  )
+  const calls = callsOfLastAnswer(spokenNodes(session))
   const firstResult = items.findLastIndex((item) => !isResult(item)) + 1
   const isSupplied = (index: number): boolean =>
     index >= firstResult && calls[index - firstResult]?.answeredAt === undefined

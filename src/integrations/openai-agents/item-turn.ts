@@ -7,7 +7,7 @@ import type { Turnlog } from '../../open.ts'
 import type { Model } from '../../recorder/model-call.ts'
 import { ToolOutput, type ToolRequest } from '../../recorder/tool-call.ts'
 import type { RequestSettings, Turn } from '../../recorder/turn.ts'
-import { pairCalls } from '../../session/call-pairs.ts'
+import { callsOfLastAnswer } from '../../session/call-pairs.ts'
 import { coreOf, type Session } from '../../session/session.ts'
 import { storeBinary } from './binary.ts'
 import { isMessage, isResult, toBlocks, toToolOutput } from './to-blocks.ts'
@@ -31,8 +31,7 @@ export class ItemTurn {
     this.#log = log
     this.#session = session
     const { nodes } = coreOf(session).timeline.state.surface
-    const last = nodes.findLastIndex(({ type }) => type === 'assistant/message')
-    for (const { block, answeredAt } of pairCalls(nodes.slice(Math.max(last, 0))))
+    for (const { block, answeredAt } of callsOfLastAnswer(nodes))
       if (answeredAt === undefined) this.#open.set(block.id, { call: block as unknown as ToolRequest })
     this.turn = log.recorder(session).begin({ signal })
   }
