@@ -10,12 +10,13 @@ const LAYERS = [
   ['backends'],
   ['recorder', 'projections', 'titles', 'query', 'telemetry', 'upkeep'],
   ['location.ts', 'options.ts', 'open.ts'],
-  ['index.ts', 'cli', 'integrations', 'testing'],
+  ['index.ts', 'cli', 'viewer', 'integrations', 'testing'],
 ]
 const WITHOUT_IO = ['events', 'session']
 const PURE_MODULES = ['zod/mini', 'zod/v4/locales/en.js', 'node:util', 'node:path']
 
 const partOf = (file: string): string => file.split(sep)[0]!
+const isInPage = (file: string): boolean => file.startsWith(join('viewer', 'page', sep))
 const levelOf = (part: string): number => LAYERS.findIndex((layer) => layer.includes(part))
 
 function faultOf(file: string, specifier: string): string | undefined {
@@ -23,14 +24,17 @@ function faultOf(file: string, specifier: string): string | undefined {
   if (!specifier.startsWith('.')) {
     return WITHOUT_IO.includes(part) && !PURE_MODULES.includes(specifier) ? `${part} must do no I/O` : undefined
   }
-  const target = partOf(relative('src', join('src', dirname(file), specifier)))
+  const path = relative('src', join('src', dirname(file), specifier))
+  if (isInPage(file) !== isInPage(path) && path !== join('viewer', 'api.ts'))
+    return 'the page and the server share only api.ts'
+  const target = partOf(path)
   if (levelOf(target) > levelOf(part)) return `${target} is above ${part}`
   const isFeature = levelOf(part) === levelOf('recorder')
   return isFeature && target === 'backends' ? 'a feature reads events through the store' : undefined
 }
 
 const faults = readdirSync('src', { recursive: true, encoding: 'utf8' })
-  .filter((file) => file.endsWith('.ts'))
+  .filter((file) => /\.tsx?$/.test(file))
   .flatMap((file) => {
     if (levelOf(partOf(file)) < 0) return [`src/${file} is in no layer`]
     const imports = readFileSync(join('src', file), 'utf8').matchAll(/(?:\bfrom |^import |\bimport\()'([^']+)'/gm)

@@ -5,6 +5,11 @@ export function wholeNumber(text: string): number {
   return Number(text)
 }
 
+export function portNumber(text: string): number {
+  if (wholeNumber(text) > 65_535) throw new InvalidArgumentError('Give a port from 0 to 65535.')
+  return Number(text)
+}
+
 const UNIT_MS: Readonly<Record<string, number>> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 }
 
 /** An age such as `7d`, or an ISO date or time. One with no zone is local, as the times that are printed are. */

@@ -3,7 +3,7 @@
 import { Command, Option } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
 import { messageOf } from '../events/errors.ts'
-import { pointInTime, repeated, wholeNumber } from './arguments.ts'
+import { pointInTime, portNumber, repeated, wholeNumber } from './arguments.ts'
 import { flushOutput, OutputClosed, tell } from './output.ts'
 
 const program = new Command('turnlog')
@@ -61,6 +61,12 @@ command('show', 'print a session as a transcript')
   .argument('<session>', SESSION)
   .option('--model', 'print what the model sees instead')
   .action(async (name, flags) => (await import('./show.ts')).show(name, flags))
+
+command('web', 'look at the sessions in a browser')
+  .argument('[session]', `open at this one: ${SESSION}`)
+  .option('--port <number>', '0 picks a free one (default: 8647 if it is free)', portNumber)
+  .option('--no-open', 'only print the address')
+  .action(async (name, flags) => (await import('./web.ts')).web(name, flags))
 
 command('cat', 'print the stored events as JSON, one to a line')
   .argument('<session>', SESSION)

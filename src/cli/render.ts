@@ -1,11 +1,10 @@
 // Messages as a person reads them in a terminal. Stored text is always indented, so it cannot pass for a heading.
-import { blocksOf } from '../events/content.ts'
+import { asText, blocksOf } from '../events/content.ts'
 import { type Fields, fieldsOf, itemsOf } from '../events/json.ts'
-import type { Message, RequestHeader, TurnEndReason } from '../events/shapes.ts'
+import type { Message, RequestHeader } from '../events/shapes.ts'
 import type { TranscriptEntry } from '../projections/transcript.ts'
+import { describeEnd, isToolError, SourceNames, voiceOf } from '../projections/wording.ts'
 import { oneLine, print, type Style } from './output.ts'
-
-const asText = (value: unknown): string => (typeof value === 'string' ? value : (JSON.stringify(value) ?? ''))
 
 function printIndented(text: string, style?: Style): void {
   print(`  ${text.replace(/\r?\n/g, '\n  ')}`.trimEnd(), style)
@@ -20,22 +19,14 @@ function printBlock(block: Fields): void {
   else printIndented(asText(block), 'dim')
 }
 
-function describeEnd(reason: TurnEndReason): string {
-  if (reason.kind === 'interrupted') return 'was interrupted by a crash'
-  if (reason.kind === 'aborted') return 'was cancelled'
-  return reason.kind === 'error' ? `failed: ${asText(fieldsOf(reason.error).message)}` : `ended: ${reason.kind}`
-}
-
 export class Renderer {
-  readonly #toolNames = new Map<unknown, string>()
+  readonly #names = new SourceNames()
 
   message(message: Message, note = ''): void {
-    const blocks = blocksOf(message)
-    for (const { type, id, name } of blocks) if (type === 'tool-call') this.#toolNames.set(id, asText(name))
-    const isError = message.source.kind === 'tool' && blocks[0]?.isError === true
+    const isError = isToolError(message)
     const remark = note || (isError ? 'error' : '')
     print(oneLine(this.#speaker(message) + (remark && ` (${remark})`)), isError ? 'red' : 'bold')
-    blocks.forEach(printBlock)
+    blocksOf(message).forEach(printBlock)
     print()
   }
 
@@ -70,9 +61,8 @@ export class Renderer {
     print()
   }
 
-  #speaker({ role, source }: Message): string {
-    if (role === 'assistant' || source.kind === 'user') return role
-    if (source.kind === 'tool') return `tool ${this.#toolNames.get(source.callId) ?? asText(source.callId)}`
-    return `context from ${source.kind === 'plugin' ? asText(source.plugin) : source.kind}`
+  #speaker(message: Message): string {
+    const [voice, name] = [voiceOf(message), this.#names.of(message)]
+    return voice === 'tool' ? `tool ${name}` : voice === 'context' ? `context from ${name}` : voice
   }
 }

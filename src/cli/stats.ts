@@ -1,24 +1,16 @@
 import type { Turnlog } from '../open.ts'
-import type { ProjectionSnapshot } from '../projections/unit.ts'
+import { snapshotOfLog } from '../projections/stored-snapshot.ts'
 import type { StoreTotals } from '../query/summaries.ts'
 import { print, printJson, printTable } from './output.ts'
 import { withProgress } from './progress.ts'
 import { type SelectionFlags, sessionFilters, tellProblems } from './selection.ts'
-import { findSession, withStore } from './store.ts'
+import { findRef, withStore } from './store.ts'
 
 const count = (number: number): string => number.toLocaleString('en')
 const seconds = (milliseconds: number): string => `${(milliseconds / 1000).toFixed(1)} s`
 
 async function totalsOfOne(log: Turnlog, name: string): Promise<StoreTotals> {
-  const { ref, stored } = await findSession(log, name)
-  const foldFile = async (): Promise<ProjectionSnapshot> => {
-    const fold = log.projections.newFold(log.projections.units)
-    await log.sessions.reader.read(stored, { visit: (record) => fold.add(record) })
-    return fold.snapshot()
-  }
-  const { sessionStats, tokenUsage } = (
-    await (typeof ref === 'string' ? log.projections.coldSnapshot(ref) : foldFile())
-  ).values
+  const { sessionStats, tokenUsage } = (await snapshotOfLog(log, await findRef(log, name))).values
   return { sessions: 1, stats: sessionStats!, usage: tokenUsage!, problems: [] }
 }
 

@@ -3,6 +3,7 @@ import { resolve } from 'node:path'
 import { quote } from '../events/errors.ts'
 import { open, type Turnlog } from '../open.ts'
 import type { StoredLog } from '../store/backend.ts'
+import { odditiesOf } from '../projections/wording.ts'
 import { SessionNotFoundError } from '../store/errors.ts'
 import type { ReadLog, SessionRef } from '../store/reader.ts'
 import { tell } from './output.ts'
@@ -61,13 +62,7 @@ export async function findSession(log: Turnlog, name: string): Promise<{ ref: Se
 }
 
 /** Says on stderr what a reader of this log should know. */
-export function tellOddities({ tornTail, timeline }: ReadLog): void {
-  if (tornTail)
-    tell(`the log ends in ${tornTail.length} bytes of an unfinished write; resuming it will move them aside`)
-  for (const { type, seq } of timeline.state.pluginTypes) {
-    tell(`event ${seq} has the unknown type ${quote(type)}; only a program that knows it can resume this session`)
-  }
-}
+export const tellOddities = (read: ReadLog): void => odditiesOf(read).forEach(tell)
 
 /** As `findRef`, for a command that needs the session to be in the store. */
 export async function findId(log: Turnlog, name: string): Promise<string> {

@@ -1,19 +1,10 @@
 import type { SessionEvent } from '../events/event.ts'
-import { fieldsOf } from '../events/json.ts'
-import { eventText } from '../query/event-text.ts'
+import { gistOf } from '../query/event-text.ts'
 import { readEvents } from '../session/event-log.ts'
 import { flushOutput, oneLine, print, printJson } from './output.ts'
 import { type CommonFlags, findId, findSession, withStore } from './store.ts'
 
-const LINE_CHARACTERS = 160
-
-function describe(event: SessionEvent): string {
-  const { text, argumentsDelta } = fieldsOf(fieldsOf(event.data).chunk)
-  const words = eventText(event) || JSON.stringify(text ?? argumentsDelta ?? event.data)
-  return oneLine(
-    `${event.seq}  ${event.type}  ${words.slice(0, LINE_CHARACTERS)}${words.length > LINE_CHARACTERS ? '…' : ''}`,
-  )
-}
+const describe = (event: SessionEvent): string => oneLine(`${event.seq}  ${event.type}  ${gistOf(event)}`)
 
 export function tail(
   name: string,

@@ -8,3 +8,6 @@ export const textOf = (holder: unknown): string =>
   blocksOf(holder)
     .flatMap(({ type, text }) => (type === 'text' && typeof text === 'string' ? [text] : []))
     .join('\n')
+
+/** A stored value that should be text, whatever it is. */
+export const asText = (value: unknown): string => (typeof value === 'string' ? value : (JSON.stringify(value) ?? ''))

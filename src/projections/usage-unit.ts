@@ -37,6 +37,13 @@ export function addUsage(
   return index < 0 ? [...list, sum] : list.with(index, sum)
 }
 
+/** In and out, cached or not. Reasoning is part of the output. */
+export const totalTokens = (list: readonly ModelUsage[]): number =>
+  list.reduce(
+    (sum, each) => sum + each.inputTokens + each.cacheReadTokens + each.cacheWriteTokens + each.outputTokens,
+    0,
+  )
+
 /** Tokens by model: of answers and of compaction summaries. A replacement repeats an answer, and is not counted. */
 export const usageUnit: ProjectionUnit<readonly ModelUsage[]> = {
   key: 'tokenUsage',

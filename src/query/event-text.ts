@@ -43,3 +43,12 @@ export function eventText(event: Envelope): string {
     .filter(Boolean)
     .join('\n')
 }
+
+const GIST_CHARACTERS = 160
+
+/** The start of what an event says, for a list with one line for each. */
+export function gistOf(event: Envelope): string {
+  const { text, argumentsDelta } = fieldsOf(fieldsOf(event.data).chunk)
+  const words = eventText(event) || JSON.stringify(text ?? argumentsDelta ?? event.data)
+  return words.length > GIST_CHARACTERS ? `${words.slice(0, GIST_CHARACTERS)}…` : words
+}

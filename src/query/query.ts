@@ -5,7 +5,7 @@ import { isUint } from '../events/json.ts'
 import { snapshotJsonValue } from '../events/snapshot.ts'
 import type { Projections } from '../projections/projections.ts'
 import { foldRecords } from '../session/timeline.ts'
-import type { Backend } from '../store/backend.ts'
+import type { Backend, SessionSnapshot } from '../store/backend.ts'
 import type { WorkOptions } from '../store/progress.ts'
 import { Semaphore } from '../store/queues.ts'
 import type { SessionStore } from '../store/session-store.ts'
@@ -23,7 +23,7 @@ import {
   withProblems,
 } from './records.ts'
 import { type EventSearch, Searcher, type SearchOptions, type SearchPage, type SessionSearch } from './searcher.ts'
-import { type SessionSummary, type StoreTotals, Summaries } from './summaries.ts'
+import { byId, type Summarised, type SessionSummary, type StoreTotals, Summaries } from './summaries.ts'
 import { type EventTrace, type SessionTrace, traceEvent, traceSession } from './traces.ts'
 
 export interface QueryOptions extends SearchOptions, FallbackOptions {
@@ -87,6 +87,12 @@ export class SessionQuery {
     call: WorkOptions = {},
   ): Promise<WithProblems<SessionSummary>> {
     return this.#summaries.list(filters, call)
+  }
+
+  /** @internal For a caller that keeps a listing, and knows which of its sessions have changed. */
+  summarizeEach(listed: readonly SessionSnapshot[], call: WorkOptions = {}): AsyncGenerator<Summarised> {
+    const records = this.#corpus.recordsOf({ sessions: [...listed], problems: [] })
+    return this.#summaries.each(records.sort(newestFirst), byId(listed), call)
   }
 
   /** Statistics and tokens over the sessions. What a fork inherited counts once. */

@@ -35,6 +35,12 @@ export interface SessionSummary extends SessionRecord, Totals {
   readonly events: number
 }
 
+export interface Summarised {
+  readonly summary: SessionSummary
+  /** Why it is `damaged`. */
+  readonly problem?: StoreProblem
+}
+
 export interface StoreTotals extends Totals {
   readonly sessions: number
   readonly problems: readonly StoreProblem[]
@@ -55,6 +61,9 @@ function plus(total: Totals, { stats, usage }: Totals, sign = 1): Totals {
     usage: usage.reduce((list, each) => addUsage(list, each, sign), total.usage),
   }
 }
+
+export const byId = (listed: readonly SessionSnapshot[]): Map<string, SessionSnapshot> =>
+  new Map(listed.map((snapshot) => [snapshot.header.id, snapshot]))
 
 const NOTHING: Totals = { stats: NO_STATS, usage: [] }
 
@@ -123,17 +132,12 @@ export class Summaries {
     return fold
   }
 
-  async #summarise(
-    filters: readonly SessionFilter[],
+  /** Summaries in the order of the records, each as soon as it is known. One that has been deleted is left out. */
+  async *each(
+    records: readonly SessionRecord[],
+    stored: ReadonlyMap<string, SessionSnapshot>,
     { signal, onProgress }: WorkOptions,
-  ): Promise<{ summaries: WithProblems<SessionSummary>; stored: Map<string, SessionSnapshot> }> {
-    const isWanted = sessionMatcher(filters)
-    const listing = await this.#corpus.scan(signal)
-    const stored = new Map(listing.sessions.map((snapshot) => [snapshot.header.id, snapshot]))
-    const all = this.#corpus.recordsOf(listing)
-    const records = all.filter(isWanted).sort(newestFirst)
-    const problems = [...all.problems]
-    const summaries: SessionSummary[] = []
+  ): AsyncGenerator<Summarised> {
     for (let start = 0; start < records.length; start += SESSIONS_AT_ONCE) {
       const some = records.slice(start, start + SESSIONS_AT_ONCE)
       const listed = some.flatMap(({ header, live }) => (live ? [] : stored.get(header.id)!))
@@ -141,27 +145,40 @@ export class Summaries {
       const cached = new Map(
         (await this.#projections.cold.current(listed, this.#units)).map((cold) => [cold?.header.id, cold]),
       )
-      for (const record of some) {
+      for (const [index, record] of some.entries()) {
         const { id, createdAt } = record.header
-        if (!cached.has(id)) onProgress?.({ done: summaries.length, total: records.length })
+        if (!cached.has(id)) onProgress?.({ done: start + index, total: records.length })
         try {
           const { fold, activity } = cached.get(id) ?? (await this.foldOf(id, signal))
           const state = record.live || owned.has(id) ? 'running' : activity.inTurn ? 'crashed' : 'idle'
-          summaries.push({
-            ...record,
-            ...totalsOf(fold),
-            state,
-            lastActivity: activity.events > 0 ? activity.lastTime : createdAt,
-            events: activity.events,
-          })
+          const lastActivity = activity.events > 0 ? activity.lastTime : createdAt
+          yield { summary: { ...record, ...totalsOf(fold), state, lastActivity, events: activity.events } }
         } catch (error) {
           signal?.throwIfAborted()
           if (error instanceof SessionNotFoundError) continue
-          problems.push(problemFrom(id, error))
-          summaries.push({ ...record, ...NOTHING, title: null, state: 'damaged', lastActivity: createdAt, events: 0 })
+          yield {
+            summary: { ...record, ...NOTHING, title: null, state: 'damaged', lastActivity: createdAt, events: 0 },
+            problem: problemFrom(id, error),
+          }
         }
       }
       if (start + SESSIONS_AT_ONCE < records.length) await yieldToEventLoop()
+    }
+  }
+
+  async #summarise(
+    filters: readonly SessionFilter[],
+    call: WorkOptions,
+  ): Promise<{ summaries: WithProblems<SessionSummary>; stored: Map<string, SessionSnapshot> }> {
+    const isWanted = sessionMatcher(filters)
+    const listing = await this.#corpus.scan(call.signal)
+    const stored = byId(listing.sessions)
+    const all = this.#corpus.recordsOf(listing)
+    const problems = [...all.problems]
+    const summaries: SessionSummary[] = []
+    for await (const { summary, problem } of this.each(all.filter(isWanted).sort(newestFirst), stored, call)) {
+      summaries.push(summary)
+      if (problem) problems.push(problem)
     }
     return { summaries: withProblems(summaries, problems), stored }
   }

@@ -1,4 +1,5 @@
 // Traces as plain text, for a model or a terminal. Ids are quoted, so that one cannot pass for a line of ours.
+import { runsOf } from './event-links.ts'
 import type { SessionRecord } from './records.ts'
 import type { EventTrace, SessionTrace, SessionTree } from './traces.ts'
 
@@ -12,12 +13,9 @@ export const describeSession = ({ header }: SessionRecord): string =>
 
 /** Runs of three or more are written as `4-9`. */
 function seqList(seqs: readonly number[]): string {
-  const runs: number[][] = []
-  for (const seq of seqs) {
-    if (runs.at(-1)?.at(-1) === seq - 1) runs.at(-1)!.push(seq)
-    else runs.push([seq])
-  }
-  return runs.map((run) => (run.length > 2 ? `${run[0]}-${run.at(-1)}` : run.join(', '))).join(', ') || 'none'
+  const written = ([first, last]: [number, number]): string =>
+    first === last ? `${first}` : `${first}${last > first + 1 ? '-' : ', '}${last}`
+  return runsOf(seqs).map(written).join(', ') || 'none'
 }
 
 const HIDDEN = '(a session out of reach)'

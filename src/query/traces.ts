@@ -1,8 +1,8 @@
 import { quote } from '../events/errors.ts'
-import { foldSurface } from '../session/surface.ts'
 import type { SessionHeader } from '../events/header.ts'
 import type { SessionView } from './corpus.ts'
 import { queryError } from './errors.ts'
+import { addLinks, type LinksOfEvent, linksOf, noLinks } from './event-links.ts'
 import type { EventRecord, SessionRecord } from './records.ts'
 
 export interface SessionTree {
@@ -21,16 +21,10 @@ export type SessionTrace = {
   | { readonly complete: false; readonly unresolvedParentId: string }
 )
 
-export interface EventTrace {
+export interface EventTrace extends LinksOfEvent {
   readonly session: SessionHeader
   readonly target: EventRecord
-  readonly replacedBy?: number
-  /** `replacedBy`, what replaced that, and so on. */
-  readonly replacementChain: number[]
-  readonly replacedEventSeqs: number[]
   readonly sourceEventSeqs: number[]
-  /** The events that cite the target. */
-  readonly derivedEventSeqs: number[]
 }
 
 function descendantsOf(target: SessionRecord, records: readonly SessionRecord[]): SessionTree[] {
@@ -61,24 +55,12 @@ export function traceSession(target: SessionRecord, records: readonly SessionRec
 
 export function traceEvent(view: SessionView, seq: number): EventTrace {
   const target = view.at(seq)
-  const derivedEventSeqs: number[] = []
-  function* noteCitations(): ReturnType<SessionView['unpackedEvents']> {
-    for (const event of view.unpackedEvents()) {
-      if (event.seq > seq && event.sourceEventSeqs?.includes(seq)) derivedEventSeqs.push(event.seq)
-      yield event
-    }
-  }
-  const { replacements } = foldSurface(noteCitations())
-  const replacementChain: number[] = []
-  for (const each of replacements)
-    if (each.shadowedSeqs.includes(replacementChain.at(-1) ?? seq)) replacementChain.push(each.seq)
+  const links = noLinks()
+  for (const event of view.unpackedEvents()) addLinks(links, event)
   return {
     session: view.header,
     target: view.recordOf(target),
-    ...(replacementChain.length > 0 && { replacedBy: replacementChain[0] }),
-    replacementChain,
-    replacedEventSeqs: replacements.find((each) => each.seq === seq)?.shadowedSeqs ?? [],
+    ...linksOf(links, seq),
     sourceEventSeqs: [...(target.sourceEventSeqs ?? [])],
-    derivedEventSeqs,
   }
 }

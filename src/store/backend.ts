@@ -148,7 +148,7 @@ export interface Salvage {
   guessCwd(): string | undefined
 }
 
-export type NoteKind = 'projections' | 'inherited'
+export type NoteKind = 'projections' | 'inherited' | 'outline'
 
 /** Small values derived from a session. Any may be missing or stale, and a write may fail freely. */
 export interface Notes {
@@ -178,7 +178,7 @@ export interface Backend {
   has(id: string): Promise<boolean>
   /** As `list` would give it. Rejects as `read` does. */
   peek(id: string): Promise<SessionSnapshot>
-  /** Which of these listed sessions have a writer now. */
+  /** Which of these stored sessions have a writer now. */
   owned(ids: readonly string[]): Promise<Set<string>>
   openSearchIndex(): Promise<SearchIndex>
   /** Takes no ownership, and changes no log. Rejects with `SessionNotFoundError`. */

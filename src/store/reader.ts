@@ -44,6 +44,11 @@ export class StoreReader {
     return this.#backend.peek(id)
   }
 
+  /** Whether the session has a writer now. */
+  async hasOwner(id: string): Promise<boolean> {
+    return (await this.#backend.owned([id])).has(id)
+  }
+
   /** The log as it is stored, not yet checked. */
   async open(ref: SessionRef, options?: { ignoreCheckpoint?: boolean }): Promise<StoredLog> {
     return typeof ref === 'string' ? this.#backend.read(ref, options) : this.#openFile(ref.file)

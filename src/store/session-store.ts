@@ -125,8 +125,8 @@ export class SessionStore extends LiveSessions {
     return this.#writers.withUpkeep(id, work)
   }
 
-  /** @internal What the store's upkeep needs of the backend, beyond its claims. */
-  get workshop(): Pick<Backend, 'salvage' | 'scrub' | 'openSearchIndex'> {
+  /** @internal What upkeep and the viewer need of the backend, beyond its logs and claims. */
+  get workshop(): Pick<Backend, 'notes' | 'salvage' | 'scrub' | 'openSearchIndex'> {
     return this.#backend
   }
 

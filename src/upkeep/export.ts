@@ -1,8 +1,9 @@
-import { blocksOf } from '../events/content.ts'
+import { asText, blocksOf } from '../events/content.ts'
 import { headerLine } from '../events/header.ts'
-import { type Fields, fieldsOf } from '../events/json.ts'
+import type { Fields } from '../events/json.ts'
 import { loadMasker } from '../projections/credentials.ts'
 import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
+import { isToolError, voiceOf } from '../projections/wording.ts'
 import type { ReadLog, SessionRef } from '../store/reader.ts'
 import { inert } from '../store/warnings.ts'
 import type { Store } from './guard.ts'
@@ -15,7 +16,6 @@ export interface ExportOptions {
 
 type Mask = (text: string) => string
 
-const asText = (value: unknown): string => (typeof value === 'string' ? value : (JSON.stringify(value) ?? ''))
 const label = (text: string): string => text.replace(/\s+/g, ' ').replace(/[\\`*_[\]<>&!#]/g, '\\$&')
 
 function fenced(text: string): string {
@@ -57,12 +57,12 @@ function blockText(block: Fields, mask: Mask): string {
   }
 }
 
+const HEADINGS = { user: 'User', assistant: 'Assistant', tool: 'Tool result', context: 'Context' }
+
 function headingOf(entry: Exclude<TranscriptEntry, { kind: 'turn-end' }>): string {
   if (entry.kind === 'unfinished') return 'Assistant (unfinished)'
   if (entry.kind === 'replacement') return 'Shown to the model in place of earlier messages'
-  const { role, source, content } = entry.message
-  if (source.kind === 'tool') return fieldsOf(content[0]).isError ? 'Tool error' : 'Tool result'
-  return role === 'assistant' ? 'Assistant' : source.kind === 'user' ? 'User' : 'Context'
+  return isToolError(entry.message) ? 'Tool error' : HEADINGS[voiceOf(entry.message)]
 }
 
 function entryText(entry: TranscriptEntry, mask: Mask): string {

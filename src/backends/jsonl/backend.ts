@@ -120,11 +120,12 @@ export class JsonlBackend implements Backend {
   }
 
   async owned(ids: readonly string[]): Promise<Set<string>> {
-    const isOwned = (id: string): boolean => {
-      const folder = this.#catalog.listedFolder(id)
-      return folder !== undefined && FolderLock.isHeld(`${this.#root}/${folder}`)
+    const owned = new Set<string>()
+    for (const id of ids) {
+      const folder = this.#catalog.listedFolder(id) ?? (await this.#catalog.find(id))?.folder
+      if (folder !== undefined && FolderLock.isHeld(`${this.#root}/${folder}`)) owned.add(id)
     }
-    return new Set(ids.filter(isOwned))
+    return owned
   }
 
   async openSearchIndex(): Promise<SearchIndex> {

@@ -53,9 +53,11 @@ export class Catalog {
         .filter((copy) => idOf(copy) === id)
     const name = idFolderName(id)
     const named = inspect(projects.map((project) => `${project}/${name}`).filter((folder) => this.#exists(folder)))
-    if (named.some(({ header }) => header)) return chooseCopy(named)
-    const misnamed = (await this.#misnamed(projects)).filter(({ header }) => header.id === id)
-    return chooseCopy([...named, ...inspect(misnamed.map(({ folder }) => folder))])
+    const others = named.some(({ header }) => header) ? [] : await this.#misnamed(projects)
+    const misnamed = others.filter(({ header }) => header.id === id).map(({ folder }) => folder)
+    const found = chooseCopy([...named, ...inspect(misnamed)])
+    if (found && this.#listed.has(id)) this.#listed.set(id, found)
+    return found
   }
 
   /** Every folder that holds the session, copies included. */
@@ -71,7 +73,7 @@ export class Catalog {
     })
   }
 
-  /** Where the last listing found a session. */
+  /** Where a session of the last listing was last seen. */
   listedFolder(id: string): string | undefined {
     return this.#listed.get(id)?.folder
   }

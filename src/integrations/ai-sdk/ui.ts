@@ -74,7 +74,7 @@ async function nextEvent(
   id: string,
   next: Promise<IteratorResult<Envelope, void>>,
 ): Promise<Envelope | void> {
-  for (let isOwned = true; ; isOwned = (await log.sessions.reader.open(id)).hasOwner) {
+  for (let isOwned = true; ; isOwned = await log.sessions.reader.hasOwner(id)) {
     const timer = new AbortController()
     const result = await Promise.race([next, sleep(OWNER_CHECK_MS, undefined, timer)]).finally(() => timer.abort())
     if (result || !isOwned) return result?.value

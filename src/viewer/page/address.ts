@@ -1,0 +1,45 @@
+// All that decides what the page shows is in its query string. An id may be any text, which a path could not hold.
+import { useLayoutEffect, useState } from 'preact/hooks'
+
+export type Parameters = Readonly<Record<string, string | number | undefined | readonly string[]>>
+
+export interface Address {
+  readonly query: URLSearchParams
+  /** Counts navigations, so that a link to where the page already is still scrolls there. */
+  readonly visit: number
+}
+
+export const queryOf = (parameters: Parameters): URLSearchParams =>
+  new URLSearchParams(
+    Object.entries(parameters).flatMap(([name, value = []]) => [value].flat().map((each) => [name, String(each)])),
+  )
+
+export const hrefOf = (parameters: Parameters): string => `/?${queryOf(parameters)}`.replace(/\?$/, '')
+
+export function go(href: string, { replace = false } = {}): void {
+  history[replace ? 'replaceState' : 'pushState'](null, '', href)
+  dispatchEvent(new PopStateEvent('popstate'))
+}
+
+export function numberIn({ query }: Address, name: string): number | undefined {
+  const text = query.get(name) ?? ''
+  return /^\d{1,15}$/.test(text) ? Number(text) : undefined
+}
+
+function followOwnLink(event: MouseEvent): void {
+  const link = (event.target as Element).closest<HTMLAnchorElement>('a[href^="/"]')
+  if (!link || event.defaultPrevented || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return
+  event.preventDefault()
+  go(link.href)
+}
+
+export function useAddress(): Address {
+  const [address, setAddress] = useState({ query: new URLSearchParams(location.search), visit: 0 })
+  useLayoutEffect(() => {
+    addEventListener('popstate', () =>
+      setAddress(({ visit }) => ({ query: new URLSearchParams(location.search), visit: visit + 1 })),
+    )
+    addEventListener('click', followOwnLink)
+  }, [])
+  return address
+}

@@ -1,0 +1,62 @@
+import type { VNode } from 'preact'
+import { useErrorBoundary, useRef } from 'preact/hooks'
+import { type Address, go, hrefOf, useAddress } from './address.ts'
+import { Help } from './help.tsx'
+import { useKeys } from './hooks.ts'
+import { ListPage } from './list/list-page.tsx'
+import { Failure } from './parts/states.tsx'
+import { SessionPage } from './session/session-page.tsx'
+import { ThemeButton } from './theme.tsx'
+
+function SearchBox({ address: { query, visit } }: { address: Address }): VNode {
+  const input = useRef<HTMLInputElement>(null)
+  const session = query.get('session') ?? undefined
+  const label = session === undefined ? 'Search all sessions' : 'Search this session'
+  useKeys({ '/': () => input.current!.select() })
+  const submit = (event: Event): void => {
+    event.preventDefault()
+    go(hrefOf({ session, q: input.current!.value.trim() || undefined }))
+  }
+  return (
+    <form role="search" onSubmit={submit}>
+      <input
+        key={visit}
+        ref={input}
+        type="search"
+        aria-label={label}
+        placeholder={label}
+        defaultValue={query.get('q') ?? ''}
+        onKeyDown={(event) => event.key === 'Escape' && event.currentTarget.blur()}
+      />
+      <kbd>/</kbd>
+    </form>
+  )
+}
+
+function Content({ address }: { address: Address }): VNode {
+  const [error] = useErrorBoundary()
+  const id = address.query.get('session')
+  if (error) return <Failure error={error as Error} />
+  return id === null ? <ListPage address={address} /> : <SessionPage id={id} address={address} />
+}
+
+export function App(): VNode {
+  const address = useAddress()
+  useKeys({ u: () => go('/') })
+  return (
+    <>
+      <header class="top">
+        <a class="brand" href="/" aria-label="All sessions">
+          <img src="/icon.svg" alt="" />
+          <span>turnlog</span>
+        </a>
+        <SearchBox address={address} />
+        <ThemeButton />
+        <Help />
+      </header>
+      <main>
+        <Content key={address.query.get('session')} address={address} />
+      </main>
+    </>
+  )
+}

@@ -1,0 +1,128 @@
+import type { ComponentChildren, VNode } from 'preact'
+import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks'
+import type { Page, Position } from '../../api.ts'
+import { sleep, useKeys } from '../hooks.ts'
+import { PageWindow, type Side } from './page-window.ts'
+import { Banner, Waiting } from './states.tsx'
+
+export const END = Number.MAX_SAFE_INTEGER
+/** The next page is loaded when its edge is this near. */
+const NEAR_PIXELS = 2000
+const RETRY_MS = 1000
+
+interface FeedProps<Item> {
+  readonly label: string
+  /** The position to begin at, or `END`. */
+  readonly at: number
+  /** Changes when the list may have grown. */
+  readonly news: unknown
+  load(position: Position): Promise<Page<Item>>
+  keyOf(item: Item): string | number
+  /** Called once for each item, until `news` brings a new one in its place. It must give one element. */
+  row(item: Item): VNode
+  /** Of the items on the first pages, the place of the one to scroll to, or -1 for the last. */
+  targetIn(items: Item[]): number
+  /** Hears of the first item in sight, or of none at the very end. */
+  onScrollTo?(item: Item | undefined): void
+  readonly empty: ComponentChildren
+}
+
+const Once = <Item,>({ item, row }: { item: Item; row: (item: Item) => VNode }): VNode =>
+  useMemo(() => row(item), [item])
+
+const topOf = (element: Element): number => element.getBoundingClientRect().top
+const pixelsBelow = ({ scrollHeight, scrollTop, clientHeight }: Element): number =>
+  scrollHeight - scrollTop - clientHeight
+
+/** A list of any length and any heights. It loads pages as they near, and follows the end while that is in sight. */
+export function Feed<Item>(props: FeedProps<Item>): VNode {
+  const scroller = useRef<HTMLDivElement>(null)
+  const list = useRef<HTMLDivElement>(null)
+  const [feed] = useState(() => ({
+    pages: new PageWindow(props.load),
+    isBusy: false,
+    isPlaced: false,
+    wasAtEnd: false,
+    news: props.news,
+    props,
+  }))
+  const [{ error }, setOutcome] = useState<{ error?: Error }>({})
+  const { pages } = feed
+  const { items } = pages
+  feed.props = props
+
+  const rows = (): HTMLElement[] => [...(list.current?.children ?? [])] as HTMLElement[]
+  const firstInSight = (): number =>
+    rows().findIndex((row) => row.getBoundingClientRect().bottom > topOf(scroller.current!) + 1)
+
+  function wantedSide(element: Element): Side | undefined {
+    if ((!pages.isAtEnd || feed.news !== feed.props.news) && pixelsBelow(element) < NEAR_PIXELS) return 'after'
+    return !pages.isAtStart && element.scrollTop < NEAR_PIXELS ? 'before' : undefined
+  }
+
+  async function loadMore(): Promise<void> {
+    const side = scroller.current && !feed.isBusy && (pages.isStarted ? wantedSide(scroller.current) : 'start')
+    if (!side) return
+    const { news, at } = feed.props
+    feed.isBusy = true
+    try {
+      await (side === 'start' ? pages.start(at) : pages.extend(side))
+      if (side !== 'before') feed.news = news
+    } catch (failure) {
+      setOutcome({ error: failure as Error })
+      await sleep(RETRY_MS)
+      feed.isBusy = false
+      return loadMore()
+    }
+    feed.isBusy = false
+    setOutcome({})
+  }
+
+  function place(element: HTMLElement): void {
+    const target = rows()[props.targetIn(items)]
+    const shown = target?.querySelector('mark') ?? target
+    if (props.at === END || !shown) element.scrollTop = props.at > 0 ? element.scrollHeight : 0
+    else if (props.at > 0) element.scrollTop += topOf(shown) - topOf(element) - element.clientHeight / 4
+    if (document.activeElement === document.body) element.focus()
+  }
+
+  // Measured before this render reaches the document, so that what is being read stays where it is.
+  const anchor = scroller.current ? rows()[firstInSight()] : undefined
+  const anchorTop = anchor && topOf(anchor)
+  const isFollowing = feed.wasAtEnd && pixelsBelow(scroller.current!) < 8
+  useLayoutEffect(() => {
+    const element = scroller.current!
+    if (!feed.isPlaced && pages.isStarted) place(element)
+    else if (isFollowing) element.scrollTop = element.scrollHeight
+    else if (anchor?.isConnected && topOf(anchor) !== anchorTop) element.scrollTop += topOf(anchor) - anchorTop!
+    feed.isPlaced = pages.isStarted
+    feed.wasAtEnd = pages.isAtEnd
+    void loadMore()
+  })
+
+  const move = (by: number) => () => {
+    const current = rows().findIndex((row) => row.contains(document.activeElement))
+    const next = rows()[current < 0 ? firstInSight() : current + by]
+    ;(next?.querySelector<HTMLElement>('summary') ?? next)?.focus({ preventScroll: true })
+    next?.scrollIntoView({ block: 'nearest' })
+  }
+  useKeys({ j: move(1), k: move(-1) })
+
+  const onScroll = (): void => {
+    props.onScrollTo?.(pages.isAtEnd && pixelsBelow(scroller.current!) < 8 ? undefined : items[firstInSight()])
+    void loadMore()
+  }
+  return (
+    <>
+      <Banner error={error} />
+      <div class="scroller" ref={scroller} tabIndex={-1} onScroll={onScroll}>
+        <div class="feed" ref={list} role="feed" aria-label={props.label}>
+          {items.map((item) => (
+            <Once key={props.keyOf(item)} item={item} row={props.row} />
+          ))}
+        </div>
+        {items.length === 0 && !error && (pages.isAtStart && pages.isAtEnd ? props.empty : <Waiting />)}
+      </div>
+    </>
+  )
+}

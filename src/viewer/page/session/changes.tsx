@@ -1,0 +1,82 @@
+import { diffLines } from 'diff'
+import type { VNode } from 'preact'
+import { useMemo } from 'preact/hooks'
+import type { RequestSettings, RequestView } from '../../api.ts'
+import { counted } from '../format.ts'
+import { Fold } from '../parts/fold.tsx'
+import { SeqLinks } from './event.tsx'
+import { valueText } from './settings.tsx'
+
+const DIFF_MS = 200
+
+/** The lines that went and came. If finding them takes too long, all of the one text went and all of the other came. */
+function Diff({ before, after }: { before: string; after: string }): VNode {
+  const changes = useMemo(
+    () =>
+      diffLines(`${before}\n`, `${after}\n`, { timeout: DIFF_MS }) ?? [
+        { value: before, added: false, removed: true },
+        { value: after, added: true, removed: false },
+      ],
+    [before, after],
+  )
+  return (
+    <pre class="diff">
+      {changes.map(({ value, added, removed }) =>
+        added ? <ins>{value}</ins> : removed ? <del>{value}</del> : <span>⋯</span>,
+      )}
+    </pre>
+  )
+}
+
+const changed = (label: string, before: string, after: string, startsOpen = false): VNode => (
+  <Fold label={<span class="label">{label}</span>} startsOpen={startsOpen}>
+    <Diff before={before} after={after} />
+  </Fold>
+)
+
+function settingChanges(before: RequestSettings, after: RequestSettings): (VNode | string)[] {
+  const found: (VNode | string)[] = []
+  for (const name of new Set([...Object.keys(before.config), ...Object.keys(after.config)])) {
+    const [was, is] = [valueText(before.config[name]), valueText(after.config[name])]
+    if (was !== is) found.push(`${name}: ${was} → ${is}`)
+  }
+  if (before.system !== after.system)
+    found.push(changed('The system prompt changed', before.system, after.system, true))
+
+  const [had, has] = [before, after].map(
+    ({ tools }) => new Map(tools.map((tool) => [tool.name, `${tool.description}\n${tool.parameters}`])),
+  )
+  for (const name of new Set([...had!.keys(), ...has!.keys()])) {
+    const [was, is] = [had!.get(name), has!.get(name)]
+    if (was === undefined || is === undefined) found.push(`Tool ${name} was ${is === undefined ? 'removed' : 'added'}`)
+    else if (was !== is) found.push(changed(`Tool ${name} changed`, was, is))
+  }
+  const [oldOrder, newOrder] = [had!, has!].map((tools) =>
+    [...tools.keys()].filter((name) => had!.has(name) && has!.has(name)).join(),
+  )
+  return oldOrder === newOrder ? found : [...found, 'The tools changed their order']
+}
+
+export function Changes({ id, request }: { id: string; request: RequestView }): VNode {
+  const { number, addedCount, removed, settings, earlierSettings } = request
+  const found = earlierSettings && settings ? settingChanges(earlierSettings, settings) : []
+  return (
+    <section aria-label="Changes" class="changes">
+      <h3>{number === 1 ? 'The first request' : 'Since the step before'}</h3>
+      <ul key={number}>
+        <li class={addedCount > 0 ? 'added' : ''}>{counted(addedCount, 'message')} added</li>
+        {removed.length > 0 && (
+          <li class="removed">
+            <Fold label={<span class="label">{counted(removed.length, 'message')} removed</span>}>
+              <SeqLinks id={id} seqs={removed} />
+            </Fold>
+          </li>
+        )}
+        {found.map((change) => (
+          <li class="changed">{change}</li>
+        ))}
+        {found.length === 0 && number > 1 && <li>Same model, system prompt and tools</li>}
+      </ul>
+    </section>
+  )
+}

@@ -1,0 +1,103 @@
+import type { VNode } from 'preact'
+import { useMemo } from 'preact/hooks'
+import type { EventRow } from '../../api.ts'
+import { hrefOf } from '../address.ts'
+import { clock, count, dayAndTime } from '../format.ts'
+import { useAnswer } from '../hooks.ts'
+import { download } from '../parts/files.tsx'
+import { Fold } from '../parts/fold.tsx'
+import { Banner, Bar } from '../parts/states.tsx'
+import { Verbatim } from '../parts/text.tsx'
+
+const MOST_LINKS = 300
+
+type Run = readonly [first: number, last: number]
+
+export function SeqLinks({ id, seqs, view }: { id: string; seqs: readonly (number | Run)[]; view?: string }): VNode {
+  const link = (each: number | Run): VNode => {
+    const [first, last] = typeof each === 'number' ? [each, each] : each
+    // The events of a run are chunks, which the view hides unless it is asked.
+    const type = last > first + 1 ? '*' : undefined
+    return <a href={hrefOf({ session: id, view, type, at: first })}>#{first === last ? first : `${first}–${last}`}</a>
+  }
+  return (
+    <span class="seqs">
+      {seqs.slice(0, MOST_LINKS).map(link)}
+      {seqs.length > MOST_LINKS && `and ${count(seqs.length - MOST_LINKS)} more`}
+    </span>
+  )
+}
+
+function EventLinks({ id, seq }: { id: string; seq: number }): VNode | null {
+  const { data, progress } = useAnswer('links', { id, seq })
+  if (!data) return progress ? <Bar progress={progress} /> : null
+  const kinds = {
+    Cites: data.cited,
+    'Cited by': data.derivedEventSeqs,
+    Replaces: data.replacedEventSeqs,
+    'Replaced by': data.replacementChain,
+  }
+  return (
+    <dl class="event-links">
+      {Object.entries(kinds).map(
+        ([name, seqs]) =>
+          seqs.length > 0 && (
+            <>
+              <dt>{name}</dt>
+              <dd>
+                <SeqLinks id={id} seqs={seqs} view="events" />
+              </dd>
+            </>
+          ),
+      )}
+    </dl>
+  )
+}
+
+/** With each list of numbers on one line, since an answer cites hundreds of chunks. */
+const indented = (json: string): string =>
+  JSON.stringify(JSON.parse(json), null, 2).replace(/\[\n[\s\d,]+\]/g, (list) =>
+    list.replace(/\s+/g, '').replaceAll(',', ', '),
+  )
+
+function EventDetail({ id, seq }: { id: string; seq: number }): VNode {
+  const { data, error } = useAnswer('event', { id, seq })
+  const text = useMemo(() => data && indented(data.json), [data])
+  return (
+    <>
+      <div class="actions">
+        <a href={hrefOf({ session: id, at: seq })}>In the transcript</a>
+        <a href={hrefOf({ session: id, view: 'model', at: seq })}>The model’s view at this step</a>
+        {data && <button onClick={() => download(new Blob([data.json]), `event-${seq}.json`)}>Save</button>}
+      </div>
+      <EventLinks id={id} seq={seq} />
+      <Banner error={error} />
+      {text && <Verbatim text={text} />}
+    </>
+  )
+}
+
+export function EventView({ id, event, isTarget }: { id: string; event: EventRow; isTarget: boolean }): VNode {
+  const { seq, time, type, gist } = event
+  const label = (
+    <>
+      <a class="seq" href={hrefOf({ session: id, view: 'events', at: seq })}>
+        {seq}
+      </a>
+      <span class="when" title={dayAndTime(time)}>
+        {clock(time)}
+      </span>
+      <bdi class="type" data-family={type.split('/')[0]}>
+        {type}
+      </bdi>
+      {event.isUnstored && <span class="tag warning">stored on resuming</span>}
+    </>
+  )
+  return (
+    <article class={isTarget ? 'event target' : 'event'} data-seq={seq}>
+      <Fold label={label} preview={gist} startsOpen={isTarget}>
+        <EventDetail id={id} seq={seq} />
+      </Fold>
+    </article>
+  )
+}

@@ -1,0 +1,59 @@
+import type { VNode } from 'preact'
+import { useMemo } from 'preact/hooks'
+import { go, hrefOf } from '../address.ts'
+import { get } from '../client.ts'
+import { count } from '../format.ts'
+import { useAnswer } from '../hooks.ts'
+import { Bar, Empty } from '../parts/states.tsx'
+import { EventView } from './event.tsx'
+import { LogFeed } from './log-feed.tsx'
+import type { ViewProps } from './view.ts'
+
+const TYPES_PAUSE_MS = 1000
+
+function TypeFilter({ id, news, chosen }: ViewProps & { chosen: string[] }): VNode {
+  const { data, progress } = useAnswer('types', { id }, news, TYPES_PAUSE_MS)
+  const counts = new Map([
+    ...chosen.filter((type) => type !== '*').map((type) => [type, undefined] as const),
+    ...(data ?? []),
+  ])
+  const chip = (label: string, isPressed: boolean, type: string[], total?: number): VNode => (
+    <button class="chip" aria-pressed={isPressed} onClick={() => go(hrefOf({ session: id, view: 'events', type }))}>
+      {label} {total !== undefined && <span>{count(total)}</span>}
+    </button>
+  )
+  const toggled = (type: string): string[] =>
+    chosen.includes(type)
+      ? chosen.filter((other) => other !== type)
+      : [...chosen.filter((other) => other !== '*'), type]
+  return (
+    <div class="chips" role="group" aria-label="Event types">
+      {chip('All but chunks', chosen.length === 0, [])}
+      {chip('All', chosen.includes('*'), ['*'])}
+      {[...counts.keys()].sort().map((type) => chip(type, chosen.includes(type), toggled(type), counts.get(type)))}
+      {progress && <Bar progress={progress} />}
+    </div>
+  )
+}
+
+export function Events(props: ViewProps): VNode {
+  const { id, address } = props
+  const type = useMemo(() => address.query.getAll('type'), [address])
+  const at = address.query.get('at') ?? ''
+  return (
+    <div class="split events">
+      <TypeFilter {...props} chosen={type} />
+      <div class="pane">
+        <LogFeed
+          {...props}
+          label="Events"
+          view={{ session: id, view: 'events', type }}
+          load={(position) => get('events', { id, type, also: /^\d+$/.test(at) ? at : undefined, ...position })}
+          keyOf={({ seq }) => seq}
+          row={(event, isTarget) => <EventView id={id} event={event} isTarget={isTarget} />}
+          empty={<Empty heading="No such events" />}
+        />
+      </div>
+    </div>
+  )
+}

@@ -1,0 +1,38 @@
+import type { VNode } from 'preact'
+import { hrefOf } from '../address.ts'
+import { counted, dayAndTime, roughly } from '../format.ts'
+import { useAnswer, useTitle } from '../hooks.ts'
+import { StateBadge } from '../parts/states.tsx'
+import type { ViewProps } from './view.ts'
+
+const SUMMARY_PAUSE_MS = 2000
+
+export function SessionHeading({ id, status: { header, state }, news }: ViewProps): VNode {
+  const { data } = useAnswer('summary', { id }, news, SUMMARY_PAUSE_MS)
+  const { cwd, createdAt, parentSession, origin } = header
+  const title = data?.title ?? id
+  useTitle(title)
+  return (
+    <div class="heading">
+      <div class="line">
+        <h1>
+          <bdi>{title}</bdi>
+        </h1>
+        <StateBadge state={state} />
+      </div>
+      <div class="facts">
+        <bdi class="id">{id}</bdi>
+        {parentSession !== undefined && (
+          <span>
+            {origin === 'subagent' ? 'subagent' : 'fork'} of{' '}
+            <a href={hrefOf({ session: parentSession })}>{parentSession}</a>
+          </span>
+        )}
+        {cwd && <a href={hrefOf({ project: cwd })}>{cwd}</a>}
+        <span>{dayAndTime(createdAt)}</span>
+        {data && <span>{counted(data.turns, 'turn')}</span>}
+        {!!data?.tokens && <span>{roughly(data.tokens)} tokens</span>}
+      </div>
+    </div>
+  )
+}

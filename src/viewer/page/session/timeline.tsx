@@ -1,0 +1,155 @@
+import type { VNode } from 'preact'
+import { useLayoutEffect, useMemo, useState } from 'preact/hooks'
+import type { Progress, Step } from '../../api.ts'
+import { hrefOf } from '../address.ts'
+import { counted, duration, roughly } from '../format.ts'
+import { useAnswer } from '../hooks.ts'
+import { Rows } from '../parts/rows.tsx'
+import { Banner, Bar, Empty, Failure, Waiting } from '../parts/states.tsx'
+import { ContextPlot } from './context-plot.tsx'
+import type { ViewProps } from './view.ts'
+
+const ROW_HEIGHT = 32
+const ENDINGS: Readonly<Record<string, string>> = { interrupted: 'crash', aborted: 'cancelled' }
+
+/** Only the last step can still change, so each answer begins with the last one that is known. */
+function useSteps({ id, news }: ViewProps): { steps: Step[]; progress?: Progress; error?: Error } {
+  const [known, setKnown] = useState<{ steps: Step[]; progress?: Progress }>({ steps: [] })
+  const from = Math.max(0, known.steps.length - 1)
+  const { data, error } = useAnswer('steps', { id, from }, `${news} ${known.progress?.done}`)
+  useLayoutEffect(
+    () => data && setKnown({ ...data, steps: [...known.steps.slice(0, data.from), ...data.steps] }),
+    [data],
+  )
+  return { ...known, error }
+}
+
+/** What is left of a step's time was spent on a request that failed, or between its parts. */
+function segmentsOf({ durationMs, modelMs, firstTokenMs = 0, toolMs }: Step): [kind: string, milliseconds: number][] {
+  return [
+    ['first-token', Math.min(firstTokenMs, modelMs)],
+    ['model', Math.max(0, modelMs - firstTokenMs)],
+    ['tool', toolMs],
+    ['other', Math.max(0, durationMs - modelMs - toolMs)],
+  ]
+}
+
+const lengthOf = ({ durationMs, modelMs, toolMs }: Step): number => Math.max(durationMs, modelMs + toolMs)
+
+function StepRow({
+  href,
+  step,
+  scale,
+  ending,
+}: {
+  href: string
+  step: Step
+  scale: number
+  ending: string | undefined
+}): VNode {
+  const { firstTokenMs, modelMs, toolMs, tools, contextTokens, retries, failedTools, followsCompaction } = step
+  const isCut = lengthOf(step) > scale
+  return (
+    <a class={step.step === 1 ? 'step-row columns first' : 'step-row columns'} href={href}>
+      <span class="number">
+        {step.turn}.{step.step}
+      </span>
+      <span class={isCut ? 'bars cut' : 'bars'}>
+        {segmentsOf(step).map(([kind, milliseconds]) => (
+          <span class={kind} style={{ width: `${(milliseconds / Math.max(scale, lengthOf(step))) * 100}%` }} />
+        ))}
+      </span>
+      <span class="figure optional">{firstTokenMs === undefined ? '' : duration(firstTokenMs)}</span>
+      <span class="figure">{modelMs > 0 || contextTokens !== undefined ? duration(modelMs) : ''}</span>
+      <span class="figure">{tools.length > 0 ? duration(toolMs) : ''}</span>
+      <span class="figure optional">{contextTokens === undefined ? '' : roughly(contextTokens)}</span>
+      <span class="remarks">
+        {followsCompaction && <span class="tag compaction">compacted</span>}
+        {ending && <span class={`tag ${ending === 'running' ? 'live' : 'error'}`}>{ending}</span>}
+        {retries > 0 && <span class="tag warning">{retries + 1} tries</span>}
+        {failedTools > 0 && <span class="tag warning">{counted(failedTools, 'error')}</span>}
+        <bdi>{tools.slice(0, 20).join(', ')}</bdi>
+      </span>
+    </a>
+  )
+}
+
+function Totals({ steps }: { steps: readonly Step[] }): VNode {
+  const sum = (key: 'modelMs' | 'toolMs' | 'firstTokenMs'): number =>
+    steps.reduce((total, step) => total + (step[key] ?? 0), 0)
+  const streamed = steps.filter(({ firstTokenMs }) => firstTokenMs !== undefined).length
+  const figures = [
+    ['first-token', 'First token, mean', streamed > 0 ? duration(sum('firstTokenMs') / streamed) : 'not streamed'],
+    ['model', 'Model time', duration(sum('modelMs'))],
+    ['tool', 'Tool time', duration(sum('toolMs'))],
+  ]
+  return (
+    <dl class="totals">
+      {figures.map(([kind, name, value]) => (
+        <div>
+          <dt>
+            <i class={kind} />
+            {name}
+          </dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  )
+}
+
+/** The full width of a bar. One step that waited an hour must not make all the others a sliver. */
+function scaleOf(steps: readonly Step[]): number {
+  const lengths = Float64Array.from(steps, lengthOf).sort()
+  return Math.max(1, Math.min(lengths.at(-1) ?? 0, 3 * (lengths[Math.floor(lengths.length * 0.9)] ?? 0)))
+}
+
+export function Timeline(props: ViewProps): VNode {
+  const { id, status } = props
+  const { steps, progress: read, error } = useSteps(props)
+  const scale = useMemo(() => scaleOf(steps), [steps])
+  const totals = useMemo(() => <Totals steps={steps} />, [steps])
+  const progress = read && read.done < read.total ? read : undefined
+  if (steps.length === 0 && error) return <Failure error={error} />
+  if (steps.length === 0)
+    return read && !progress ? (
+      <Empty heading="No steps yet">A step is one call of the model, with its tools.</Empty>
+    ) : (
+      <Waiting progress={progress} />
+    )
+
+  const hrefAt = (index: number): string => hrefOf({ session: id, view: 'model', step: index + 1 })
+  const row = (index: number): VNode => {
+    const { ending, isOpen } = steps[index]!
+    const isLast = index === steps.length - 1 && !progress
+    const shown = isLast && status.state === 'crashed' ? 'interrupted' : isLast && isOpen ? 'running' : ending
+    return (
+      <StepRow
+        href={hrefAt(index)}
+        step={steps[index]!}
+        scale={scale}
+        ending={shown && (Object.hasOwn(ENDINGS, shown) ? ENDINGS[shown] : shown)}
+      />
+    )
+  }
+  return (
+    <>
+      <Banner error={error} />
+      <div class="overview">
+        {totals}
+        <ContextPlot steps={steps} hrefAt={hrefAt} />
+      </div>
+      {progress && <Bar progress={progress} />}
+      <div class="headings step-row columns" aria-hidden>
+        <span>Step</span>
+        <span>0 to {duration(scale)}</span>
+        <span class="figure optional">First token</span>
+        <span class="figure">Model</span>
+        <span class="figure">Tools</span>
+        <span class="figure optional">Context</span>
+        <span class="remarks" />
+      </div>
+      <Rows label="Steps" count={steps.length} height={ROW_HEIGHT} row={row} />
+    </>
+  )
+}

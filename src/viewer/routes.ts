@@ -1,0 +1,115 @@
+// The data routes. Each reads its parameters, and leaves the work to a module of its own.
+import { type Context, Hono } from 'hono'
+import { messageOf, quote, refuse, SessionValidationError, withoutPasswords } from '../events/errors.ts'
+import { isSurfaceEvent } from '../events/event.ts'
+import type { Turnlog } from '../open.ts'
+import { snapshotOfLog } from '../projections/stored-snapshot.ts'
+import { totalTokens } from '../projections/usage-unit.ts'
+import { SessionQueryError } from '../query/errors.ts'
+import { linksOf, runsOf } from '../query/event-links.ts'
+import { messageIn } from '../session/surface.ts'
+import { isBlobHash } from '../store/blobs.ts'
+import { SessionNotFoundError } from '../store/errors.ts'
+import { problemFrom } from '../store/problems.ts'
+import { blobsBeside } from '../upkeep/attachments.ts'
+import type { Answers, Position } from './api.ts'
+import { contentOf } from './content.ts'
+import { eventsPage } from './events-page.ts'
+import { OpenLogs } from './open-logs.ts'
+import { OutlinePending, Outlines } from './outlines.ts'
+import { messagesPage, requestView, type StepChoice } from './request-view.ts'
+import { Search } from './search.ts'
+import type { SessionList } from './session-list.ts'
+import { transcriptPage } from './transcript-page.ts'
+import type { WatchedLog } from './watched-log.ts'
+
+type Query = URLSearchParams
+type Handlers = { [Name in keyof Answers]: (query: Query) => Promise<Answers[Name]> }
+
+const textIn = (query: Query, name: string): string | undefined => query.get(name) ?? undefined
+const needed = <T>(value: T | undefined, name: string): T => value ?? refuse(`give the parameter ${name}`)
+
+function numberIn(query: Query, name: string): number | undefined {
+  const text = textIn(query, name)
+  if (text !== undefined && !/^\d{1,15}$/.test(text)) refuse(`${name} must be a whole number, not ${quote(text)}`)
+  return text === undefined ? undefined : Number(text)
+}
+
+const seqIn = (query: Query): number => needed(numberIn(query, 'seq'), 'seq')
+const choiceIn = (query: Query): StepChoice => ({ step: numberIn(query, 'step'), at: numberIn(query, 'at') })
+
+function positionIn(query: Query): Position {
+  const before = numberIn(query, 'before')
+  return before === undefined ? { from: numberIn(query, 'from') ?? 0 } : { before }
+}
+
+function statusOf(error: unknown): 400 | 404 | 422 | 500 {
+  const code = error instanceof SessionQueryError ? error.code : ''
+  if (error instanceof SessionNotFoundError || code.endsWith('NOT_FOUND')) return 404
+  if (error instanceof SessionValidationError || /INVALID_QUERY|CURSOR/.test(code)) return 400
+  return problemFrom('', error).kind === 'unreadable' ? 500 : 422
+}
+
+function answerFailure(error: Error, context: Context): Response {
+  if (error instanceof OutlinePending) return context.json(error.progress, 202)
+  return context.json({ error: withoutPasswords(messageOf(error)) }, statusOf(error))
+}
+
+export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap<string, string>): Hono {
+  const logs = new OpenLogs(store.sessions.reader, files)
+  const outlines = new Outlines(store.sessions.workshop.notes)
+  const search = new Search(store.query)
+  const ofLog =
+    <T>(answer: (log: WatchedLog, query: Query) => Promise<T>) =>
+    (query: Query): Promise<T> =>
+      logs.with(needed(textIn(query, 'id'), 'id'), (log) => answer(log, query))
+
+  const handlers: Handlers = {
+    sessions: async (query) => ({
+      ...(await list.changesSince(numberIn(query, 'since') ?? 0)),
+      indexing: search.indexing,
+    }),
+    search: (query) =>
+      search.page({ query: textIn(query, 'q') ?? '', sessionId: textIn(query, 'id'), cursor: textIn(query, 'cursor') }),
+    status: ofLog((log, query) => log.status(textIn(query, 'mark'))),
+    summary: ofLog(async ({ ref }) => {
+      const { title, sessionStats, tokenUsage } = (await snapshotOfLog(store, ref)).values
+      return { title: title ?? undefined, turns: sessionStats!.turns, tokens: totalTokens(tokenUsage!) }
+    }),
+    transcript: ofLog((log, query) => transcriptPage(log, positionIn(query))),
+    content: ofLog(async (log, query) => {
+      const event = await log.event(seqIn(query))
+      return contentOf(isSurfaceEvent(event) ? messageIn(event) : undefined, { isWhole: true })
+    }),
+    request: ofLog((log, query) => requestView(log, outlines, choiceIn(query))),
+    messages: ofLog((log, query) => messagesPage(log, outlines, choiceIn(query), positionIn(query))),
+    steps: ofLog(async (log, query) => {
+      const { outline, progress } = await outlines.advance(log)
+      const from = numberIn(query, 'from') ?? 0
+      return { from, steps: outline.steps.slice(from), progress }
+    }),
+    events: ofLog((log, query) => eventsPage(log, positionIn(query), query.getAll('type'), numberIn(query, 'also'))),
+    types: ofLog(async (log) => (await outlines.ready(log)).typeCounts),
+    event: ofLog(async (log, query) => ({ json: JSON.stringify(await log.event(seqIn(query))) })),
+    links: ofLog(async (log, query) => {
+      const { links } = await outlines.ready(log)
+      const event = await log.event(seqIn(query))
+      return { ...linksOf(links, event.seq), cited: runsOf(isSurfaceEvent(event) ? (event.sourceEventSeqs ?? []) : []) }
+    }),
+  }
+
+  const routes = new Hono().onError(answerFailure)
+  for (const [name, answer] of Object.entries(handlers))
+    routes.get(`/${name}`, async (context) => context.json(await answer(new URL(context.req.url).searchParams)))
+
+  // Never with its own media type, so that a stored page or SVG cannot run as ours.
+  return routes.get('/blob', async (context) => {
+    const { id = '', hash = '' } = context.req.query()
+    if (!isBlobHash(hash)) refuse(`${quote(hash)} is not the hash of a blob`)
+    const file = files.get(id)
+    const bytes = await (file === undefined ? store.blobs : blobsBeside(file, store.blobs)).get({ $blob: hash })
+    if (!bytes) return context.json({ error: 'the store does not have this file' }, 404)
+    const headers = { 'Content-Type': 'application/octet-stream', 'Content-Disposition': 'attachment' }
+    return context.body(bytes as Uint8Array<ArrayBuffer>, 200, headers)
+  })
+}
