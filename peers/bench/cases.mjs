@@ -19,6 +19,16 @@ const append = (name, input) => ({
 })
 const withoutFloor = (each) => ({ ...each, floor: false })
 
+const LATE = '… frames of 180 that were late or had nothing to scroll to'
+const browse = (name, input, query, direction, more) => ({
+  job: 'browse',
+  ...input,
+  query,
+  direction,
+  floor: false,
+  rows: { time: `First screen: ${name}`, ...(direction && { late: LATE }), ...more },
+})
+
 const OTHER_SHAPES = [
   ['50 events', 'tiny'],
   ['no chunks', 'messages'],
@@ -180,6 +190,30 @@ export const GROUPS = {
       },
     })),
   ].map(withoutFloor),
+  viewer: [
+    browse('transcript of `tiny`', stored('tiny'), { session: 's' }),
+    browse('transcript of `large`', stored('large'), { session: 's' }, 1, { memory: '… the server’s peak memory, MB' }),
+    browse('its end', stored('large'), { session: 's', at: 'end' }, -1),
+    browse('its events, from the middle', stored('large'), { session: 's', view: 'events', at: 1e6 }, 1),
+    browse('its timeline, the first time', stored('large'), { session: 's', view: 'timeline' }, 1, {
+      whole: '… until every step is there',
+    }),
+    browse('its model’s view at the end, the first time', stored('large'), { session: 's', view: 'model' }),
+    browse('its transcript, with no checkpoint yet', stored('large', 'none'), { session: 's' }),
+    browse('its transcript, in SQLite', stored('large', 'current', { backend: 'sqlite' }), { session: 's' }, 1),
+    browse('its transcript, in PostgreSQL', stored('large', 'current', { backend: 'postgres' }), { session: 's' }, 1),
+    browse('a transcript with a 20 MB tool result', stored('huge-result'), { session: 's' }),
+    browse('a list of 1,000 sessions', stored('tiny', 'current', { copies: 1000 }), {}),
+    browse('a list of 10,000 sessions', stored('tiny', 'current', { copies: 10_000 }), {}, 1, {
+      whole: '… until every title is there',
+    }),
+    {
+      ...browse('the same list, with no catalog or cache yet', stored('tiny', 'none', { copies: 10_000 }), {}, 0, {
+        whole: '… until every title is there',
+      }),
+      runs: 1,
+    },
+  ],
   commands: [
     { command: ['--eval', ''], bare: true, rows: { time: 'Bare Node' } },
     { command: ['--version'], rows: { time: '`turnlog --version`' } },

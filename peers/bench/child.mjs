@@ -12,7 +12,8 @@ async function run() {
   const open = (at, more) => openStore(at, { ...options, ...more })
   // Imports are not timed, and neither is what a store sets up once in a process.
   await (await open(`${root}_empty`)).close()
-  return (JOBS[job] ?? (await import('./scale-jobs.mjs')).JOBS[job])(open, settings)
+  const others = job === 'browse' ? './viewer-jobs.mjs' : './scale-jobs.mjs'
+  return (JOBS[job] ?? (await import(others)).JOBS[job])(open, settings)
 }
 
 console.log(JSON.stringify(await run()))

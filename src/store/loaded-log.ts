@@ -1,3 +1,4 @@
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import { EventLog, type RecordHint } from '../session/event-log.ts'
 import type { TornTail } from '../session/session.ts'
@@ -7,6 +8,8 @@ import type { StoredLog } from './backend.ts'
 import { Checkpointer } from './checkpointer.ts'
 import { SessionPersistenceCorruptionError } from './errors.ts'
 import { History } from './history.ts'
+
+const RECORDS_BETWEEN_YIELDS = 1000
 
 export interface LoadOptions extends RecordHint {
   readonly signal?: AbortSignal
@@ -34,7 +37,12 @@ export async function loadLog(log: StoredLog, options: LoadOptions = {}): Promis
   const state = checkpointer.restore(options.surface)
   if (visit) {
     await history.fetch(from, state.seq)
-    for (const record of history.records(from, state.seq, options)) visit(record)
+    let visited = 0
+    for (const record of history.records(from, state.seq, options)) {
+      visit(record)
+      if (++visited % RECORDS_BETWEEN_YIELDS === 0) await yieldToEventLoop()
+      signal?.throwIfAborted()
+    }
   }
 
   const replay = (stored: StorageRecord): void => {

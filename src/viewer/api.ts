@@ -50,7 +50,8 @@ export interface Hit {
 
 export interface SessionStatus {
   readonly header: SessionHeader
-  readonly state: SessionState
+  /** Absent while the log is being read for the first time, and `length` is how far that has come. */
+  readonly state?: SessionState
   readonly length: number
   readonly mark: string
   /** The log no longer begins as it did at the mark that the caller gave. */

@@ -4,7 +4,7 @@ import type { EventRow, Page, Position } from './api.ts'
 import { scan } from './scan.ts'
 import type { WatchedLog } from './watched-log.ts'
 
-const EVENTS = 100
+const EVENTS = 50
 const CHUNK = 'assistant/chunk'
 
 const rowOf = (event: SessionEvent): EventRow => ({

@@ -19,8 +19,7 @@ export class OpenLogs {
 
   /** A log that fails is opened anew the next time, because it may have been repaired or rewritten. */
   async with<T>(id: string, use: (log: WatchedLog) => T | Promise<T>): Promise<T> {
-    const file = this.#files.get(id)
-    const log = this.#open.get(id) ?? WatchedLog.open(this.#reader, file === undefined ? id : { file })
+    const log = this.#open.get(id) ?? this.#watch(id)
     this.#open.delete(id)
     if (this.#open.set(id, log).size > MOST_OPEN) this.#open.delete(this.#open.keys().next().value!)
     try {
@@ -29,5 +28,11 @@ export class OpenLogs {
       if (!(error instanceof OutlinePending || error instanceof SessionValidationError)) this.#open.delete(id)
       throw error
     }
+  }
+
+  async #watch(id: string): Promise<WatchedLog> {
+    const file = this.#files.get(id)
+    const ref = file === undefined ? id : { file }
+    return new WatchedLog(this.#reader, ref, await this.#reader.open(ref))
   }
 }

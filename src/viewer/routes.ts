@@ -18,6 +18,7 @@ import { eventsPage } from './events-page.ts'
 import { OpenLogs } from './open-logs.ts'
 import { OutlinePending, Outlines } from './outlines.ts'
 import { messagesPage, requestView, type StepChoice } from './request-view.ts'
+import { furthestFrom } from './scan.ts'
 import { Search } from './search.ts'
 import type { SessionList } from './session-list.ts'
 import { transcriptPage } from './transcript-page.ts'
@@ -59,10 +60,14 @@ export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap
   const logs = new OpenLogs(store.sessions.reader, files)
   const outlines = new Outlines(store.sessions.workshop.notes)
   const search = new Search(store.query)
+  const withLog = <T>(query: Query, use: (log: WatchedLog) => Promise<T>): Promise<T> =>
+    logs.with(needed(textIn(query, 'id'), 'id'), use)
+  /** `lastSeq` is the furthest that the answer may look, where that is not the whole log. */
   const ofLog =
-    <T>(answer: (log: WatchedLog, query: Query) => Promise<T>) =>
+    <T>(answer: (log: WatchedLog, query: Query) => Promise<T>, lastSeq?: (query: Query) => number) =>
     (query: Query): Promise<T> =>
-      logs.with(needed(textIn(query, 'id'), 'id'), (log) => answer(log, query))
+      withLog(query, (log) => log.reach(lastSeq?.(query) ?? Infinity).then(() => answer(log, query)))
+  const ofPage = (query: Query): number => furthestFrom(positionIn(query))
 
   const handlers: Handlers = {
     sessions: async (query) => ({
@@ -71,12 +76,12 @@ export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap
     }),
     search: (query) =>
       search.page({ query: textIn(query, 'q') ?? '', sessionId: textIn(query, 'id'), cursor: textIn(query, 'cursor') }),
-    status: ofLog((log, query) => log.status(textIn(query, 'mark'))),
+    status: (query) => withLog(query, (log) => log.status(textIn(query, 'mark'))),
     summary: ofLog(async ({ ref }) => {
       const { title, sessionStats, tokenUsage } = (await snapshotOfLog(store, ref)).values
       return { title: title ?? undefined, turns: sessionStats!.turns, tokens: totalTokens(tokenUsage!) }
     }),
-    transcript: ofLog((log, query) => transcriptPage(log, positionIn(query))),
+    transcript: ofLog((log, query) => transcriptPage(log, positionIn(query)), ofPage),
     content: ofLog(async (log, query) => {
       const event = await log.event(seqIn(query))
       return contentOf(isSurfaceEvent(event) ? messageIn(event) : undefined, { isWhole: true })
@@ -88,7 +93,10 @@ export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap
       const from = numberIn(query, 'from') ?? 0
       return { from, steps: outline.steps.slice(from), progress }
     }),
-    events: ofLog((log, query) => eventsPage(log, positionIn(query), query.getAll('type'), numberIn(query, 'also'))),
+    events: ofLog(
+      (log, query) => eventsPage(log, positionIn(query), query.getAll('type'), numberIn(query, 'also')),
+      ofPage,
+    ),
     types: ofLog(async (log) => (await outlines.ready(log)).typeCounts),
     event: ofLog(async (log, query) => ({ json: JSON.stringify(await log.event(seqIn(query))) })),
     links: ofLog(async (log, query) => {

@@ -7,6 +7,9 @@ import type { WatchedLog } from './watched-log.ts'
 const MOST_EVENTS = 100_000
 const [FIRST_WINDOW, LARGEST_WINDOW] = [128, 16_384]
 
+export const furthestFrom = (position: Position): number =>
+  'from' in position ? position.from + MOST_EVENTS : position.before
+
 export interface Wanted {
   readonly count: number
   readonly withChunks?: boolean

@@ -4,11 +4,11 @@ import type { SessionHeader } from '../events/header.ts'
 import type { Turnlog } from '../open.ts'
 import { totalTokens } from '../projections/usage-unit.ts'
 import type { Summarised } from '../query/summaries.ts'
-import type { Listing, SessionSnapshot } from '../store/backend.ts'
+import type { Listing, SessionSnapshot, StoreProblem } from '../store/backend.ts'
 import type { ListChanges, SessionRow } from './api.ts'
 
 /** A request waits this long for logs to be read. The rest of them come with later requests. */
-const WAIT_MS = 250
+const WAIT_MS = 60
 /** A large store is looked at less often, so that watching it takes a small share of one core. */
 const [LEAST_PAUSE_MS, PAUSE_FACTOR] = [500, 10]
 
@@ -28,10 +28,21 @@ const unreadRow = ({ id, cwd, parentSession, origin, createdAt }: SessionHeader)
   lastActivity: createdAt,
 })
 
+/** A path would fill the row before the cause began. */
+const causeOf = ({ path, message }: StoreProblem): string =>
+  message.startsWith(path) ? `Its log${message.slice(path.length)}` : message
+
 function rowOf({ summary, problem }: Summarised): SessionRow {
   const { header, title, state, lastActivity, usage } = summary
   const tokens = totalTokens(usage)
-  return { ...unreadRow(header), title: title ?? undefined, state, lastActivity, tokens, cause: problem?.message }
+  return {
+    ...unreadRow(header),
+    title: title ?? undefined,
+    state,
+    lastActivity,
+    tokens,
+    cause: problem && causeOf(problem),
+  }
 }
 
 /** The rows of the list. Only the sessions that changed are read again, and only their rows are sent. */
@@ -87,11 +98,12 @@ export class SessionList {
   #take({ sessions, problems }: Listing): SessionSnapshot[] {
     const present = new Set(sessions.map(({ header }) => header.id))
     this.#problems = []
-    for (const { sessionId: id, kind, message } of problems) {
+    for (const problem of problems) {
+      const { sessionId: id, kind, message } = problem
       if (id === undefined || kind === 'ignored' || present.has(id)) this.#problems.push(message)
       else {
         present.add(id)
-        this.#set(id, { id, state: 'damaged', cause: message })
+        this.#set(id, { id, state: 'damaged', cause: causeOf(problem) })
       }
     }
     for (const id of this.#known.keys()) if (!present.has(id)) this.#set(id, undefined)

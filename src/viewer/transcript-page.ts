@@ -6,7 +6,7 @@ import { EntryMaker } from './entries.ts'
 import { scan } from './scan.ts'
 import type { WatchedLog } from './watched-log.ts'
 
-const MESSAGES = 40
+const MESSAGES = 24
 
 const isAnswer = (event: SessionEvent): boolean => event.type === 'assistant/message' && isAppendSurfaceEvent(event)
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises'
 import { quote } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import type { StorageRecord } from '../events/packed-rows.ts'
@@ -5,34 +6,40 @@ import { odditiesOf } from '../projections/wording.ts'
 import { queryError } from '../query/errors.ts'
 import { exactRecords, readEvents, type RecordHint } from '../session/event-log.ts'
 import type { StoredLog } from '../store/backend.ts'
+import { History } from '../store/history.ts'
 import { Semaphore } from '../store/queues.ts'
 import type { ReadLog, SessionRef, StoreReader } from '../store/reader.ts'
 import type { SessionStatus } from './api.ts'
 
-/** A stored log that is kept open, so that each page and each look for news costs only its own events. */
+const LOOK_AGAIN_MS = 10
+/** A log that has a checkpoint loads well within this. */
+const QUICK_LOAD_MS = 100
+
+/**
+ * A stored log that is kept open, so that each page and each look for news costs only its own events. One that has no
+ * checkpoint takes a while to load, and its start can be read meanwhile.
+ */
 export class WatchedLog {
   readonly ref: SessionRef
   readonly #reader: StoreReader
   /** A look for news lets go of what was fetched, so it must not come between a fetch and its reading. */
   readonly #turns = new Semaphore(1)
-  #read: ReadLog
-  #readRevision: string
-  #hasOwner: boolean
+  readonly #firstLoad: Promise<void>
+  #history: History
+  #loaded: (ReadLog & { readonly revision: string }) | undefined
+  #hasOwner = false
 
-  private constructor(reader: StoreReader, ref: SessionRef, read: ReadLog) {
+  constructor(reader: StoreReader, ref: SessionRef, stored: StoredLog) {
     this.ref = ref
     this.#reader = reader
-    this.#read = read
-    this.#readRevision = this.stored.revision
-    this.#hasOwner = read.hasOwner
-  }
-
-  static async open(reader: StoreReader, ref: SessionRef): Promise<WatchedLog> {
-    return new WatchedLog(reader, ref, await reader.read(ref))
+    this.#history = new History(stored, true)
+    this.#firstLoad = this.#load(stored)
+    // Whoever waits for it next is told.
+    this.#firstLoad.catch(() => {})
   }
 
   get stored(): StoredLog {
-    return this.#read.history.log
+    return this.#history.log
   }
 
   get hasOwner(): boolean {
@@ -40,35 +47,40 @@ export class WatchedLog {
   }
 
   get length(): number {
-    return this.#hasOwner ? this.stored.markedSeq : this.#read.timeline.state.seq
+    return this.#atRest?.timeline.state.seq ?? this.stored.markedSeq
   }
 
   /** What resuming would append to a log that a crash cut off. */
   get closers(): readonly SessionEvent[] {
-    return this.#hasOwner ? [] : this.#read.closers
+    return this.#atRest?.closers ?? []
+  }
+
+  /** Resolves once the log is known to go on past this seq, or has been loaded. */
+  async reach(seq: number): Promise<void> {
+    while (!this.#loaded && this.stored.markedSeq <= seq) await Promise.race([this.#firstLoad, sleep(LOOK_AGAIN_MS)])
   }
 
   /** Takes in what has been stored since. `knownMark` is what the caller's pages were read from. */
-  status(knownMark: string | undefined): Promise<SessionStatus> {
-    return this.#turns.run(async () => {
-      await this.#catchUp()
-      const { header, mark } = this.stored
-      return {
-        header,
-        state: this.#hasOwner ? 'running' : this.closers.length > 0 ? 'crashed' : 'idle',
-        length: this.length,
-        mark,
-        wasReplaced: knownMark !== undefined && !this.stored.startsWith(knownMark),
-        oddities: this.#hasOwner ? [] : odditiesOf(this.#read),
-      }
-    })
+  async status(knownMark: string | undefined): Promise<SessionStatus> {
+    if (this.#loaded) await this.#turns.run(() => this.#catchUp())
+    else await Promise.race([this.#firstLoad, sleep(QUICK_LOAD_MS)])
+    // A caller that has pages must be told whether they hold, which only the whole log can say.
+    if (knownMark !== undefined && !this.stored.startsWith(knownMark)) await this.#firstLoad
+    const { header, mark } = this.stored
+    return {
+      header,
+      state: this.#loaded && (this.#hasOwner ? 'running' : this.closers.length > 0 ? 'crashed' : 'idle'),
+      length: this.length,
+      mark,
+      wasReplaced: knownMark !== undefined && !this.stored.startsWith(knownMark),
+      oddities: this.#atRest ? odditiesOf(this.#atRest) : [],
+    }
   }
 
   records(from: number, to: number, hint?: RecordHint): Promise<StorageRecord[]> {
     return this.#turns.run(async () => {
-      const { history } = this.#read
-      await history.fetch(from, to)
-      return [...exactRecords(history, from, to, hint)]
+      await this.#history.fetch(from, to)
+      return [...exactRecords(this.#history, from, to, hint)]
     })
   }
 
@@ -81,15 +93,24 @@ export class WatchedLog {
     return event
   }
 
+  /** What loading found, which holds only while nobody writes. */
+  get #atRest(): ReadLog | undefined {
+    return this.#hasOwner ? undefined : this.#loaded
+  }
+
+  async #load(stored: StoredLog): Promise<void> {
+    const read = await this.#reader.read(stored)
+    this.#loaded = { ...read, revision: stored.revision }
+    this.#history = read.history
+    this.#hasOwner = read.hasOwner
+  }
+
   /** An owner checks its own events. Once it has gone, or if another program wrote, the log is loaded again. */
   async #catchUp(): Promise<void> {
     const hasOwner = typeof this.ref === 'string' && (await this.#reader.hasOwner(this.ref))
     const isSameLog = await this.stored.refresh().catch(() => false)
     if (isSameLog && hasOwner) this.#hasOwner = true
-    else if (!isSameLog || this.#hasOwner || this.stored.revision !== this.#readRevision) {
-      this.#read = await this.#reader.read(this.ref)
-      this.#readRevision = this.stored.revision
-      this.#hasOwner = this.#read.hasOwner
-    }
+    else if (!isSameLog || this.#atRest === undefined || this.stored.revision !== this.#loaded!.revision)
+      await this.#load(await this.#reader.open(this.ref))
   }
 }

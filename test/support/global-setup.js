@@ -1,10 +1,12 @@
+import { chromiumPath } from './browser.js'
 import { hasPostgres, missingPrograms, startPostgres } from './postgres.js'
 
 export default async function setUp({ provide }) {
-  if (missingPrograms.length > 0) {
-    const message = `Not installed: ${missingPrograms.join(', ')}.`
+  const missing = [...missingPrograms, ...(chromiumPath ? [] : ['chromium'])]
+  if (missing.length > 0) {
+    const message = `Not installed: ${missing.join(', ')}.`
     if (process.env.TURNLOG_REQUIRE_SERVERS) throw new Error(message)
-    console.warn(`\n${message} The tests that need ${hasPostgres ? 'PgBouncer' : 'PostgreSQL'} are SKIPPED.\n`)
+    console.warn(`\n${message} The tests that need them are SKIPPED.\n`)
   }
   const server = hasPostgres ? await startPostgres() : undefined
   provide('urls', server?.urls ?? {})

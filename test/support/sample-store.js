@@ -157,13 +157,11 @@ export async function writeSampleStore(location) {
 
     session = await sessions.resume('checkout')
     await runTurn(log, session, clock, TURNS.resume)
-    await log
-      .recorder(session)
-      .compact({
-        budget: 200,
-        keep: 20,
-        summarize: () => 'An endless retry slowed checkout. The fix is live as 2.4.1.',
-      })
+    await log.recorder(session).compact({
+      budget: 200,
+      keep: 20,
+      summarize: () => 'An endless retry slowed checkout. The fix is live as 2.4.1.',
+    })
     await runTurn(log, session, clock, TURNS.chart, {
       tools: ['shell', 'read_file', 'plot'],
       system: SYSTEM.replace('Run the tests before you deploy.', 'Do not deploy.'),

@@ -14,12 +14,17 @@ const formatted = (format: Intl.DateTimeFormat) => (time: number) =>
 export const dayAndTime = formatted(DAY_AND_TIME)
 export const clock = formatted(CLOCK)
 
+const UNITS = [
+  ['d', 86_400_000],
+  ['h', 3_600_000],
+  ['min', 60_000],
+] as const
+
 export function duration(milliseconds: number): string {
   if (milliseconds < 1000) return `${Math.round(milliseconds)} ms`
-  if (milliseconds < 120_000) return `${(milliseconds / 1000).toFixed(1)} s`
-  return milliseconds < 7_200_000
-    ? `${Math.round(milliseconds / 60_000)} min`
-    : `${count(Math.round(milliseconds / 360_000) / 10)} h`
+  const [unit, size] = UNITS.find(([, each]) => milliseconds >= 2 * each) ?? ['s', 1000]
+  const amount = milliseconds / size
+  return `${amount < 100 ? amount.toFixed(1) : roughly(amount)} ${unit}`
 }
 
 export const firstLine = (text: string): string => text.slice(0, 400).trim().replace(/\s+/g, ' ')

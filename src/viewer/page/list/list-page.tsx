@@ -43,6 +43,7 @@ function Listing({ list, address }: { list: Sessions; address: Address }): VNode
     () => sessions.filter((each) => (!state || each.state === state) && (!project || each.cwd === project)),
     [sessions, state, project],
   )
+  const damaged = useMemo(() => sessions.filter((each) => each.state === 'damaged').length, [sessions])
   const projects = useMemo(
     () => [...new Set(sessions.flatMap(({ cwd }) => cwd ?? []))].slice(0, MOST_PROJECTS).sort(),
     [sessions],
@@ -58,6 +59,11 @@ function Listing({ list, address }: { list: Sessions; address: Address }): VNode
           {location}
         </bdi>
         {unread > 0 && <Bar progress={{ done: sessions.length - unread, total: sessions.length }} />}
+        {damaged > 0 && state !== 'damaged' && (
+          <a class="badge damaged" href={hrefOf({ state: 'damaged' })}>
+            {count(damaged)} damaged
+          </a>
+        )}
         <Filter name="project" all="All projects" values={projects} address={address} />
         <Filter name="state" all="All states" values={STATES} address={address} />
       </div>

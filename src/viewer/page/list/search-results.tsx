@@ -28,6 +28,7 @@ function HitView({ hit, isInSession }: { hit: Hit; isInSession: boolean }): VNod
       <span class="line">
         {!isInSession && <bdi class="title">{title ?? sessionId}</bdi>}
         <span class="about">
+          {!isInSession && title !== undefined && `${sessionId} · `}
           {type} #{seq} · {dayAndTime(time)}
         </span>
       </span>

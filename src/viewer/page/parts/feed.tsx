@@ -3,9 +3,11 @@ import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks'
 import type { Page, Position } from '../../api.ts'
 import { sleep, useKeys } from '../hooks.ts'
 import { PageWindow, type Side } from './page-window.ts'
+import { isAtBottom, keepInSight, pixelsBelow, topOf } from './scrolling.ts'
 import { Banner, Waiting } from './states.tsx'
 
-export const END = Number.MAX_SAFE_INTEGER
+/** Past the end of any list. */
+export const END = 1e14
 /** The next page is loaded when its edge is this near. */
 const NEAR_PIXELS = 2000
 const RETRY_MS = 1000
@@ -30,10 +32,6 @@ interface FeedProps<Item> {
 const Once = <Item,>({ item, row }: { item: Item; row: (item: Item) => VNode }): VNode =>
   useMemo(() => row(item), [item])
 
-const topOf = (element: Element): number => element.getBoundingClientRect().top
-const pixelsBelow = ({ scrollHeight, scrollTop, clientHeight }: Element): number =>
-  scrollHeight - scrollTop - clientHeight
-
 /** A list of any length and any heights. It loads pages as they near, and follows the end while that is in sight. */
 export function Feed<Item>(props: FeedProps<Item>): VNode {
   const scroller = useRef<HTMLDivElement>(null)
@@ -52,8 +50,10 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
   feed.props = props
 
   const rows = (): HTMLElement[] => [...(list.current?.children ?? [])] as HTMLElement[]
-  const firstInSight = (): number =>
-    rows().findIndex((row) => row.getBoundingClientRect().bottom > topOf(scroller.current!) + 1)
+  function firstInSight(): number {
+    const top = topOf(scroller.current!) + 1
+    return rows().findIndex((row) => row.getBoundingClientRect().bottom > top)
+  }
 
   function wantedSide(element: Element): Side | undefined {
     if ((!pages.isAtEnd || feed.news !== feed.props.news) && pixelsBelow(element) < NEAR_PIXELS) return 'after'
@@ -79,17 +79,16 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
   }
 
   function place(element: HTMLElement): void {
-    const target = rows()[props.targetIn(items)]
-    const shown = target?.querySelector('mark') ?? target
-    if (props.at === END || !shown) element.scrollTop = props.at > 0 ? element.scrollHeight : 0
-    else if (props.at > 0) element.scrollTop += topOf(shown) - topOf(element) - element.clientHeight / 4
+    const target = props.at > 0 && props.at !== END ? rows()[props.targetIn(items)] : undefined
+    if (target) keepInSight(element, target)
+    else element.scrollTop = props.at > 0 ? element.scrollHeight : 0
     if (document.activeElement === document.body) element.focus()
   }
 
   // Measured before this render reaches the document, so that what is being read stays where it is.
   const anchor = scroller.current ? rows()[firstInSight()] : undefined
   const anchorTop = anchor && topOf(anchor)
-  const isFollowing = feed.wasAtEnd && pixelsBelow(scroller.current!) < 8
+  const isFollowing = feed.wasAtEnd && isAtBottom(scroller.current!)
   useLayoutEffect(() => {
     const element = scroller.current!
     if (!feed.isPlaced && pages.isStarted) place(element)
@@ -98,6 +97,8 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
     feed.isPlaced = pages.isStarted
     feed.wasAtEnd = pages.isAtEnd
     void loadMore()
+    // A scroll that undoes this adjustment within the frame raises no event.
+    requestAnimationFrame(loadMore)
   })
 
   const move = (by: number) => () => {
@@ -109,13 +110,19 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
   useKeys({ j: move(1), k: move(-1) })
 
   const onScroll = (): void => {
-    props.onScrollTo?.(pages.isAtEnd && pixelsBelow(scroller.current!) < 8 ? undefined : items[firstInSight()])
+    props.onScrollTo?.(pages.isAtEnd && isAtBottom(scroller.current!) ? undefined : items[firstInSight()])
     void loadMore()
+  }
+  /** An image takes its room late, which would leave the end behind. */
+  const onImage = ({ target }: Event): void => {
+    const element = scroller.current!
+    const wasFollowing = pages.isAtEnd && element.scrollTop > 0 && isAtBottom(element, (target as Element).clientHeight)
+    if (wasFollowing) element.scrollTop = element.scrollHeight
   }
   return (
     <>
       <Banner error={error} />
-      <div class="scroller" ref={scroller} tabIndex={-1} onScroll={onScroll}>
+      <div class="scroller" ref={scroller} tabIndex={-1} onScroll={onScroll} onLoadCapture={onImage}>
         <div class="feed" ref={list} role="feed" aria-label={props.label}>
           {items.map((item) => (
             <Once key={props.keyOf(item)} item={item} row={props.row} />

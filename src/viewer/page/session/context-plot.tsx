@@ -71,6 +71,12 @@ export function ContextPlot({ steps, hrefAt }: { steps: readonly Step[]; hrefAt(
           {pointed === undefined && described.contextTokens !== undefined && 'largest at '}
           {describe(described)}
         </span>
+        {columns.some(({ isCompacted }) => isCompacted) && (
+          <span class="key">
+            <i class="compaction" />
+            compaction
+          </span>
+        )}
         <span class="key">
           {hasWindow ? (
             <>

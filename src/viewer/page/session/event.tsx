@@ -16,8 +16,8 @@ type Run = readonly [first: number, last: number]
 export function SeqLinks({ id, seqs, view }: { id: string; seqs: readonly (number | Run)[]; view?: string }): VNode {
   const link = (each: number | Run): VNode => {
     const [first, last] = typeof each === 'number' ? [each, each] : each
-    // The events of a run are chunks, which the view hides unless it is asked.
-    const type = last > first + 1 ? '*' : undefined
+    // A long run is of chunks, which the view hides unless it is asked.
+    const type = last > first ? '*' : undefined
     return <a href={hrefOf({ session: id, view, type, at: first })}>#{first === last ? first : `${first}–${last}`}</a>
   }
   return (
@@ -32,7 +32,7 @@ function EventLinks({ id, seq }: { id: string; seq: number }): VNode | null {
   const { data, progress } = useAnswer('links', { id, seq })
   if (!data) return progress ? <Bar progress={progress} /> : null
   const kinds = {
-    Cites: data.cited,
+    Cites: data.cited.flatMap((run): (number | Run)[] => (run[1] === run[0] + 1 ? run : [run])),
     'Cited by': data.derivedEventSeqs,
     Replaces: data.replacedEventSeqs,
     'Replaced by': data.replacementChain,

@@ -29,7 +29,7 @@ export function LogFeed<Item extends { readonly seq: number }>({
   const target = numberIn(address, 'at')
   // A session that is over is read from its start. Of any other, the end is what matters.
   const at = useMemo(
-    () => target ?? (address.query.get('at') === 'end' || status.state !== 'idle' ? END : 0),
+    () => target ?? (address.query.get('at') === 'end' || (status.state ?? 'idle') !== 'idle' ? END : 0),
     [address],
   )
   const [start, end] = [hrefOf({ ...view, at: 0 }), hrefOf({ ...view, at: 'end' })]

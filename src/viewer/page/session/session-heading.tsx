@@ -18,7 +18,7 @@ export function SessionHeading({ id, status: { header, state }, news }: ViewProp
         <h1>
           <bdi>{title}</bdi>
         </h1>
-        <StateBadge state={state} />
+        {state ? <StateBadge state={state} /> : <span class="badge">reading</span>}
       </div>
       <div class="facts">
         <bdi class="id">{id}</bdi>

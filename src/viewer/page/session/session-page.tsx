@@ -34,7 +34,7 @@ function useStatus(id: string): { status?: SessionStatus; epoch: number; error?:
       const status = (known.status = await get('status', { id, mark: known.status?.mark }, { signal }))
       if (status.wasReplaced) known.epoch++
       setNews(newsOf(status))
-      return status.state === 'running' ? RUNNING_POLL_MS : IDLE_POLL_MS
+      return (status.state ?? 'running') === 'running' ? RUNNING_POLL_MS : IDLE_POLL_MS
     },
     [id],
   )

@@ -98,10 +98,11 @@ function Totals({ steps }: { steps: readonly Step[] }): VNode {
   )
 }
 
-/** The full width of a bar. One step that waited an hour must not make all the others a sliver. */
+/** The full width of a bar. A step that waited an hour must not make all the others a sliver. */
 function scaleOf(steps: readonly Step[]): number {
   const lengths = Float64Array.from(steps, lengthOf).sort()
-  return Math.max(1, Math.min(lengths.at(-1) ?? 0, 3 * (lengths[Math.floor(lengths.length * 0.9)] ?? 0)))
+  const usual = lengths[Math.ceil((lengths.length - 1) * 0.8)] ?? 0
+  return Math.max(1, lengths.findLast((length) => length <= 5 * usual) ?? 0)
 }
 
 export function Timeline(props: ViewProps): VNode {
