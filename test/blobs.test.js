@@ -4,9 +4,10 @@ import { expect, test } from 'vitest'
 import { copySessions, removeSessions } from '../src/index.ts'
 import { crashSafe } from '../src/integrations/ai-sdk/index.ts'
 import { onBackends } from './support/backends.js'
-import { turnlog } from './support/processes.js'
+import { addTurn } from './support/events.js'
+import { pathOf, runNode, turnlog } from './support/processes.js'
 import { says, scriptedModel } from './support/scripted-model.js'
-import { openStore, scratch } from './support/stores.js'
+import { inStore, openStore, scratch } from './support/stores.js'
 
 /** Sends a file, and gives the files that the model then sees. */
 async function send(log, id, data) {
@@ -71,4 +72,21 @@ test('export and import carry files in a folder beside the log', async () => {
   expect(await send(await openStore(target), 's')).toEqual([bytes])
   rmSync(`${file}.blobs`, { recursive: true })
   expect(turnlog('import', file, '--store', scratch()).stderr).toContain('1 of its files')
+})
+
+test('a deletion that is killed anywhere leaves no file without its session', async () => {
+  let kills = 0
+  for (let signal = 'SIGKILL'; signal; kills++) {
+    const root = scratch()
+    const ref = await inStore(
+      root,
+      (log) => (addTurn(log.sessions.create('s')), log.blobs.put('s', Buffer.from('private'))),
+    )
+    ;({ signal } = runNode([pathOf('test/programs/killed-upkeep.js'), root, 'rm', String(kills)]))
+    await inStore(root, async (log) => {
+      await removeSessions(log, ['s'], { force: true })
+      expect([await log.persistence.list(), await log.blobs.get(ref)]).toEqual([[], undefined])
+    })
+  }
+  expect(kills).toBeGreaterThan(2)
 })

@@ -287,6 +287,24 @@ test('its Session serves a plain run, and pop and clear erase nothing', async ()
   expect(JSON.stringify(transcript(await storedEvents(log.root, 's')))).toContain('Done')
 })
 
+test('whatever is popped can be added again', async () => {
+  const [{ session }, memory] = [crashSafe(await openStore(), 's'), new MemorySession()]
+  for (const each of [session, memory]) {
+    const model = new ScriptedModel([[says('Wait'), calls('a', 'tool'), calls('b', 'tool')], [says('Done')]])
+    await run(agentOf(model, { tools: [toolOf('tool', () => 'out')] }), 'go', { session: each })
+  }
+  const items = await memory.getItems()
+  for (let count = 1; count <= items.length; count++) {
+    const popped = []
+    while (popped.length < count) popped.unshift(await session.popItem())
+    await session.addItems(popped)
+    expect([count, await session.getItems()]).toEqual([count, items])
+  }
+  await session.clearSession()
+  for (const item of items) await session.addItems([item])
+  expect(await session.getItems()).toEqual(items)
+})
+
 test('search tools, titles and compaction plug in', async () => {
   const [log, meta] = [await openStore(), { cwd: '/work' }]
   log.titles.register(firstPromptTitles(asTitleModel(new ScriptedModel(() => [says('Zebras')]))))

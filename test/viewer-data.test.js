@@ -298,7 +298,7 @@ test('a damaged session is listed with its cause, and a log file opens from anyw
       {
         id: 'gap',
         state: 'damaged',
-        cause: expect.stringMatching(/^Its log is damaged at line 3.*events are missing/),
+        cause: expect.stringMatching(/^The log is damaged at line 3.*events are missing/),
       },
       { id: 'headless', state: 'damaged', cause: expect.stringContaining('not JSON') },
     ])

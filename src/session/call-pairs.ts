@@ -33,9 +33,9 @@ export function pairCalls(nodes: readonly SurfaceNode[]): PairedCall[] {
   return calls
 }
 
-/** The place of the last assistant message, or -1. */
+/** The place of the last assistant message, or -1. An empty one is what a retraction leaves, and does not count. */
 export const lastAnswerIn = (nodes: readonly SurfaceNode[]): number =>
-  nodes.findLastIndex(({ type }) => type === 'assistant/message')
+  nodes.findLastIndex((node) => node.type === 'assistant/message' && messageIn(node).content.length > 0)
 
 /** The calls of the last answer. Their places count from that answer. */
 export function callsOfLastAnswer(nodes: readonly SurfaceNode[]): PairedCall[] {

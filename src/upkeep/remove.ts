@@ -75,14 +75,13 @@ export async function removeSessions(
       await store.sessions.withUpkeep(id, async (claim) => {
         checkNotInForeignUse(id, claim, options)
         const held = await store.sessions.blobs.heldBy(id)
-        if (held.length > 0)
-          await bequeath(
-            store,
-            held,
-            forksOf([id]).filter((fork) => !removed.includes(fork)),
-          )
+        if (held.length > 0) {
+          const heirs = forksOf([id]).filter((fork) => !removed.includes(fork))
+          await bequeath(store, held, heirs)
+          // Before the log, because once that is gone nothing would lead to them after a crash.
+          await store.sessions.blobs.release(id)
+        }
         await claim.remove()
-        if (held.length > 0) await store.sessions.blobs.release(id)
       })
       removed.push(id)
     } catch (error) {

@@ -30,7 +30,7 @@ const unreadRow = ({ id, cwd, parentSession, origin, createdAt }: SessionHeader)
 
 /** A path would fill the row before the cause began. */
 const causeOf = ({ path, message }: StoreProblem): string =>
-  message.startsWith(path) ? `Its log${message.slice(path.length)}` : message
+  message.replace(`${path}: `, '').replace(`${path} is`, 'The log is')
 
 function rowOf({ summary, problem }: Summarised): SessionRow {
   const { header, title, state, lastActivity, usage } = summary

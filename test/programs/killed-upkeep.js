@@ -1,5 +1,5 @@
 // Does one piece of upkeep, and kills itself at the nth call to the disk, before or after it is made.
-import { importSession, moveSession, nodeFileSystem, open, repairSession, vacuum } from 'turnlog'
+import { importSession, moveSession, nodeFileSystem, open, removeSessions, repairSession, vacuum } from 'turnlog'
 
 const [root, work, nth, file] = process.argv.slice(2)
 let points = 0
@@ -14,6 +14,7 @@ const WORK = {
   repair: () => repairSession(log, 's', force),
   vacuum: () => vacuum(log, force),
   mv: () => moveSession(log, 's', '/new', force),
+  rm: () => removeSessions(log, ['s'], force),
   import: () => importSession(log, { file }),
 }
 await WORK[work]()

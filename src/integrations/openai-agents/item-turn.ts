@@ -8,8 +8,9 @@ import type { Model } from '../../recorder/model-call.ts'
 import { ToolOutput, type ToolRequest } from '../../recorder/tool-call.ts'
 import type { RequestSettings, Turn } from '../../recorder/turn.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
-import { coreOf, type Session } from '../../session/session.ts'
+import type { Session } from '../../session/session.ts'
 import { storeBinary } from './binary.ts'
+import { extendLastAnswer, spokenNodes } from './retract.ts'
 import { isMessage, isResult, toBlocks, toToolOutput } from './to-blocks.ts'
 
 const WITHHELD = 'The call was made, and its result was withheld from the model.'
@@ -30,9 +31,7 @@ export class ItemTurn {
   constructor(log: Turnlog, session: Session, signal?: AbortSignal) {
     this.#log = log
     this.#session = session
-    const { nodes } = coreOf(session).timeline.state.surface
-    for (const { block, answeredAt } of callsOfLastAnswer(nodes))
-      if (answeredAt === undefined) this.#open.set(block.id, { call: block as unknown as ToolRequest })
+    this.#openLastCalls()
     this.turn = log.recorder(session).begin({ signal })
   }
 
@@ -84,8 +83,11 @@ export class ItemTurn {
     let made: Fields[] = []
     const addMade = async (): Promise<void> => {
       const content = await this.blocksOf(made)
-      if (content.length > 0) await this.answer({ config }, () => ({ content }))
       made = []
+      if (content.length === 0) return
+      // Calls that come one at a time belong to one answer, or the earlier could no longer be given their results.
+      if (this.hasOpenCalls && extendLastAnswer(this.#session, content)) this.#openLastCalls()
+      else await this.answer({ config }, () => ({ content }))
     }
     for (const item of items) {
       const isInput = isReply(item) || (isMessage(item) && item.role !== 'assistant')
@@ -94,6 +96,11 @@ export class ItemTurn {
       else made.push(item)
     }
     await addMade()
+  }
+
+  #openLastCalls(): void {
+    for (const { block, answeredAt } of callsOfLastAnswer(spokenNodes(this.#session)))
+      if (answeredAt === undefined) this.#open.set(block.id, { call: block as unknown as ToolRequest })
   }
 
   #stored(value: unknown): Promise<unknown> {

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { blocksOf } from '../../events/content.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
+import type { ContentBlock } from '../../events/shapes.ts'
 import { coreOf, type Session } from '../../session/session.ts'
 import { messageIn, type SurfaceNode } from '../../session/surface.ts'
 
@@ -28,4 +29,14 @@ export function retractLastItem(session: Session): void {
   const blocks = last?.type === 'assistant/message' ? blocksOf(messageIn(last)) : []
   const { nth } = fieldsOf(blocks.at(-1))
   retract(session, last, nth === undefined ? blocks.slice(0, -1) : blocks.filter((block) => block.nth !== nth))
+}
+
+/** Adds blocks to the last answer, if nothing has come after it. Returns whether it did. */
+export function extendLastAnswer(session: Session, added: readonly ContentBlock[]): boolean {
+  const last = spokenNodes(session).at(-1)
+  if (last?.type !== 'assistant/message') return false
+  const blocks = blocksOf(messageIn(last))
+  const renumbered = added.map(fieldsOf).map((block) => ({ ...block, nth: blocks.length + Number(block.nth) }))
+  retract(session, last, [...blocks, ...renumbered])
+  return true
 }
