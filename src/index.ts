@@ -16,7 +16,9 @@ export {
 } from './events/event.ts'
 export { SESSION_FORMAT_VERSION, type SessionHeader, type SessionMeta } from './events/header.ts'
 export type { JsonObject, JsonValue } from './events/json.ts'
-export { decodeStorageRecord, packChunkRuns, type PackedRow, type StorageRecord } from './events/packed-rows.ts'
+export type { PackedRow, StorageRecord } from './events/packed-rows.ts'
+export { decodeStorageRecord } from './events/row-checks.ts'
+export { packChunkRuns } from './events/record-list.ts'
 export type {
   AssistantMessage,
   CancelCause,
@@ -92,7 +94,9 @@ export type { ModelUsage } from './projections/usage-unit.ts'
 
 export { allPromptsTitles, firstPromptTitles, type LlmTitleOptions, type TitleModel } from './titles/llm-provider.ts'
 export { foldSessionTitle, type TitleSnapshot } from './titles/title-unit.ts'
-export { SessionTitleInvalidError, type SessionTitles, type TitleProvider, type TitleRequest } from './titles/titles.ts'
+export type { SessionTitles } from './titles/titles.ts'
+export { SessionTitleInvalidError } from './titles/stored-titles.ts'
+export type { TitleProvider, TitleRequest } from './titles/provider-runs.ts'
 
 export { SessionQueryError, type SessionQueryErrorCode } from './query/errors.ts'
 export type { EventFilter, SearchEventFilter, SessionFilter } from './query/filters.ts'
@@ -112,7 +116,7 @@ export { type CopyReport, copySessions } from './upkeep/copy.ts'
 export type { TelemetryRecord } from './telemetry/records.ts'
 export type { TelemetryMode, TelemetryOptions } from './telemetry/settings.ts'
 export type { RecordHook, SessionTelemetry } from './telemetry/telemetry.ts'
-export { exportBlobs } from './upkeep/attachments.ts'
+export { exportBlobs } from './upkeep/carry-blobs.ts'
 export { diagnose, type Fault } from './upkeep/doctor.ts'
 export { type ExportOptions, exportSession } from './upkeep/export.ts'
 export { type ImportReport, importSession } from './upkeep/import.ts'

@@ -11,7 +11,8 @@ import type { Backend } from './store/backend.ts'
 import type { Blobs } from './store/blobs.ts'
 import type { SessionPersistence } from './store/persistence.ts'
 import { SessionStore } from './store/session-store.ts'
-import { planTelemetry, SessionTelemetry } from './telemetry/telemetry.ts'
+import { planTelemetry } from './telemetry/plan.ts'
+import { SessionTelemetry } from './telemetry/telemetry.ts'
 import { SessionTitles } from './titles/titles.ts'
 
 /** An open store. */

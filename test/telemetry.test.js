@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs'
 import { describe, expect, test, vi } from 'vitest'
 import { open } from '../src/index.ts'
-import { loadMasker } from '../src/projections/credentials.ts'
+import { loadMasker } from '../src/telemetry/credentials.ts'
 import { startCollector } from './support/collector.js'
 import { addTurn, CONFIG } from './support/events.js'
 import { failingDisk } from './support/failing-disk.js'

@@ -1,6 +1,7 @@
 import { closeSync, constants, existsSync, fstatSync, openSync, statSync, unlinkSync, writeSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { codeOf } from '../events/errors.ts'
+import { FILE_MODE } from './folders.ts'
 import { isOutOfDescriptors } from './system-errors.ts'
 
 interface KernelLocks {
@@ -35,7 +36,7 @@ export class FileLock {
     let fd: number | undefined
     let lock: FileLock | undefined
     try {
-      fd = openSync(path, constants.O_RDWR | constants.O_CREAT, 0o600)
+      fd = openSync(path, constants.O_RDWR | constants.O_CREAT, FILE_MODE)
       // A lock on a file that its last owner has removed would keep nobody out.
       if (tryLock(fd, false) && fstatSync(fd).ino === statSync(path).ino) lock = new FileLock(path, fd)
     } catch (error) {

@@ -1,6 +1,8 @@
 import { expandRow, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
+import { findSession } from './names.ts'
 import { print, printJson } from './output.ts'
-import { type CommonFlags, findSession, tellOddities, withStore } from './store.ts'
+import { tellOddities } from './problems.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 export function cat(name: string, flags: CommonFlags & { from?: number }): Promise<void> {
   const { from = 0 } = flags

@@ -1,13 +1,14 @@
 import { copySessions } from '../upkeep/copy.ts'
+import { findIds } from './names.ts'
 import { print, printJson } from './output.ts'
+import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
-import { tellProblems } from './selection.ts'
-import { type CommonFlags, findId, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 export function copy(names: string[], flags: CommonFlags & { to: string }): Promise<void> {
   return withStore(flags, (from) =>
     withStore({ store: flags.to }, async (to) => {
-      const ids = names.length > 0 ? await Promise.all(names.map((name) => findId(from, name))) : undefined
+      const ids = await findIds(from, names)
       const report = await withProgress('copied', (onProgress) => copySessions(from, to, { ids, onProgress }))
       if (flags.json) printJson(report)
       else print(`Copied and verified: ${report.copied.length}. Already there: ${report.unchanged.length}.`)

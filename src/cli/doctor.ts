@@ -3,9 +3,10 @@ import type { Turnlog } from '../open.ts'
 import type { SessionRef } from '../store/reader.ts'
 import { diagnose, type Fault } from '../upkeep/doctor.ts'
 import { type RepairReport, repairSession } from '../upkeep/repair.ts'
+import { findId, findRef } from './names.ts'
 import { oneLine, print, printJson, tell } from './output.ts'
 import { withProgress } from './progress.ts'
-import { type CommonFlags, findId, findRef, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 interface DoctorFlags extends CommonFlags {
   readonly repair?: boolean

@@ -4,8 +4,9 @@ import type { StorageRecord } from '../events/packed-rows.ts'
 import type { Turnlog } from '../open.ts'
 import { SessionForkError } from '../session/fork.ts'
 import type { StoredLog } from '../store/backend.ts'
+import { findSession } from './names.ts'
 import { oneLine, print, printJson } from './output.ts'
-import { type CommonFlags, findSession, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 interface ForkFlags extends CommonFlags {
   readonly at?: number

@@ -1,7 +1,8 @@
 import type { SessionState, SessionSummary } from '../query/summaries.ts'
 import { formatTime, jsonArrayPrinter, printTable, tell } from './output.ts'
+import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
-import { type SelectionFlags, sessionFilters, tellProblems } from './selection.ts'
+import { type SelectionFlags, sessionFilters } from './selection.ts'
 import { withStore } from './store.ts'
 
 interface ListFlags extends SelectionFlags {

@@ -1,6 +1,6 @@
 import { fstatSync, writeSync } from 'node:fs'
 import { codeOf, withoutPasswords } from '../events/errors.ts'
-import { inert } from '../store/warnings.ts'
+import { inert } from '../events/escapes.ts'
 
 const BUFFER_CHARACTERS = 64 * 1024
 const isTerminal = fstatSync(1).isCharacterDevice() && process.stdout.isTTY

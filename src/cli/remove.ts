@@ -1,9 +1,10 @@
 import { createInterface } from 'node:readline/promises'
 import { pruneSessions, type RemovalReport, removeSessions } from '../upkeep/remove.ts'
+import { findIds } from './names.ts'
 import { oneLine, print, printJson } from './output.ts'
+import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
-import { tellProblems } from './selection.ts'
-import { type CommonFlags, findId, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 interface RemovalFlags extends CommonFlags {
   readonly yes?: boolean
@@ -32,7 +33,7 @@ function report({ removed, forks, problems }: RemovalReport, { json, dryRun }: R
 
 export function rm(names: string[], flags: RemovalFlags): Promise<void> {
   return withStore(flags, async (log) => {
-    const ids = await Promise.all(names.map((name) => findId(log, name)))
+    const ids = (await findIds(log, names))!
     if (!flags.yes) await confirm(ids)
     report(await withProgress('deleted', (onProgress) => removeSessions(log, ids, { ...flags, onProgress })), flags)
   })

@@ -1,8 +1,9 @@
 import { normaliseTitle } from '../titles/normalise.ts'
+import { findId } from './names.ts'
 import { print, printJson } from './output.ts'
 import { checkWritableVersion } from '../events/header.ts'
 import { checkNotInForeignUse } from '../upkeep/guard.ts'
-import { type CommonFlags, findId, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 export function rename(name: string, title: string, flags: CommonFlags & { force?: boolean }): Promise<void> {
   // Checked first, because resuming already writes to the log.

@@ -1,9 +1,10 @@
 import { resolve } from 'node:path'
 import { moveSession, vacuum as vacuumStore } from '../upkeep/rewrite.ts'
+import { findId, findIds } from './names.ts'
 import { oneLine, print, printJson } from './output.ts'
+import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
-import { tellProblems } from './selection.ts'
-import { type CommonFlags, findId, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 type Flags = CommonFlags & { readonly force?: boolean }
 
@@ -17,7 +18,7 @@ export function mv(name: string, directory: string, flags: Flags): Promise<void>
 
 export function vacuum(names: string[], flags: Flags): Promise<void> {
   return withStore(flags, async (log) => {
-    const ids = names.length > 0 ? await Promise.all(names.map((name) => findId(log, name))) : undefined
+    const ids = await findIds(log, names)
     const report = await withProgress('repacked', (onProgress) => vacuumStore(log, { ...flags, ids, onProgress }))
     const [before, after] = [report.bytesBefore, report.bytesAfter].map((bytes) => bytes.toLocaleString('en'))
     if (flags.json) printJson(report)

@@ -1,10 +1,12 @@
 import type { SearchEventFilter } from '../query/filters.ts'
 import { findHits } from '../query/hits.ts'
 import { highlights } from '../query/matching.ts'
+import { findId } from './names.ts'
 import { formatTime, jsonArrayPrinter, oneLine, print, printMarked, tell } from './output.ts'
+import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
-import { type SelectionFlags, sessionFilters, tellProblems } from './selection.ts'
-import { findId, withStore } from './store.ts'
+import { type SelectionFlags, sessionFilters } from './selection.ts'
+import { withStore } from './store.ts'
 
 const LARGEST_PAGE = 100
 

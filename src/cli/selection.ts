@@ -1,9 +1,8 @@
 import { resolve, win32 } from 'node:path'
 import type { Turnlog } from '../open.ts'
 import type { SessionFilter } from '../query/filters.ts'
-import type { StoreProblem } from '../store/backend.ts'
-import { tell } from './output.ts'
-import { type CommonFlags, findId } from './store.ts'
+import { findId } from './names.ts'
+import type { CommonFlags } from './store.ts'
 
 export interface SelectionFlags extends CommonFlags {
   readonly cwd?: string
@@ -16,8 +15,4 @@ export async function sessionFilters(log: Turnlog, { cwd, parent }: SelectionFla
     filters.push({ kind: 'cwd', values: win32.isAbsolute(cwd) ? [cwd, resolve(cwd)] : [resolve(cwd)] })
   if (parent !== undefined) filters.push({ kind: 'parent', values: [await findId(log, parent)] })
   return filters
-}
-
-export function tellProblems(problems: readonly StoreProblem[] = []): void {
-  for (const { message } of problems) tell(message)
 }

@@ -1,9 +1,11 @@
 import type { Turnlog } from '../open.ts'
 import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
 import type { StoredLog } from '../store/backend.ts'
+import { findSession } from './names.ts'
 import { formatTime, jsonArrayPrinter, oneLine, print } from './output.ts'
+import { tellOddities } from './problems.ts'
 import { Renderer } from './render.ts'
-import { type CommonFlags, findSession, tellOddities, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
   const array = json ? jsonArrayPrinter() : undefined

@@ -1,10 +1,12 @@
 import type { Turnlog } from '../open.ts'
 import { snapshotOfLog } from '../projections/stored-snapshot.ts'
 import type { StoreTotals } from '../query/summaries.ts'
+import { findRef } from './names.ts'
 import { print, printJson, printTable } from './output.ts'
+import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
-import { type SelectionFlags, sessionFilters, tellProblems } from './selection.ts'
-import { findRef, withStore } from './store.ts'
+import { type SelectionFlags, sessionFilters } from './selection.ts'
+import { withStore } from './store.ts'
 
 const count = (number: number): string => number.toLocaleString('en')
 const seconds = (milliseconds: number): string => `${(milliseconds / 1000).toFixed(1)} s`

@@ -1,8 +1,9 @@
 import type { SessionEvent } from '../events/event.ts'
 import { gistOf } from '../query/event-text.ts'
 import { readEvents } from '../session/event-log.ts'
+import { findId, findSession } from './names.ts'
 import { flushOutput, oneLine, print, printJson } from './output.ts'
-import { type CommonFlags, findId, findSession, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 const describe = (event: SessionEvent): string => oneLine(`${event.seq}  ${event.type}  ${gistOf(event)}`)
 

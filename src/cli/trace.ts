@@ -1,6 +1,7 @@
 import { eventTraceText, sessionTraceText } from '../query/trace-text.ts'
+import { findId } from './names.ts'
 import { print, printJson } from './output.ts'
-import { type CommonFlags, findId, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 export function trace(name: string, seq: number | undefined, flags: CommonFlags): Promise<void> {
   const show = <Trace>(found: Trace, asText: (found: Trace) => string): void =>

@@ -1,10 +1,11 @@
 import { writeFile } from 'node:fs/promises'
 import { SessionExistsError } from '../store/errors.ts'
-import { exportBlobs } from '../upkeep/attachments.ts'
+import { exportBlobs } from '../upkeep/carry-blobs.ts'
 import { type ExportOptions, exportSession } from '../upkeep/export.ts'
 import { importSession } from '../upkeep/import.ts'
+import { findRef } from './names.ts'
 import { oneLine, print, printExactly, printJson, tell } from './output.ts'
-import { type CommonFlags, findRef, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 export function exportCommand(
   name: string,

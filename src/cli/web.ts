@@ -5,8 +5,9 @@ import { join, resolve } from 'node:path'
 import { codeOf } from '../events/errors.ts'
 import type { Turnlog } from '../open.ts'
 import { serveViewer, type Viewer, type ViewerOptions } from '../viewer/server.ts'
+import { findRef } from './names.ts'
 import { flushOutput, print, printJson, tell } from './output.ts'
-import { type CommonFlags, findRef, withStore } from './store.ts'
+import { type CommonFlags, withStore } from './store.ts'
 
 const USUAL_PORT = 8647
 

@@ -62,3 +62,12 @@ export function deepFreeze<T>(root: T): T {
 
 /** A value as it would go over the wire, so that a `Date` or an `undefined` inside it is no fault. */
 export const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value) ?? 'null') as T
+
+/** `undefined` if the text is not JSON. */
+export function jsonIn(text: string): unknown {
+  try {
+    return JSON.parse(text)
+  } catch {
+    return undefined
+  }
+}

@@ -3,7 +3,7 @@ import { blocksOf, textOf } from './content.ts'
 import { refuse } from './errors.ts'
 import type { Envelope } from './event.ts'
 import { type Fields, fieldsOf, isObject, itemsOf } from './json.ts'
-import { decodeStorageRecord } from './packed-rows.ts'
+import { decodeStorageRecord } from './row-checks.ts'
 import { KNOWN_SESSION_EVENT_TYPES } from './vocabulary.ts'
 
 export const LATEST_READABLE_VERSION = 4

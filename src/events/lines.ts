@@ -1,7 +1,8 @@
 // Records as lines of JSON: the text of a log, whatever container or database holds it.
 import { messageOf, quote, refuse } from './errors.ts'
 import { isObject } from './json.ts'
-import { checkRow, isRowType, type PackedRow, seqAfter, type StorageRecord } from './packed-rows.ts'
+import { isRowType, type PackedRow, seqAfter, type StorageRecord } from './packed-rows.ts'
+import { checkRow } from './row-checks.ts'
 
 export const LF = 0x0a
 /** Bytes become a string this many at a time, because a log can be longer than the longest string. */

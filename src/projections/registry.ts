@@ -6,6 +6,7 @@ import { exactRecords } from '../session/event-log.ts'
 import { coreOf, type Session } from '../session/session.ts'
 import type { Notes } from '../store/backend.ts'
 import { History } from '../store/history.ts'
+import { Listeners } from '../store/listeners.ts'
 import type { LiveSessions } from '../store/live-sessions.ts'
 import type { Warn } from '../store/warnings.ts'
 import { noteOf } from './cache-note.ts'
@@ -29,7 +30,7 @@ export class ProjectionRegistry {
   readonly #registered = new Map<string, { unit: ProjectionUnit; users: number }>()
   /** Replaced on every change, which tells each fold that it is out of date. */
   #units: readonly ProjectionUnit[] = []
-  #listeners: readonly { listener: ProjectionListener }[] = []
+  readonly #listeners = new Listeners<ProjectionListener>()
   readonly #folds = new WeakMap<Session, Fold>()
   readonly #reported = new WeakSet<ProjectionUnit>()
   readonly #notes: Notes
@@ -68,11 +69,7 @@ export class ProjectionRegistry {
 
   /** Tells of each unit whose state an append changes. */
   onChanged(listener: ProjectionListener): () => void {
-    const entry = { listener }
-    this.#listeners = [...this.#listeners, entry]
-    return () => {
-      this.#listeners = this.#listeners.filter((other) => other !== entry)
-    }
+    return this.#listeners.add(listener)
   }
 
   snapshot(session: Session): ProjectionSnapshot {
@@ -200,7 +197,7 @@ export class ProjectionRegistry {
   }
 
   #hear(session: Session, event: SessionEvent): void {
-    if (this.#listeners.length === 0) {
+    if (this.#listeners.all.length === 0) {
       const fold = this.#folds.get(session)
       if (fold?.next === event.seq) fold.addEvent(event)
       return
@@ -217,7 +214,7 @@ export class ProjectionRegistry {
   }
 
   #tell(session: Session, unit: ProjectionUnit, state: unknown, seq: number): void {
-    for (const { listener } of this.#listeners) {
+    for (const listener of this.#listeners.all) {
       try {
         listener(session, unit.key, viewOf(unit, state), seq)
       } catch (cause) {

@@ -1,6 +1,6 @@
 // Which events cite and replace which, as seqs alone. It is plain JSON, so that it can be stored.
 import { type Envelope, isSurfaceEvent } from '../events/event.ts'
-import { partitionPoint } from '../session/event-log.ts'
+import { partitionPoint } from '../session/partition-point.ts'
 
 /** Nodes stand in the order of their places. A replacement takes the place of the first node that it removes. */
 type Node = [seq: number, place: number, replacedBy?: number]

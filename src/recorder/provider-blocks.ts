@@ -1,6 +1,6 @@
 // Makes single blocks fit to send. A block that already is comes back as the same object.
 import { blocksOf } from '../events/content.ts'
-import { type Fields, isObject } from '../events/json.ts'
+import { type Fields, isObject, jsonIn } from '../events/json.ts'
 
 const wellFormed = (value: unknown): string => (typeof value === 'string' ? value.toWellFormed() : '')
 
@@ -15,12 +15,8 @@ function withoutLoneEscapes(value: Fields, text: string): string {
 function objectArguments(given: unknown): string {
   const text = wellFormed(typeof given === 'string' ? given : JSON.stringify(given))
   if (!text.trim()) return '{}'
-  try {
-    const value: unknown = JSON.parse(text)
-    if (isObject(value)) return /\\ud/i.test(text) ? withoutLoneEscapes(value, text) : text
-  } catch {
-    // Not JSON, which is treated as JSON of the wrong kind is.
-  }
+  const value = jsonIn(text)
+  if (isObject(value)) return /\\ud/i.test(text) ? withoutLoneEscapes(value, text) : text
   return JSON.stringify({ invalid_arguments: text })
 }
 

@@ -1,14 +1,8 @@
 import type { SessionEvent } from '../events/event.ts'
 import { deepFreeze } from '../events/json.ts'
-import {
-  expandRow,
-  firstSeqOf,
-  isPackedRow,
-  packChunkRuns,
-  RecordList,
-  seqAfter,
-  type StorageRecord,
-} from '../events/packed-rows.ts'
+import { expandRow, firstSeqOf, isPackedRow, seqAfter, type StorageRecord } from '../events/packed-rows.ts'
+import { packChunkRuns, RecordList } from '../events/record-list.ts'
+import { partitionPoint } from './partition-point.ts'
 
 export interface RecordHint {
   /** The reader has no use for `assistant/chunk` events, so a source may leave them out instead of parsing them. */
@@ -51,16 +45,11 @@ export function* exactRecords(
   }
 }
 
-/** The first index that fails the test, in a list where all that pass come first. */
-export function partitionPoint(length: number, isBefore: (index: number) => boolean): number {
-  let low = 0
-  let high = length
-  while (low < high) {
-    const middle = (low + high) >>> 1
-    if (isBefore(middle)) low = middle + 1
-    else high = middle
-  }
-  return low
+/** As `RecordSource.records`, from a list in memory. */
+export function* recordsIn(records: readonly StorageRecord[], from: number, to: number): Generator<StorageRecord> {
+  if (from >= to) return
+  let index = partitionPoint(records.length, (at) => seqAfter(records[at]!) <= from)
+  for (; index < records.length && firstSeqOf(records[index]!) < to; index++) yield records[index]!
 }
 
 /** The first `length` events of a source. */
@@ -89,9 +78,7 @@ export class EventLog implements RecordSource {
     if (prefix && from < inPrefix) {
       yield* inPrefix < to ? exactRecords(prefix.source, from, inPrefix, hint) : prefix.source.records(from, to, hint)
     }
-    if (from >= to) return
-    let index = partitionPoint(records.length, (at) => seqAfter(records[at]!) <= from)
-    for (; index < records.length && firstSeqOf(records[index]!) < to; index++) yield records[index]!
+    yield* recordsIn(records, from, to)
   }
 
   async fetch(from: number, to: number): Promise<void> {

@@ -1,7 +1,7 @@
-import { createHash } from 'node:crypto'
 import { quote, refuse } from '../events/errors.ts'
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { BlobShelf } from './backend.ts'
+import { hashOf } from './hash.ts'
 
 /** Stands in an event for binary content. */
 export type BlobRef = { readonly $blob: string }
@@ -9,8 +9,6 @@ export type BlobRef = { readonly $blob: string }
 const MAX_BLOB_BYTES = 100 * 1024 * 1024
 
 export const isBlobHash = (hash: unknown): hash is string => typeof hash === 'string' && /^[0-9a-f]{64}$/.test(hash)
-export const hashOf = (content: Uint8Array | string): string => createHash('sha256').update(content).digest('hex')
-
 /** The hashes that some records refer to. Inside a string the quotes would be escaped, so text cannot pose as one. */
 export function hashesIn(records: Iterable<StorageRecord>): Set<string> {
   const hashes = new Set<string>()

@@ -1,6 +1,7 @@
 import { messageOf } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import type { Session } from '../session/session.ts'
+import { Listeners } from './listeners.ts'
 import type { Warn } from './warnings.ts'
 
 export interface SessionHooks {
@@ -21,16 +22,13 @@ export type ListenerSource = (
   event?: SessionEvent,
 ) => readonly ((...args: never[]) => unknown)[]
 
-type Listeners = { [Name in keyof SessionHooks]: readonly { listener: SessionHooks[Name] }[] }
-
 /** The listeners of one store, and what happens when one of them fails. */
 export class Hooks {
-  /** Each list is replaced, never changed, so a listener may come or go while others are being told. */
-  readonly #listeners: Listeners = {
-    'session/created': [],
-    'session/event': [],
-    'session/flush': [],
-    'session/disposed': [],
+  readonly #listeners: { readonly [Name in keyof SessionHooks]: Listeners<SessionHooks[Name]> } = {
+    'session/created': new Listeners(),
+    'session/event': new Listeners(),
+    'session/flush': new Listeners(),
+    'session/disposed': new Listeners(),
   }
   readonly #warn: Warn
   source: ListenerSource | undefined
@@ -40,24 +38,20 @@ export class Hooks {
   }
 
   on<Name extends keyof SessionHooks>(name: Name, listener: SessionHooks[Name]): () => void {
-    const lists = this.#listeners as Record<string, readonly object[] | undefined>
+    const lists = this.#listeners
     if (!Object.hasOwn(lists, name)) throw new TypeError(`the hooks are ${Object.keys(lists).join(', ')}, not ${name}`)
-    const entry = { listener }
-    lists[name] = [...lists[name]!, entry]
-    return () => {
-      lists[name] = lists[name]!.filter((other) => other !== entry)
-    }
+    return lists[name].add(listener)
   }
 
   created(session: Session): void {
-    for (const { listener } of this.#of('session/created', session)) this.#watch('session/created', listener(session))
+    for (const listener of this.#of('session/created', session)) this.#watch('session/created', listener(session))
   }
 
   event(session: Session, event: SessionEvent): void {
     const listeners = this.#of('session/event', session, event)
     for (let index = 0; index < listeners.length; index++) {
       try {
-        this.#watch('session/event', listeners[index]!.listener(session, event))
+        this.#watch('session/event', listeners[index]!(session, event))
       } catch (error) {
         this.#report('session/event', error)
       }
@@ -66,19 +60,23 @@ export class Hooks {
 
   /** Starts every listener. */
   flush(session: Session): Promise<unknown>[] {
-    return this.#of('session/flush', session).map(async ({ listener }) => listener(session))
+    return this.#of('session/flush', session).map(async (listener) => listener(session))
   }
 
   disposed(session: Session): void {
-    for (const { listener } of this.#of('session/disposed', session)) {
+    for (const listener of this.#of('session/disposed', session)) {
       this.#watch('session/disposed', (async () => listener(session))())
     }
   }
 
-  #of<Name extends keyof SessionHooks>(name: Name, session: Session, event?: SessionEvent): Listeners[Name] {
-    const own = this.#listeners[name]
+  #of<Name extends keyof SessionHooks>(
+    name: Name,
+    session: Session,
+    event?: SessionEvent,
+  ): readonly SessionHooks[Name][] {
+    const own = this.#listeners[name].all
     const others = this.source?.(name, session, event)
-    return others?.length ? ([...own, ...others.map((listener) => ({ listener }))] as unknown as Listeners[Name]) : own
+    return others?.length ? [...own, ...(others as readonly SessionHooks[Name][])] : own
   }
 
   #watch(name: keyof SessionHooks, result: unknown): void {

@@ -1,5 +1,6 @@
 // The copy of a surface that a checkpoint keeps: lines of JSON arrays. They are ASCII, because decoding UTF-8 would take
 // longer than parsing does.
+import { unicodeEscape } from '../events/escapes.ts'
 import { LF } from '../events/lines.ts'
 import { readEvents, type RecordSource } from '../session/event-log.ts'
 import type { SurfaceNode } from '../session/surface.ts'
@@ -8,8 +9,6 @@ const PIECE_CHARACTERS = 256 * 1024
 /** A larger node fills blocks of its own, so it is read from the log about as fast, and only its seq is kept. */
 const LARGEST_COPIED_NODE = 1024 * 1024
 const DEEPEST_COPIED_NODE = 1000
-
-const escapeUnit = (unit: string): string => `\\u${(unit.charCodeAt(0) + 0x10000).toString(16).slice(1)}`
 
 function charactersIn(value: unknown, depth = 0): number {
   if (typeof value === 'string') return value.length
@@ -25,7 +24,7 @@ export function* encodeSurface(load: () => readonly SurfaceNode[], mayRefer: boo
   let piece = ''
   for (const node of load()) {
     const kept = mayRefer && charactersIn(node.data) > LARGEST_COPIED_NODE ? node.seq : node
-    piece += (piece ? ',' : '[') + JSON.stringify(kept).replace(/[\x80-\uffff]/g, escapeUnit)
+    piece += (piece ? ',' : '[') + JSON.stringify(kept).replace(/[\x80-\uffff]/g, unicodeEscape)
     if (piece.length < PIECE_CHARACTERS) continue
     yield Buffer.from(`${piece}]\n`, 'latin1')
     piece = ''

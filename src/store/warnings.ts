@@ -1,3 +1,5 @@
+import { inert } from '../events/escapes.ts'
+
 export type WarningCode =
   | 'TURNLOG_TORN_TAIL'
   | 'TURNLOG_UNLISTED'
@@ -15,13 +17,6 @@ export interface Warning {
 }
 
 export type Warn = (warning: Warning) => void
-
-// oxlint-disable-next-line no-control-regex
-const TERMINAL_CONTROLS = /[\u0000-\u0008\u000b-\u001f\u007f-\u009f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g
-
-/** Stored text with the characters that a terminal would act on written as JSON escapes. Tab and LF stay. */
-export const inert = (text: string): string =>
-  text.replace(TERMINAL_CONTROLS, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`)
 
 export const emitProcessWarning: Warn = ({ code, message }) =>
   process.emitWarning(inert(message), { type: 'TurnlogWarning', code })

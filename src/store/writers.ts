@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { messageOf, quote } from '../events/errors.ts'
 import type { SessionHeader } from '../events/header.ts'
 import type { TornTail } from '../session/session.ts'
@@ -9,6 +8,8 @@ import { SessionLockedError, SessionStateError } from './errors.ts'
 import { beforeExit } from './exit-flush.ts'
 import { loadLog } from './loaded-log.ts'
 import { Semaphore } from './queues.ts'
+import { keepRecent } from './recent.ts'
+import { retry } from './retry.ts'
 import type { Warn } from './warnings.ts'
 import { type Ownership, Writer, type WriterContext } from './writer.ts'
 
@@ -198,9 +199,8 @@ export class Writers {
     if (fatalError && writer.hasUnstoredEvents) this.#losses.push(fatalError)
     this.#recent.delete(header.id)
     if (durable?.capture.nodes.isLoaded && !fatalError) {
-      this.#recent.set(header.id, { revision: durable.revision, nodes: durable.capture.nodes })
-      const [oldest] = this.#recent.keys()
-      if (this.#recent.size > this.#options.preparedSessionCacheSize) this.#recent.delete(oldest!)
+      const recent = { revision: durable.revision, nodes: durable.capture.nodes }
+      keepRecent(this.#recent, header.id, recent, this.#options.preparedSessionCacheSize)
     }
     const writers = this.#byId.get(header.id)
     if (writers?.delete(writer) && writers.size === 0) this.#byId.delete(header.id)
@@ -232,21 +232,20 @@ export class Writers {
   }
 
   /** A reader holds the lock for an instant, and an owner may be on its way out, so a refusal is tried again. */
-  async #claimPatiently<T>(id: string, options: TakeOptions, claim: () => Promise<T>, successor?: Writer): Promise<T> {
+  #claimPatiently<T>(id: string, options: TakeOptions, claim: () => Promise<T>, successor?: Writer): Promise<T> {
     const { signal, lockWaitMs = this.#options.lockWaitMs } = options
-    const deadline = Date.now() + lockWaitMs
-    for (let pause = 2; ; pause = Math.min(pause * 2, 50)) {
+    const attempt = async (): Promise<T> => {
       signal?.throwIfAborted()
-      try {
-        await this.settle(id, successor)
-        if (!successor && this.#byId.has(id)) throw new SessionLockedError(id, 'this process')
-        return await this.#context.slots.run(claim)
-      } catch (error) {
-        if (!(error instanceof SessionLockedError) || Date.now() >= deadline) throw error
-      }
-      await sleep(pause * (0.5 + Math.random()))
       if (!successor) this.checkOpen()
+      await this.settle(id, successor)
+      if (!successor && this.#byId.has(id)) throw new SessionLockedError(id, 'this process')
+      return this.#context.slots.run(claim)
     }
+    return retry(attempt, {
+      waitMs: lockWaitMs,
+      longestPauseMs: 50,
+      mayPass: (error) => error instanceof SessionLockedError,
+    })
   }
 
   #flushBeforeExit(): void {

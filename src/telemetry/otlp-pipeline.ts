@@ -1,4 +1,4 @@
-// The only module that loads the OpenTelemetry SDK. It is imported only when telemetry is on.
+// The only module that uses the OpenTelemetry SDK. It is imported only when telemetry is on.
 import http from 'node:http'
 import https from 'node:https'
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
@@ -7,11 +7,11 @@ import { detectResources, envDetector, resourceFromAttributes } from '@opentelem
 import { BatchLogRecordProcessor, LoggerProvider, type ReadableLogRecord } from '@opentelemetry/sdk-logs'
 import manifest from '../../package.json' with { type: 'json' }
 import { messageOf } from '../events/errors.ts'
-import { loadMasker, maskValue } from '../projections/credentials.ts'
 import { anonymousUserId } from './anonymous-id.ts'
+import { loadMasker, maskValue } from './credentials.ts'
+import type { Pipeline } from './plan.ts'
 import type { TelemetryRecord } from './records.ts'
 import type { ExportSettings } from './settings.ts'
-import type { Pipeline } from './telemetry.ts'
 
 const SEVERITY_NUMBERS = { info: 9, warn: 13, error: 17 }
 const [EXPORTED, FAILED] = [0, 1]

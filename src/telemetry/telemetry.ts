@@ -1,4 +1,4 @@
-import { codeOf, messageOf } from '../events/errors.ts'
+import { messageOf } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import { expandRow, isPackedRow } from '../events/packed-rows.ts'
@@ -6,31 +6,17 @@ import { snapshotJsonValue } from '../events/snapshot.ts'
 import { exactRecords } from '../session/event-log.ts'
 import { coreOf, type Session } from '../session/session.ts'
 import { beforeExit } from '../store/exit-flush.ts'
+import { Listeners } from '../store/listeners.ts'
 import type { SessionStore } from '../store/session-store.ts'
-import type { Warn } from '../store/warnings.ts'
+import type { Pipeline, TelemetryPlan } from './plan.ts'
 import { type AgentFailure, agentErrorRecord, ledgerRecord, shutdownRecord, type TelemetryRecord } from './records.ts'
-import { exportSettings, type TelemetryMode, telemetryMode, type TelemetryOptions } from './settings.ts'
-
-export interface Pipeline {
-  readonly isFull: boolean
-  /** Never waits. */
-  send(record: TelemetryRecord): void
-  flush(): Promise<void>
-  /** Waits for the work and then for the queue, until the shutdown deadline at most. */
-  drain(work: () => Promise<unknown>): Promise<void>
-}
+import type { TelemetryMode } from './settings.ts'
 
 /** Returns the record to send. `next` runs the later hooks. A throw withholds the record. */
 export type RecordHook = (
   record: TelemetryRecord,
   next: (record?: TelemetryRecord) => TelemetryRecord,
 ) => TelemetryRecord
-
-export interface TelemetryPlan {
-  readonly mode: TelemetryMode
-  readonly pipeline?: Pipeline
-  readonly warn: (reason: string) => void
-}
 
 interface Cursor {
   /** The first event that has not been looked at. */
@@ -41,28 +27,6 @@ interface Cursor {
 }
 
 const SHARING = { FULL: 'full', FEEDBACK_ONLY: 'feedback-only', DISABLED: 'disabled' } as const
-const PACKAGES =
-  '@opentelemetry/api @opentelemetry/resources @opentelemetry/sdk-logs@0.223 @opentelemetry/exporter-logs-otlp-http@0.223'
-
-/** Checks the options and loads the SDK if they ask for it. It comes before the store is opened. */
-export async function planTelemetry(options: TelemetryOptions, onWarning: Warn): Promise<TelemetryPlan> {
-  const mode = telemetryMode(options).value
-  const told = new Set<string>()
-  const warn = (reason: string): void => {
-    if (told.size < 20 && !told.has(reason))
-      onWarning({ code: 'TURNLOG_TELEMETRY_LOST', message: `telemetry records were not sent: ${reason}` })
-    if (told.size < 20) told.add(reason)
-  }
-  if (mode === 'DISABLED') return { mode, warn }
-  const settings = exportSettings(options)
-  const { OtlpPipeline } = await import('./otlp-pipeline.ts').catch((cause: unknown) => {
-    throw codeOf(cause) === 'ERR_MODULE_NOT_FOUND'
-      ? new Error(`telemetry needs: npm install ${PACKAGES}`, { cause })
-      : cause
-  })
-  return { mode, warn, pipeline: await OtlpPipeline.start(settings, warn) }
-}
-
 /** Sends sessions' events to a collector: the object behind `log.telemetry`. */
 export class SessionTelemetry {
   readonly sharing: (typeof SHARING)[TelemetryMode]
@@ -72,7 +36,7 @@ export class SessionTelemetry {
   readonly #sending = new Set<Promise<void>>()
   readonly #stops: (() => void)[] = []
   #pipeline: Pipeline | undefined
-  #hooks: readonly { hook: RecordHook }[] = []
+  readonly #hooks = new Listeners<RecordHook>()
   #hasNews = false
   #shutdown: Promise<void> | undefined
 
@@ -101,11 +65,7 @@ export class SessionTelemetry {
 
   /** Adds a synchronous hook that sees a copy of each record before it is queued. Returns the function that removes it. */
   onRecord(hook: RecordHook): () => void {
-    const entry = { hook }
-    this.#hooks = [...this.#hooks, entry]
-    return () => {
-      this.#hooks = this.#hooks.filter((other) => other !== entry)
-    }
+    return this.#hooks.add(hook)
   }
 
   /** Sends a record of your own, in `FULL` mode only. It never waits. */
@@ -191,9 +151,9 @@ export class SessionTelemetry {
   }
 
   #send(record: TelemetryRecord, { copy = false } = {}): void {
-    const hooks = this.#hooks
+    const hooks = this.#hooks.all
     const from = (index: number, current: TelemetryRecord): TelemetryRecord =>
-      hooks[index] ? hooks[index].hook(current, (changed = current) => from(index + 1, changed)) : current
+      hooks[index] ? hooks[index](current, (changed = current) => from(index + 1, changed)) : current
     try {
       const sent = from(0, copy || hooks.length > 0 ? snapshotJsonValue(record)! : record)
       if (!sent?.attributes) throw new Error('it is not a record')

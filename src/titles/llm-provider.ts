@@ -16,7 +16,8 @@ import {
   type WholeAnswer,
 } from '../recorder/model-call.ts'
 import { coreOf } from '../session/session.ts'
-import { SessionTitleInvalidError, type TitleProvider, type TitleRequest } from './titles.ts'
+import type { TitleProvider, TitleRequest } from './provider-runs.ts'
+import { SessionTitleInvalidError } from './stored-titles.ts'
 
 /** A recorder's model function will do. */
 export type TitleModel = (

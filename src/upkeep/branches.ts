@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from 'node:util'
 import type { Envelope } from '../events/event.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
 import { checkEnvelope } from '../events/load-checks.ts'
-import { decodeStorageRecord } from '../events/packed-rows.ts'
-import { partitionPoint } from '../session/event-log.ts'
+import { decodeStorageRecord } from '../events/row-checks.ts'
+import { partitionPoint } from '../session/partition-point.ts'
 import type { SalvagedPart } from '../store/backend.ts'
 
 export interface Branch {

@@ -11,7 +11,7 @@ import { problemFrom } from '../store/problems.ts'
 import type { ReadLog } from '../store/reader.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { WorkOptions } from '../store/progress.ts'
-import { type BlobSource, carryBlobs, hashesOf } from './attachments.ts'
+import { type BlobSource, carryBlobs, hashesOf } from './carry-blobs.ts'
 
 export type Log = Pick<ReadLog, 'header' | 'timeline'>
 

@@ -1,6 +1,6 @@
 import { blocksOf } from '../events/content.ts'
 import { messageOf, quote, SessionFormatUnsupportedError } from '../events/errors.ts'
-import { fieldsOf } from '../events/json.ts'
+import { fieldsOf, jsonIn } from '../events/json.ts'
 import type { StorageRecord } from '../events/packed-rows.ts'
 import { registrationOf } from '../events/vocabulary.ts'
 import { lastAnswerIn, pairCalls } from '../session/call-pairs.ts'
@@ -32,14 +32,6 @@ const REMEDIES: Record<StoreProblem['kind'], string> = {
   ignored: 'move it out of the store, or import it under another id',
 }
 
-function isJson(text: unknown): boolean {
-  try {
-    return JSON.parse(String(text) || '{}') !== undefined
-  } catch {
-    return false
-  }
-}
-
 function hasLoneSurrogate(blocks: readonly unknown[], depth = 0): boolean {
   return blocks
     .map(fieldsOf)
@@ -62,7 +54,8 @@ function* requestFaults(
   const lastAnswer = lastAnswerIn(nodes)
   for (const { block, askedAt, answeredAt } of pairCalls(nodes)) {
     const { seq } = nodes[askedAt]!
-    if (!isJson(block.arguments)) yield [seq, `the arguments of call ${quote(block.id)} are not JSON`]
+    if (jsonIn(String(block.arguments) || '{}') === undefined)
+      yield [seq, `the arguments of call ${quote(block.id)} are not JSON`]
     if (answeredAt === undefined && !(mayWait && askedAt === lastAnswer))
       yield [seq, `call ${quote(block.id)} has no result`]
   }

@@ -1,11 +1,11 @@
 import { asText, blocksOf } from '../events/content.ts'
+import { inert } from '../events/escapes.ts'
 import { headerLine } from '../events/header.ts'
 import type { Fields } from '../events/json.ts'
-import { loadMasker } from '../projections/credentials.ts'
 import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
 import { isToolError, voiceOf } from '../projections/wording.ts'
 import type { ReadLog, SessionRef } from '../store/reader.ts'
-import { inert } from '../store/warnings.ts'
+import { loadMasker } from '../telemetry/credentials.ts'
 import type { Store } from './guard.ts'
 
 export interface ExportOptions {

@@ -2,7 +2,7 @@ import type { SessionQuery } from '../query/query.ts'
 import type { StoreProblem } from '../store/backend.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
-import { carryBlobs, hashesOf } from './attachments.ts'
+import { carryBlobs, hashesOf } from './carry-blobs.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
 
 export interface RemovalReport {

@@ -1,10 +1,10 @@
-import { createHash } from 'node:crypto'
 import { quote, SessionFormatUnsupportedError, SessionValidationError } from '../events/errors.ts'
 import type { Envelope } from '../events/event.ts'
 import { checkWritableVersion, type SessionHeader, toStoredHeader } from '../events/header.ts'
 import { KNOWN_SESSION_EVENT_TYPES } from '../events/vocabulary.ts'
 import type { Salvage } from '../store/backend.ts'
 import { SessionPersistenceCorruptionError } from '../store/errors.ts'
+import { hashOf } from '../store/hash.ts'
 import { loadLog } from '../store/loaded-log.ts'
 import { type Branch, sortSalvage } from './branches.ts'
 import { copyLog, type Log } from './copy.ts'
@@ -76,10 +76,7 @@ function planFrom(id: string, salvage: Salvage, ignoreTypes: readonly string[]):
   const header = stored.seedLength ? { ...stored, seedLength: countBefore(main, stored.seedLength) } : stored
   const forkLogs = others.map((other, index): Log => {
     const { events, partsAt } = branches[index + 1]!
-    const forkId = `${id.slice(0, 36)}-${createHash('sha256')
-      .update(JSON.stringify([id, events.at(-1)]))
-      .digest('hex')
-      .slice(0, 8)}`
+    const forkId = `${id.slice(0, 36)}-${hashOf(JSON.stringify([id, events.at(-1)])).slice(0, 8)}`
     changes.push(`kept a second writer's events from seq ${partsAt} on as the fork ${quote(forkId)}`)
     return {
       header: toStoredHeader({ ...header, id: forkId, parentSession: id, seedLength: countBefore(other, partsAt) }),

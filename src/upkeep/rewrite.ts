@@ -1,6 +1,7 @@
 import { quote } from '../events/errors.ts'
 import { checkWritableVersion, createHeader, type SessionHeader } from '../events/header.ts'
-import { packChunkRuns, type StorageRecord } from '../events/packed-rows.ts'
+import type { StorageRecord } from '../events/packed-rows.ts'
+import { packChunkRuns } from '../events/record-list.ts'
 import { startsWith } from '../session/compare.ts'
 import { readEvents } from '../session/event-log.ts'
 import type { Timeline } from '../session/timeline.ts'

@@ -2,7 +2,7 @@
 import { timingSafeEqual } from 'node:crypto'
 import type { MiddlewareHandler } from 'hono'
 import { secureHeaders } from 'hono/secure-headers'
-import { hashOf } from '../store/blobs.ts'
+import { hashOf } from '../store/hash.ts'
 
 const [SELF, NONE] = [["'self'"], ["'none'"]]
 

@@ -1,5 +1,6 @@
 import { SessionValidationError } from '../events/errors.ts'
 import type { StoreReader } from '../store/reader.ts'
+import { keepRecent } from '../store/recent.ts'
 import { OutlinePending } from './outlines.ts'
 import { WatchedLog } from './watched-log.ts'
 
@@ -19,9 +20,7 @@ export class OpenLogs {
 
   /** A log that fails is opened anew the next time, because it may have been repaired or rewritten. */
   async with<T>(id: string, use: (log: WatchedLog) => T | Promise<T>): Promise<T> {
-    const log = this.#open.get(id) ?? this.#watch(id)
-    this.#open.delete(id)
-    if (this.#open.set(id, log).size > MOST_OPEN) this.#open.delete(this.#open.keys().next().value!)
+    const log = keepRecent(this.#open, id, this.#open.get(id) ?? this.#watch(id), MOST_OPEN)
     try {
       return await use(await log)
     } catch (error) {

@@ -11,38 +11,22 @@ import { messageIn } from '../session/surface.ts'
 import { isBlobHash } from '../store/blobs.ts'
 import { SessionNotFoundError } from '../store/errors.ts'
 import { problemFrom } from '../store/problems.ts'
-import { blobsBeside } from '../upkeep/attachments.ts'
-import type { Answers, Position } from './api.ts'
+import { blobsBeside } from '../upkeep/carry-blobs.ts'
+import type { Answers } from './api.ts'
 import { contentOf } from './content.ts'
 import { eventsPage } from './events-page.ts'
+import { messagesPage } from './messages-page.ts'
 import { OpenLogs } from './open-logs.ts'
 import { OutlinePending, Outlines } from './outlines.ts'
-import { messagesPage, requestView, type StepChoice } from './request-view.ts'
+import { type Query, textIn, needed, numberIn, seqIn, choiceIn, positionIn } from './parameters.ts'
+import { requestView } from './request-view.ts'
 import { furthestFrom } from './scan.ts'
 import { Search } from './search.ts'
 import type { SessionList } from './session-list.ts'
 import { transcriptPage } from './transcript-page.ts'
 import type { WatchedLog } from './watched-log.ts'
 
-type Query = URLSearchParams
 type Handlers = { [Name in keyof Answers]: (query: Query) => Promise<Answers[Name]> }
-
-const textIn = (query: Query, name: string): string | undefined => query.get(name) ?? undefined
-const needed = <T>(value: T | undefined, name: string): T => value ?? refuse(`give the parameter ${name}`)
-
-function numberIn(query: Query, name: string): number | undefined {
-  const text = textIn(query, name)
-  if (text !== undefined && !/^\d{1,15}$/.test(text)) refuse(`${name} must be a whole number, not ${quote(text)}`)
-  return text === undefined ? undefined : Number(text)
-}
-
-const seqIn = (query: Query): number => needed(numberIn(query, 'seq'), 'seq')
-const choiceIn = (query: Query): StepChoice => ({ step: numberIn(query, 'step'), at: numberIn(query, 'at') })
-
-function positionIn(query: Query): Position {
-  const before = numberIn(query, 'before')
-  return before === undefined ? { from: numberIn(query, 'from') ?? 0 } : { before }
-}
 
 function statusOf(error: unknown): 400 | 404 | 422 | 500 {
   const code = error instanceof SessionQueryError ? error.code : ''

@@ -29,9 +29,10 @@ import { createLog } from './create-log.ts'
 import { makeFoldersFor } from './derived-files.ts'
 import { type Compression, ENCODINGS } from './encodings.ts'
 import { type FileSystem, isAbsent, nodeFileSystem, revisionOf, statIfPresent } from './file-system.ts'
+import { salvageOf } from './folder-salvage.ts'
 import { locationOf } from './header-line.ts'
 import { FolderLock } from './folder-lock.ts'
-import { FolderUpkeep, salvageOf } from './folder-upkeep.ts'
+import { FolderUpkeep } from './folder-upkeep.ts'
 import { LaterLog } from './later-log.ts'
 import { type FoundLog, LogFile, peekAt } from './log-file.ts'
 import { noteFiles } from './note-files.ts'
@@ -79,7 +80,7 @@ export class JsonlBackend implements Backend {
   readonly #fileName: string
   readonly #disk: FileSystem
   readonly #catalog: Catalog
-  /** Folders at or above the root that have an entry which may not be durable yet. */
+  /** Folders above the root that have an entry which may not be durable yet. */
   readonly #unsynced = new Set<string>()
 
   constructor(root: string, { compression, fileSystem = nodeFileSystem }: JsonlOptions) {
@@ -244,9 +245,8 @@ export class JsonlBackend implements Backend {
 
   #makeFolder(header: SessionHeader): string {
     const folder = properFolder(header)
-    const highest = this.#catalog.makeFolder(folder)
-    for (let made = this.#root; highest && made.length >= highest.length; made = dirname(made))
-      this.#unsynced.add(dirname(made))
+    for (const changed of this.#catalog.makeFolder(folder))
+      if (changed.length < this.#root.length) this.#unsynced.add(changed)
     return folder
   }
 

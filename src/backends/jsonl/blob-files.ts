@@ -1,12 +1,13 @@
 // .blobs/<hash> has the bytes, and the empty file .blobs/holders/<holder>/<hash> says that a session needs them.
 import fs from 'node:fs'
-import { dirname, join } from 'node:path'
-import { setTimeout as sleep } from 'node:timers/promises'
+import { join } from 'node:path'
 import type { BlobShelf } from '../../store/backend.ts'
 import { SessionStorageError } from '../../store/errors.ts'
+import { retry } from '../../store/retry.ts'
 import { FileLock } from '../file-lock.ts'
+import { makeFolders } from '../folders.ts'
 import { explain } from '../system-errors.ts'
-import { type FileSystem, FOLDER_MODE, isAbsent, syncFolder, withFileAsync, writeAll } from './file-system.ts'
+import { type FileSystem, isAbsent, syncFolder, withFileAsync, writeAll } from './file-system.ts'
 import { BLOB_FOLDER } from './paths.ts'
 
 const LOCK_WAIT_MS = 30_000
@@ -18,16 +19,22 @@ export function blobFiles(root: string, disk: FileSystem): BlobShelf {
   const holders = join(folder, 'holders')
   const temporary = join(folder, 'tmp')
 
+  function takeLock(): FileLock {
+    const lock = FileLock.tryTake(join(folder, 'lock'))
+    if (!lock) throw new SessionStorageError(`could not lock ${folder}`, new Error('it stays in use'))
+    return lock
+  }
+
   /** Or a release could delete bytes that another session has just been promised. */
   async function exclusively(work: () => Promise<void>): Promise<void> {
     let lock: FileLock | undefined
     try {
-      const highest = fs.mkdirSync(holders, { recursive: true, mode: FOLDER_MODE })
-      for (let made = holders; highest && made.length >= highest.length; made = dirname(made))
-        await syncFolder(disk, dirname(made))
-      for (const deadline = Date.now() + LOCK_WAIT_MS; !(lock = FileLock.tryTake(join(folder, 'lock'))); await sleep(5))
-        if (Date.now() > deadline)
-          throw new SessionStorageError(`could not lock ${folder}`, new Error('it stays in use'))
+      for (const changed of makeFolders(holders)) await syncFolder(disk, changed)
+      lock = await retry(takeLock, {
+        waitMs: LOCK_WAIT_MS,
+        longestPauseMs: 5,
+        mayPass: (error) => error instanceof SessionStorageError,
+      })
       fs.rmSync(temporary, { force: true })
       await work()
     } catch (error) {
@@ -49,7 +56,7 @@ export function blobFiles(root: string, disk: FileSystem): BlobShelf {
     heldBy: async (holder) => namesIn(join(holders, holder)),
     put: (holder, hash, bytes) =>
       exclusively(async () => {
-        fs.mkdirSync(join(holders, holder), { recursive: true, mode: FOLDER_MODE })
+        makeFolders(join(holders, holder))
         await withFileAsync(join(holders, holder, hash), 'a', async () => {})
         if (!(await get(hash))?.equals(bytes)) {
           await withFileAsync(temporary, 'ax', (fd) => writeAll(disk, fd, bytes).then(() => disk.sync(fd)))

@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib'
-import { partitionPoint } from '../../session/event-log.ts'
+import { partitionPoint } from '../../session/partition-point.ts'
 
 /** About how much is read and decoded to get at one event. */
 export const BLOCK_BYTES = 64 * 1024

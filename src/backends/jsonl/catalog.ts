@@ -1,11 +1,12 @@
-import { mkdirSync, readdirSync } from 'node:fs'
+import { readdirSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
 import { codeOf, messageOf, quote } from '../../events/errors.ts'
 import type { Listing, StoreProblem } from '../../store/backend.ts'
+import { makeFolders } from '../folders.ts'
 import { CatalogFile } from './catalog-file.ts'
 import type { CheckpointFiles } from './checkpoint-files.ts'
-import { FOLDER_MODE, isAbsent, statIfPresent } from './file-system.ts'
+import { isAbsent, statIfPresent } from './file-system.ts'
 import { BLOB_FOLDER, DERIVED_FOLDER, idFolderName } from './paths.ts'
 import {
   chooseCopy,
@@ -78,15 +79,15 @@ export class Catalog {
     return this.#listed.get(id)?.folder
   }
 
-  /** Makes a session's folder, and returns the highest folder that had to be made for it. */
-  makeFolder(folder: string): string | undefined {
+  /** Makes a session's folder, as `makeFolders` does. */
+  makeFolder(folder: string): string[] {
     const project = dirname(folder)
     const searched = this.#searched.get(project)
     const wasCurrent = searched && searched.changedAt === this.#changedAt(project)
-    const created = mkdirSync(join(this.#root, folder), { recursive: true, mode: FOLDER_MODE })
+    const changed = makeFolders(join(this.#root, folder))
     // Without this, each new session would make the next one search the whole project again.
     if (wasCurrent) searched.changedAt = this.#changedAt(project) ?? 0
-    return created
+    return changed
   }
 
   /** Notes a session that this process wrote, so that no listing has to open it. */

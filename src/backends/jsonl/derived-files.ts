@@ -3,7 +3,8 @@
 import fs from 'node:fs'
 import { dirname } from 'node:path'
 import { crc32 } from 'node:zlib'
-import { FILE_MODE, FOLDER_MODE, readAt, withFile } from './file-system.ts'
+import { FILE_MODE, FOLDER_MODE } from '../folders.ts'
+import { readAt, withFile } from './file-system.ts'
 
 const SEAL_BYTES = 8
 

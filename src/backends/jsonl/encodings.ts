@@ -1,5 +1,6 @@
 // The two containers of a log's text. A unit is the least that can be decoded alone: a frame, or a line.
 import { messageOf, refuse } from '../../events/errors.ts'
+import { jsonIn } from '../../events/json.ts'
 import { LF } from '../../events/lines.ts'
 import { type Effort, zstd } from '../zstd.ts'
 import { frameEnd, INCOMPLETE, MAGIC, MALFORMED } from './frames.ts'
@@ -33,15 +34,8 @@ function withoutFinalZeros(bytes: Buffer): Buffer {
   return bytes.subarray(0, end)
 }
 
-function isWholeLine(bytes: Buffer): boolean {
-  try {
-    // No proper prefix of a JSON object is JSON.
-    JSON.parse(bytes.toString().trim() || '{}')
-    return true
-  } catch {
-    return false
-  }
-}
+/** No proper prefix of a JSON object is JSON. */
+const isWholeLine = (bytes: Buffer): boolean => jsonIn(bytes.toString().trim() || '{}') !== undefined
 
 const plain: Encoding = {
   fileName: 'session.jsonl',

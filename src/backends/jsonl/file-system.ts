@@ -8,9 +8,7 @@
 import fs from 'node:fs'
 import { promisify } from 'node:util'
 import { codeOf } from '../../events/errors.ts'
-
-export const FOLDER_MODE = 0o700
-export const FILE_MODE = 0o600
+import { FILE_MODE } from '../folders.ts'
 
 /** Every call that can change a log. Tests replace these to make any one of them fail. */
 export interface FileSystem {

@@ -5,15 +5,15 @@ import { refuse } from '../../events/errors.ts'
 import { headerLine, type SessionHeader } from '../../events/header.ts'
 import { encodeLines, linePieces } from '../../events/lines.ts'
 import { isPackedRow, type StorageRecord } from '../../events/packed-rows.ts'
-import type { Replacement, Salvage, UpkeepClaim } from '../../store/backend.ts'
+import type { Replacement, UpkeepClaim } from '../../store/backend.ts'
+import { makeFolders } from '../folders.ts'
 import type { Catalog } from './catalog.ts'
 import { encodingOf } from './encodings.ts'
 import { type FileSystem, syncFolder, withFileAsync, writeAll } from './file-system.ts'
 import { FolderLock } from './folder-lock.ts'
 import { LogFile, peekAt } from './log-file.ts'
-import { derivedFolder, idOfFolderName, LOCK_FILE, properFolder } from './paths.ts'
-import { salvage } from './salvage.ts'
-import { idOf, inspectFolder, type SessionFolder } from './session-folder.ts'
+import { derivedFolder, LOCK_FILE, properFolder } from './paths.ts'
+import { idOf, type SessionFolder } from './session-folder.ts'
 
 const FRAME_CHARACTERS = 1024 * 1024
 
@@ -35,20 +35,6 @@ function* piecesOf(records: Iterable<StorageRecord>): Generator<Buffer> {
     piece = { lines: [], characters: 0, endSeq: 0 }
   }
   if (piece.lines.length > 0) yield encodeLines(piece)
-}
-
-/** A project's name loses characters, so a neighbour's header is asked first. Either leads back to this folder. */
-function cwdOfProject(root: string, project: string): string | undefined {
-  const neighbours = fs
-    .readdirSync(join(root, project))
-    .map((name) => inspectFolder(root, `${project}/${name}`)?.header)
-  const neighbour = neighbours.find((header) => header && dirname(properFolder(header)) === project)
-  const inner = /^--(.*)--$/.exec(project)?.[1]
-  return neighbour ? neighbour.cwd : inner && `/${idOfFolderName(inner)}`
-}
-
-export function salvageOf(root: string, { folder, fileName }: SessionFolder): Salvage {
-  return { parts: salvage(join(root, folder, fileName)), guessCwd: () => cwdOfProject(root, dirname(folder)) }
 }
 
 /** The lock on a session's folder, for work on its files as a whole. Its log need not be readable. */
@@ -115,7 +101,7 @@ export class FolderUpkeep implements UpkeepClaim {
   async relocate(header: SessionHeader): Promise<void> {
     const [from, to] = [dirname(this.#path), join(this.#root, properFolder(header))]
     if (from === to) return
-    fs.mkdirSync(dirname(to), { recursive: true, mode: 0o700 })
+    makeFolders(dirname(to))
     await syncFolder(this.#disk, this.#root)
     await this.#disk.rename(from, to)
     this.#path = join(to, basename(this.#path))

@@ -2,8 +2,8 @@ import type { SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { LaterFormatReader } from '../../events/later-formats.ts'
 import { checkEnvelope } from '../../events/load-checks.ts'
-import { firstSeqOf, isPackedRow, seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
-import { partitionPoint } from '../../session/event-log.ts'
+import { isPackedRow, seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
+import { recordsIn } from '../../session/event-log.ts'
 import type { TornTail } from '../../session/session.ts'
 import type { StoredLog } from '../../store/backend.ts'
 import { revisionOf, statIfPresent } from './file-system.ts'
@@ -48,10 +48,8 @@ export class LaterLog implements StoredLog {
     return this.#file.replay(convert, signal)
   }
 
-  *records(from: number, to: number): Generator<StorageRecord> {
-    const records = this.#records
-    let index = partitionPoint(records.length, (at) => seqAfter(records[at]!) <= from)
-    for (; from < to && index < records.length && firstSeqOf(records[index]!) < to; index++) yield records[index]!
+  records(from: number, to: number): Iterable<StorageRecord> {
+    return recordsIn(this.#records, from, to)
   }
 
   text(): Iterable<string> {

@@ -13,50 +13,22 @@ import type {
 } from '../../store/backend.ts'
 import { SessionNotFoundError } from '../../store/errors.ts'
 import type { SearchIndex } from '../../store/search-index.ts'
-import { OwnedRows, rewriteOf } from '../rows/owned-rows.ts'
-import { RowLog } from '../rows/row-log.ts'
+import { claimedRows, rewriteOf } from '../rows/owned-rows.ts'
+import { readRows } from '../rows/row-log.ts'
 import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { blobRows } from './blob-rows.ts'
 import { Leases } from './leases.ts'
+import { noteRows } from './note-rows.ts'
 import { PostgresIndex } from './search-index.ts'
 import { type PostgresPool, Server } from './server.ts'
 import { IS_OWNED, PostgresTables, SESSION_COLUMNS } from './tables.ts'
 
-const REMEMBERED_NOTES = 1000
 const CONNECT_MS = 10_000
 
 export interface PostgresOptions {
   readonly schema: string
   readonly leaseMs: number
   readonly reconnectMs: number
-}
-
-/** The latest notes are remembered too, for the calls that cannot wait. */
-function notesIn({ query }: Server): Notes {
-  const remembered = new Map<string, unknown>()
-  const remember = (key: string, value: unknown): unknown => {
-    remembered.delete(key)
-    if (remembered.set(key, value).size > REMEMBERED_NOTES) remembered.delete(remembered.keys().next().value!)
-    return value
-  }
-  return {
-    readNow: (kind, id) => remembered.get(`${kind} ${id}`),
-    async read(kind, ids) {
-      const rows = await query<{ id: string; value: string }>(
-        'SELECT id, value FROM $schema.notes WHERE kind = $1 AND id = ANY ($2)',
-        kind,
-        ids,
-      )
-      const values = new Map(rows.map(({ id, value }) => [id, JSON.parse(value) as unknown]))
-      return ids.map((id) => remember(`${kind} ${id}`, values.get(id)))
-    },
-    async write(kind, id, value) {
-      const sql = `
-        INSERT INTO $schema.notes SELECT id, $2, $3 FROM $schema.sessions WHERE id = $1
-        ON CONFLICT (id, kind) DO UPDATE SET value = $3 RETURNING set_config('synchronous_commit', 'off', true)`
-      await query(sql, id, kind, JSON.stringify(remember(`${kind} ${id}`, value)))
-    },
-  }
 }
 
 async function poolFor(url: string): Promise<PostgresPool & { end(): Promise<void> }> {
@@ -84,7 +56,7 @@ export class PostgresBackend implements Backend {
 
   private constructor(server: Server, leaseMs: number, close: () => Promise<void>) {
     this.identity = server.name
-    this.notes = notesIn(server)
+    this.notes = noteRows(server)
     this.blobs = blobRows(server)
     this.close = close
     this.#server = server
@@ -129,14 +101,8 @@ export class PostgresBackend implements Backend {
     return new Set(rows.map(({ id }) => id))
   }
 
-  async read(id: string, { ignoreCheckpoint = false } = {}): Promise<StoredLog> {
-    const opened = isStorableId(id) ? await this.#tables.open(id) : undefined
-    if (!opened) throw new SessionNotFoundError(id)
-    return new RowLog(this.#tables, {
-      ...opened,
-      ...(ignoreCheckpoint && { checkpoint: undefined }),
-      location: this.#locationOf(id),
-    })
+  read(id: string, options?: { ignoreCheckpoint?: boolean }): Promise<StoredLog> {
+    return readRows(this.#tables, id, this.#locationOf(id), options)
   }
 
   async claim(id: string, { header, isFreshId }: ClaimRequest): Promise<Claim> {
@@ -146,10 +112,8 @@ export class PostgresBackend implements Backend {
       const opened = isFreshId ? undefined : await this.#tables.open(id)
       if (!opened && !header) throw new SessionNotFoundError(id)
       const commit: Commit<Buffer> = (addition) => lease.commit(addition)
-      const parts = { tables: this.#tables, commit, location: this.#locationOf(id) }
       return {
-        log: opened && new OwnedRows(this.#tables, commit, { ...opened, location: parts.location }),
-        create: (given, batch) => OwnedRows.create(parts, given, batch),
+        ...claimedRows({ tables: this.#tables, commit, location: this.#locationOf(id) }, opened),
         confirm: () => lease.confirm(),
         lapse: () => lease.lapse(),
         release: () => lease.release(),

@@ -1,6 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { codeOf, messageOf, SessionFormatUnsupportedError, withoutPasswords } from '../../events/errors.ts'
 import { SessionStorageError } from '../../store/errors.ts'
+import { retry } from '../../store/retry.ts'
 import { MIGRATIONS } from './migrations.ts'
 
 interface Queryable {
@@ -51,17 +51,20 @@ export class Server {
 
   /** Runs the work again if the connection is lost, so it too must be safe to run twice. */
   async persist<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    const deadline = Date.now() + this.#reconnectMs
-    for (let pause = 5; ; pause = Math.min(pause * 2, 250)) {
-      try {
-        await (this.#migrated ??= this.#migrate())
-        return await work(this.#queryOn(this.#pool))
-      } catch (error) {
-        if (!this.#hasConnected) this.#migrated = undefined
-        // A server that never answered is more likely a wrong address than a restart.
-        if (!this.#hasConnected || !mayPass(error) || Date.now() >= deadline) throw this.#explained(error)
-      }
-      await sleep(pause)
+    const attempt = async (): Promise<T> => {
+      await (this.#migrated ??= this.#migrate())
+      return work(this.#queryOn(this.#pool))
+    }
+    try {
+      // A server that never answered is more likely a wrong address than a restart.
+      return await retry(attempt, {
+        waitMs: this.#reconnectMs,
+        longestPauseMs: 250,
+        mayPass: (error) => this.#hasConnected && mayPass(error),
+      })
+    } catch (error) {
+      if (!this.#hasConnected) this.#migrated = undefined
+      throw this.#explained(error)
     }
   }
 

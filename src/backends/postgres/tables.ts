@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { encodeLines, type LinePiece, linesOf } from '../../events/lines.ts'
-import type { OpenedRows } from '../rows/row-log.ts'
-import type { Batch, CheckpointRow, SessionRow, Tables } from '../rows/tables.ts'
+import type { Batch, CheckpointRow, OpenedRows, SessionRow, Tables } from '../rows/tables.ts'
 import { zstd } from '../zstd.ts'
 import type { Server } from './server.ts'
 

@@ -3,13 +3,19 @@ import type { SessionLocation } from '../../events/errors.ts'
 import { type SessionHeader, toStoredHeader } from '../../events/header.ts'
 import { linePieces } from '../../events/lines.ts'
 import type { StorageRecord } from '../../events/packed-rows.ts'
-import type { FirstBatch, OwnedLog, Replacement } from '../../store/backend.ts'
+import type { Claim, FirstBatch, OwnedLog, Replacement } from '../../store/backend.ts'
 import { SessionStateError } from '../../store/errors.ts'
-import { type OpenedRows, RowLog } from './row-log.ts'
-import type { Addition, Batch, Commit, SessionRow, Tables } from './tables.ts'
+import { RowLog } from './row-log.ts'
+import type { Addition, Batch, Commit, OpenedRows, SessionRow, Tables } from './tables.ts'
 
 /** A larger batch becomes several rows, so that reading one event never decodes much more than this. */
 const ROW_CHARACTERS = 128 * 1024
+
+interface Writing<Body extends { readonly length: number }> {
+  readonly tables: Tables<Body>
+  readonly commit: Commit<Body>
+  readonly location: SessionLocation
+}
 
 /** The session's length and size once the batches are stored. */
 function grown<Body extends { readonly length: number }>(
@@ -42,7 +48,7 @@ export class OwnedRows<Body extends { readonly length: number }> extends RowLog<
   }
 
   static async create<Body extends { readonly length: number }>(
-    { tables, commit, location }: { tables: Tables<Body>; commit: Commit<Body>; location: SessionLocation },
+    { tables, commit, location }: Writing<Body>,
     header: SessionHeader,
     { inherited, records }: FirstBatch,
   ): Promise<OwnedRows<Body>> {
@@ -86,3 +92,12 @@ export async function rewriteOf<Body extends { readonly length: number }>(
   const creates = { header: JSON.stringify(toStoredHeader(header)), incarnation: randomUUID() }
   return { expected: 0, batches, ...grown({ length: 0, size: 0 }, batches), creates, replaces: true }
 }
+
+/** What a database's claim can do once it holds the id: go on with the log that it found, or make one. */
+export const claimedRows = <Body extends { readonly length: number }>(
+  writing: Writing<Body>,
+  opened: Omit<OpenedRows, 'location'> | undefined,
+): Pick<Claim, 'log' | 'create'> => ({
+  log: opened && new OwnedRows(writing.tables, writing.commit, { ...opened, location: writing.location }),
+  create: (header, batch) => OwnedRows.create(writing, header, batch),
+})

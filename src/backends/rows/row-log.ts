@@ -3,27 +3,29 @@ import { messageOf, quote, refuse, type SessionLocation, SessionValidationError 
 import type { SessionHeader } from '../../events/header.ts'
 import { checkRecord } from '../../events/lines.ts'
 import { seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
-import { partitionPoint } from '../../session/event-log.ts'
+import { partitionPoint } from '../../session/partition-point.ts'
 import { type Checkpoint, CHECKPOINT_VERSION, type CheckpointUpdate, type StoredLog } from '../../store/backend.ts'
 import { SessionPersistenceCorruptionError, SessionStateError } from '../../store/errors.ts'
-import { type Batch, revisionOf, type SavedCheckpoint, type SessionRow, snapshotOf, type Tables } from './tables.ts'
+import {
+  type Batch,
+  isStorableId,
+  notFound,
+  type OpenedRows,
+  revisionOf,
+  type SessionRow,
+  snapshotOf,
+  type Tables,
+} from './tables.ts'
 
 const BATCHES_AT_ONCE = 64
 const REMOTE_BATCHES_AT_ONCE = 8192
 const REPLAYED_EVENTS_AT_ONCE = 20_000
 
-export interface OpenedRows {
-  readonly location: SessionLocation
-  readonly row: SessionRow
-  readonly checkpoint?: SavedCheckpoint
-  readonly hasOwner?: boolean
-}
-
 /** A log in a database, for reading. */
 export class RowLog<Body extends { readonly length: number }> implements StoredLog {
   readonly header: SessionHeader
   readonly location: SessionLocation
-  readonly hasOwner: boolean
+  hasOwner: boolean
   readonly checkpoint: Checkpoint | undefined
   readonly tables: Tables<Body>
   readonly fetch: StoredLog['fetch']
@@ -184,4 +186,15 @@ export class RowLog<Body extends { readonly length: number }> implements StoredL
       ? new SessionPersistenceCorruptionError(this.location, { seq }, error)
       : error
   }
+}
+
+/** `Backend.read` for a database. */
+export async function readRows<Body extends { readonly length: number }>(
+  tables: Tables<Body>,
+  id: string,
+  location: SessionLocation,
+  { ignoreCheckpoint = false } = {},
+): Promise<RowLog<Body>> {
+  const opened = (isStorableId(id) && (await tables.open(id))) || notFound(id)
+  return new RowLog(tables, { ...opened, ...(ignoreCheckpoint && { checkpoint: undefined }), location })
 }

@@ -1,5 +1,5 @@
 // What SQLite and PostgreSQL share: a log is a row for the session and a row for each batch.
-import { quote, refuse } from '../../events/errors.ts'
+import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import type { LinePiece } from '../../events/lines.ts'
 import type { SessionSnapshot } from '../../store/backend.ts'
@@ -39,6 +39,8 @@ export interface CheckpointRow {
 export interface Tables<Body extends { readonly length: number }> {
   /** Whether `batches` has to wait for another machine. */
   readonly isRemote: boolean
+  /** The session's row and checkpoint, of one instant. */
+  open(id: string): Promise<Omit<OpenedRows, 'location'> | undefined>
   encode(piece: LinePiece): Body | Promise<Body>
   /** The records of neighbouring batches, parsed but not checked. */
   decode(bodies: Body[]): unknown[]
@@ -92,4 +94,11 @@ export function checkHeader({ id }: SessionHeader): void {
 
 export function notFound(id: string): never {
   throw new SessionNotFoundError(id)
+}
+
+export interface OpenedRows {
+  readonly location: SessionLocation
+  readonly row: SessionRow
+  readonly checkpoint?: SavedCheckpoint
+  readonly hasOwner?: boolean
 }

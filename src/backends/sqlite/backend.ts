@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { existsSync, mkdirSync, readdirSync, realpathSync } from 'node:fs'
+import { existsSync, readdirSync, realpathSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
 import type { SessionLocation } from '../../events/errors.ts'
 import type {
@@ -8,41 +8,26 @@ import type {
   Claim,
   ClaimRequest,
   Listing,
-  NoteKind,
   Notes,
   SessionSnapshot,
   StoredLog,
   UpkeepClaim,
 } from '../../store/backend.ts'
-import { hashOf } from '../../store/blobs.ts'
 import { SessionLockedError, SessionNotFoundError } from '../../store/errors.ts'
+import { hashOf } from '../../store/hash.ts'
 import type { SearchIndex } from '../../store/search-index.ts'
 import { FileLock } from '../file-lock.ts'
-import { OwnedRows, rewriteOf } from '../rows/owned-rows.ts'
-import { RowLog } from '../rows/row-log.ts'
+import { makeFolders } from '../folders.ts'
+import { claimedRows, rewriteOf } from '../rows/owned-rows.ts'
+import { readRows } from '../rows/row-log.ts'
 import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { explain } from '../system-errors.ts'
 import { blobRows } from './blob-rows.ts'
 import { Connection, makeFolder, MEMORY, type SqliteOptions } from './connection.ts'
-import type { Database } from './driver.ts'
+import { noteRows } from './note-rows.ts'
 import { removeSession, SqliteTables } from './tables.ts'
 
 const lockNameOf = (id: string): string => hashOf(id).slice(0, 32)
-
-function notesIn(connection: Connection): Notes {
-  const get = (database: Database, kind: NoteKind, id: string): unknown =>
-    JSON.parse(
-      database.get<{ value: string }>('SELECT value FROM notes WHERE id = ? AND kind = ?', id, kind)?.value ?? 'null',
-    )
-  return {
-    readNow: (kind, id) => connection.readNow((database) => get(database, kind, id)),
-    read: async (kind, ids) => (await connection.read((database) => ids.map((id) => get(database, kind, id)))) ?? [],
-    async write(kind, id, value) {
-      const sql = 'REPLACE INTO notes SELECT id, ?, ? FROM sessions WHERE id = ?'
-      await connection.write((database) => database.run(sql, kind, JSON.stringify(value), id), { synced: false })
-    },
-  }
-}
 
 /** One SQLite database. Ownership is a kernel lock on a file in the folder beside it, so it ends with its process. */
 export class SqliteBackend implements Backend {
@@ -59,7 +44,7 @@ export class SqliteBackend implements Backend {
     this.identity = `sqlite:${path}${path === MEMORY ? `#${randomUUID()}` : ''}`
     this.#connection = new Connection(path, options)
     this.#tables = new SqliteTables(this.#connection)
-    this.notes = notesIn(this.#connection)
+    this.notes = noteRows(this.#connection)
     this.blobs = blobRows(this.#connection)
   }
 
@@ -94,16 +79,11 @@ export class SqliteBackend implements Backend {
     return new Set(hasLocks ? ids.filter((id) => this.#isOwned(id)) : [])
   }
 
-  async read(id: string, { ignoreCheckpoint = false } = {}): Promise<StoredLog> {
+  async read(id: string, options?: { ignoreCheckpoint?: boolean }): Promise<StoredLog> {
     const hadOwner = this.#isOwned(id)
-    const opened = isStorableId(id) ? await this.#tables.open(id) : undefined
-    if (!opened) throw new SessionNotFoundError(id)
-    return new RowLog(this.#tables, {
-      ...opened,
-      ...(ignoreCheckpoint && { checkpoint: undefined }),
-      location: this.#locationOf(id),
-      hasOwner: hadOwner || this.#isOwned(id),
-    })
+    const log = await readRows(this.#tables, id, this.#locationOf(id), options)
+    log.hasOwner = hadOwner || this.#isOwned(id)
+    return log
   }
 
   async claim(id: string, { header }: ClaimRequest): Promise<Claim> {
@@ -115,10 +95,8 @@ export class SqliteBackend implements Backend {
       if (!opened && !header) throw new SessionNotFoundError(id)
       let key = opened?.row.key
       const commit: Commit<string> = async (addition) => (key = await this.#tables.commit(id, addition, key))
-      const parts = { tables: this.#tables, commit, location: this.#locationOf(id) }
       return {
-        log: opened && new OwnedRows(this.#tables, commit, { ...opened, location: parts.location }),
-        create: (given, batch) => OwnedRows.create(parts, given, batch),
+        ...claimedRows({ tables: this.#tables, commit, location: this.#locationOf(id) }, opened),
         release: async () => unlock(),
       }
     } catch (error) {
@@ -181,7 +159,7 @@ export class SqliteBackend implements Backend {
     }
     try {
       makeFolder(dirname(this.#locks))
-      mkdirSync(this.#locks, { recursive: true, mode: 0o700 })
+      makeFolders(this.#locks)
       const lock = FileLock.tryTake(`${this.#locks}/${lockNameOf(id)}`)
       if (!lock) throw new SessionLockedError(id)
       return () => lock.release({ remove: true })

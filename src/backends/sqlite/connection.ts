@@ -1,6 +1,7 @@
-import { closeSync, fsyncSync, mkdirSync, openSync, statSync } from 'node:fs'
+import { closeSync, fsyncSync, openSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { SessionStorageError } from '../../store/errors.ts'
+import { makeFolders } from '../folders.ts'
 import { explain } from '../system-errors.ts'
 import { Database, resultCodeOf, whenNotBusy } from './driver.ts'
 import { createLayout, hasLayout } from './layout.ts'
@@ -124,10 +125,9 @@ export class Connection {
 
 /** SQLite syncs the folder that holds its files, but not the ones above it. */
 export function makeFolder(folder: string): void {
-  const highest = mkdirSync(folder, { recursive: true, mode: 0o700 })
-  if (process.platform === 'win32') return
-  for (let made = folder; highest && made.length >= highest.length; made = dirname(made)) {
-    const fd = openSync(dirname(made), 'r')
+  for (const changed of makeFolders(folder)) {
+    if (process.platform === 'win32') return
+    const fd = openSync(changed, 'r')
     try {
       fsyncSync(fd)
     } finally {

@@ -2,7 +2,8 @@
 import { closeSync, openSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
-import { setTimeout as sleep } from 'node:timers/promises'
+import { retry } from '../../store/retry.ts'
+import { FILE_MODE } from '../folders.ts'
 
 type Driver = typeof import('node:sqlite')
 
@@ -32,19 +33,11 @@ export function resultCodeOf(error: unknown): number | undefined {
   return typeof code === 'number' ? code & 0xff : undefined
 }
 
+const isBusy = (error: unknown): boolean => resultCodeOf(error) === SQLITE.BUSY || resultCodeOf(error) === SQLITE.LOCKED
+
 /** Tries again while another connection holds the lock. SQLite's own waiting would block the event loop. */
-export async function whenNotBusy<T>(attempt: () => T, waitMs: number): Promise<T> {
-  const deadline = Date.now() + waitMs
-  for (let pause = 1; ; pause = Math.min(pause * 2, 20)) {
-    try {
-      return attempt()
-    } catch (error) {
-      const code = resultCodeOf(error)
-      if ((code !== SQLITE.BUSY && code !== SQLITE.LOCKED) || Date.now() >= deadline) throw error
-    }
-    await sleep(pause * (0.5 + Math.random()))
-  }
-}
+export const whenNotBusy = <T>(attempt: () => T, waitMs: number): Promise<T> =>
+  retry(attempt, { waitMs, longestPauseMs: 20, mayPass: isBusy })
 
 type Value = null | number | string | Uint8Array
 
@@ -120,7 +113,7 @@ export class Database {
 /** It never opens an existing file: closing any descriptor of one drops the locks that this process holds on it. */
 function createIfAbsent(path: string): void {
   try {
-    closeSync(openSync(path, 'wx', 0o600))
+    closeSync(openSync(path, 'wx', FILE_MODE))
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error
   }

@@ -1,7 +1,7 @@
 // Stored messages as the SDK's.
 import type { ModelMessage } from 'ai'
 import { blocksOf, textOf } from '../../events/content.ts'
-import { type Fields, fieldsOf } from '../../events/json.ts'
+import { type Fields, fieldsOf, jsonIn } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
 import { unknownBlock } from '../stand-ins.ts'
 import { type Files, isFilePart } from './files.ts'
@@ -12,11 +12,8 @@ export const keptPart = (block: Fields): Fields | undefined =>
   String(block.type).startsWith(KEPT) ? fieldsOf(block.part) : undefined
 
 export function parseInput(input: unknown): unknown {
-  try {
-    return typeof input === 'string' ? JSON.parse(input || '{}') : input
-  } catch {
-    return input
-  }
+  const parsed = typeof input === 'string' ? jsonIn(input || '{}') : undefined
+  return parsed === undefined ? input : parsed
 }
 
 async function toPart(block: Fields, files: Files): Promise<Fields> {

@@ -1,7 +1,7 @@
 import { useState } from 'preact/hooks'
 import type { ListChanges, SessionRow } from '../../api.ts'
 import { get } from '../client.ts'
-import { usePoll } from '../hooks.ts'
+import { usePoll } from '../requests.ts'
 
 export type Sessions = Omit<ListChanges, 'removed'>
 

@@ -3,7 +3,7 @@ import type { ComponentChildren, VNode } from 'preact'
 import { useState } from 'preact/hooks'
 import type { Part } from '../../api.ts'
 import { request } from '../client.ts'
-import { useTask } from '../hooks.ts'
+import { useTask } from '../requests.ts'
 
 export const OutsideLink = ({ url, children }: { url: string; children: ComponentChildren }): VNode =>
   /^(https?:\/\/|mailto:)/i.test(url) ? (

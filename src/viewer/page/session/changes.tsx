@@ -4,7 +4,7 @@ import { useMemo } from 'preact/hooks'
 import type { RequestSettings, RequestView } from '../../api.ts'
 import { counted } from '../format.ts'
 import { Fold } from '../parts/fold.tsx'
-import { SeqLinks } from './event.tsx'
+import { SeqLinks } from './seq-links.tsx'
 import { valueText } from './settings.tsx'
 
 const DIFF_MS = 200

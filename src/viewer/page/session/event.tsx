@@ -2,31 +2,13 @@ import type { VNode } from 'preact'
 import { useMemo } from 'preact/hooks'
 import type { EventRow } from '../../api.ts'
 import { hrefOf } from '../address.ts'
-import { clock, count, dayAndTime } from '../format.ts'
-import { useAnswer } from '../hooks.ts'
+import { clock, dayAndTime } from '../format.ts'
 import { download } from '../parts/files.tsx'
 import { Fold } from '../parts/fold.tsx'
 import { Banner, Bar } from '../parts/states.tsx'
 import { Verbatim } from '../parts/text.tsx'
-
-const MOST_LINKS = 300
-
-type Run = readonly [first: number, last: number]
-
-export function SeqLinks({ id, seqs, view }: { id: string; seqs: readonly (number | Run)[]; view?: string }): VNode {
-  const link = (each: number | Run): VNode => {
-    const [first, last] = typeof each === 'number' ? [each, each] : each
-    // A long run is of chunks, which the view hides unless it is asked.
-    const type = last > first ? '*' : undefined
-    return <a href={hrefOf({ session: id, view, type, at: first })}>#{first === last ? first : `${first}–${last}`}</a>
-  }
-  return (
-    <span class="seqs">
-      {seqs.slice(0, MOST_LINKS).map(link)}
-      {seqs.length > MOST_LINKS && `and ${count(seqs.length - MOST_LINKS)} more`}
-    </span>
-  )
-}
+import { useAnswer } from '../requests.ts'
+import { type Run, SeqLinks } from './seq-links.tsx'
 
 function EventLinks({ id, seq }: { id: string; seq: number }): VNode | null {
   const { data, progress } = useAnswer('links', { id, seq })

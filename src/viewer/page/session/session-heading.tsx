@@ -1,8 +1,9 @@
 import type { VNode } from 'preact'
 import { hrefOf } from '../address.ts'
 import { counted, dayAndTime, roughly } from '../format.ts'
-import { useAnswer, useTitle } from '../hooks.ts'
+import { useTitle } from '../hooks.ts'
 import { StateBadge } from '../parts/states.tsx'
+import { useAnswer } from '../requests.ts'
 import type { ViewProps } from './view.ts'
 
 const SUMMARY_PAUSE_MS = 2000

@@ -1,0 +1,66 @@
+// Finds the session that a user named.
+import { statSync } from 'node:fs'
+import { resolve } from 'node:path'
+import { quote } from '../events/errors.ts'
+import type { Turnlog } from '../open.ts'
+import type { StoredLog } from '../store/backend.ts'
+import { SessionNotFoundError } from '../store/errors.ts'
+import type { SessionRef } from '../store/reader.ts'
+
+function isFile(path: string): boolean {
+  try {
+    return statSync(path).isFile()
+  } catch {
+    return false
+  }
+}
+
+async function completeId(log: Turnlog, prefix: string): Promise<string> {
+  const { sessions, problems } = await log.persistence.scan()
+  const ids = new Set([
+    ...sessions.map(({ header }) => header.id),
+    ...problems.flatMap(({ sessionId }) => sessionId ?? []),
+  ])
+  const matches = [...ids].filter((id) => id.startsWith(prefix)).sort()
+  if (matches.length === 1) return matches[0]!
+  if (matches.length === 0) {
+    throw new Error(`no session or log file ${quote(prefix)} in ${log.location}; run "turnlog ls", or give --store`)
+  }
+  const shown = matches.slice(0, 5).map(quote).join(', ') + (matches.length > 5 ? ', …' : '')
+  throw new Error(`${quote(prefix)} begins ${matches.length} ids (${shown}); type more of it`)
+}
+
+/** What a user named: an id, the path of a log file, or the start of one id, tried in that order. It may be damaged. */
+export async function findRef(log: Turnlog, name: string): Promise<SessionRef> {
+  if (name === '')
+    throw new Error('name a session by its id, the start of its id, or its file; "turnlog ls" lists them')
+  const isId = await log.sessions.reader.peek(name).then(
+    () => true,
+    (error: unknown) => !(error instanceof SessionNotFoundError),
+  )
+  return isId ? name : isFile(name) ? { file: name } : completeId(log, name)
+}
+
+export async function findSession(log: Turnlog, name: string): Promise<{ ref: SessionRef; stored: StoredLog }> {
+  const ref = await findRef(log, name)
+  return { ref, stored: await log.sessions.reader.open(ref) }
+}
+
+/** As `findRef`, for a command that needs the session to be in the store. */
+export async function findId(log: Turnlog, name: string): Promise<string> {
+  const ref = await findRef(log, name)
+  if (typeof ref === 'string') return ref
+  const { sessions, problems } = await log.persistence.scan()
+  const revision = await log.sessions.reader.open(ref).then(
+    (stored) => stored.revision,
+    () => undefined,
+  )
+  const damaged = problems.find(({ path, kind }) => kind !== 'ignored' && path === resolve(ref.file))
+  const id = sessions.find((session) => session.revision === revision)?.header.id ?? damaged?.sessionId
+  if (id === undefined) throw new Error(`${ref.file} is not a session of ${log.location}; give its store with --store`)
+  return id
+}
+
+/** With no names it gives `undefined`, which stands for every session. */
+export const findIds = async (log: Turnlog, names: readonly string[]): Promise<string[] | undefined> =>
+  names.length > 0 ? Promise.all(names.map((name) => findId(log, name))) : undefined

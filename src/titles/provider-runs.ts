@@ -1,0 +1,164 @@
+import { messageOf, quote } from '../events/errors.ts'
+import type { SessionEvent } from '../events/event.ts'
+import { fieldsOf } from '../events/json.ts'
+import { isPackedRow } from '../events/packed-rows.ts'
+import { untilAborted } from '../recorder/abort.ts'
+import { coreOf, type Session } from '../session/session.ts'
+import type { Warn } from '../store/warnings.ts'
+import { SessionTitleInvalidError, StoredTitles } from './stored-titles.ts'
+import { type Prompt, promptIn, type TitleState } from './title-unit.ts'
+
+export interface Route {
+  readonly provider: string
+  readonly model: string
+}
+
+export interface TitleRequest {
+  readonly session: Session
+  readonly messages: readonly Prompt[]
+  /** The model of the session's latest request. */
+  readonly route?: Route
+  readonly signal: AbortSignal
+}
+
+export interface TitleProvider {
+  readonly id: string
+  /** When it runs by itself. */
+  readonly automatic: 'first-prompt' | 'all-prompts'
+  generate(request: TitleRequest): Promise<{ title: string; messageSeqs: readonly number[]; model?: Route }>
+}
+
+export interface Work {
+  /** The prompts of the first `scanned` events. */
+  readonly prompts: Prompt[]
+  scanned: number
+  /** The seq of a prompt that waits for its request to name the route. */
+  dueFor?: number
+  /** Oldest first. */
+  readonly runs: Map<AbortController, Promise<void>>
+}
+
+class Superseded extends Error {
+  override readonly name = 'AbortError'
+}
+
+const REQUEST_SIGNS: ReadonlySet<string> = new Set(['request/header', 'assistant/chunk', 'assistant/message'])
+
+/** One provider's work on each live session: when it is due, and which of its runs still count. */
+export class ProviderRuns {
+  readonly provider: TitleProvider
+  readonly #stored: StoredTitles
+  readonly #warn: Warn
+  readonly #work = new Map<Session, Work>()
+
+  constructor(provider: TitleProvider, stored: StoredTitles, warn: Warn) {
+    this.provider = provider
+    this.#stored = stored
+    this.#warn = warn
+  }
+
+  forget(session: Session): void {
+    this.cancel(session, 'the session was released')
+    this.#work.delete(session)
+  }
+
+  async stop(): Promise<void> {
+    const sessions = [...this.#work.keys()]
+    for (const session of sessions) this.cancel(session, 'the title provider was removed')
+    await Promise.all(sessions.map((session) => this.settled(session)))
+  }
+
+  /** A request is going out, so its route is known and work that waited for it can start. */
+  requestStarted(session: Session): void {
+    const work = this.#work.get(session)
+    if (work?.dueFor === undefined) return
+    const promptSeq = work.dueFor
+    const isWanted = (state: TitleState): boolean => {
+      if (this.provider.automatic === 'all-prompts') return !this.#stored.isPinned(state)
+      const hasOnlyFallback =
+        !state.stored || (state.stored.eventSeq > promptSeq && fieldsOf(state.stored.source).kind === 'fallback')
+      return state.firstPrompt?.seq === promptSeq && session.header.parentSession === undefined && hasOnlyFallback
+    }
+    this.generate(session, undefined, isWanted).catch((cause: unknown) => {
+      if (cause instanceof Superseded) return
+      const message = `no title could be made for session ${quote(session.id)}: ${messageOf(cause)}`
+      this.#warn({ code: 'TURNLOG_TITLE_FAILED', message, cause })
+    })
+  }
+
+  async settled(session: Session): Promise<void> {
+    const runs = this.#work.get(session)?.runs
+    while (runs?.size) await Promise.allSettled(runs.values())
+  }
+
+  hear(session: Session, event: SessionEvent): void {
+    if (promptIn(event)) this.#workOf(session).dueFor = event.seq
+    else if (this.#work.size > 0 && REQUEST_SIGNS.has(event.type)) this.requestStarted(session)
+  }
+
+  /** It appends only after a pause, so a `session/event` listener may call it. */
+  generate(session: Session, outer?: AbortSignal, isWanted?: (state: TitleState) => boolean): Promise<void> {
+    const work = this.#workOf(session)
+    const controller = new AbortController()
+    const signal = outer ? AbortSignal.any([outer, controller.signal]) : controller.signal
+    const run = async (): Promise<void> => {
+      await this.#stored.ready(session)
+      signal.throwIfAborted()
+      if (isWanted && !isWanted(this.#stored.stateOf(session))) return
+      await session.loadHistory(work.scanned)
+      signal.throwIfAborted()
+      for (const older of work.runs.keys()) {
+        if (older === controller) break
+        older.abort(new Superseded('a newer title was asked for'))
+      }
+      this.#stored.storeFallback(session)
+      const messages = this.#promptsOf(session, work)
+      if (messages.length === 0) return
+      const config = session.requestHeader()?.config
+      const route = config && { provider: config.provider, model: config.model }
+      const made = await untilAborted(
+        Promise.resolve(this.provider.generate({ session, messages, route, signal })),
+        signal,
+      )
+      signal.throwIfAborted()
+      this.#accept(session, messages, made)
+    }
+    const running = run().finally(() => work.runs.delete(controller))
+    work.runs.set(controller, running)
+    work.dueFor = undefined
+    return running
+  }
+
+  #accept(session: Session, offered: readonly Prompt[], made: Awaited<ReturnType<TitleProvider['generate']>>): void {
+    const messageSeqs = [...made.messageSeqs]
+    const seqs = new Set(offered.map(({ seq }) => seq))
+    const isSound = messageSeqs.every((seq, index) => seqs.has(seq) && seq > (messageSeqs[index - 1] ?? -1))
+    if (messageSeqs.length === 0 || !isSound) {
+      throw new SessionTitleInvalidError('messageSeqs must name some of the offered prompts, in ascending order')
+    }
+    const source = { kind: 'provider', provider: this.provider.id, model: made.model } as const
+    this.#stored.append(session, { title: this.#stored.normalised(made.title), messageSeqs, source })
+  }
+
+  #promptsOf(session: Session, work: Work): Prompt[] {
+    for (const record of coreOf(session).timeline.log.records(work.scanned, session.seq, { skipChunks: true })) {
+      const prompt = isPackedRow(record) ? undefined : promptIn(record)
+      if (prompt) work.prompts.push(prompt)
+    }
+    work.scanned = session.seq
+    return [...work.prompts]
+  }
+
+  #workOf(session: Session): Work {
+    let work = this.#work.get(session)
+    if (!work) this.#work.set(session, (work = { prompts: [], scanned: 0, runs: new Map() }))
+    return work
+  }
+
+  cancel(session: Session, why: string): void {
+    const work = this.#work.get(session)
+    if (!work) return
+    work.dueFor = undefined
+    for (const controller of work.runs.keys()) controller.abort(new Superseded(why))
+  }
+}

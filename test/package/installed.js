@@ -1,0 +1,108 @@
+// The tarball in an empty folder, with install scripts blocked, used as the docs say. It needs the registry, and Node 24.
+import { exec, spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { delimiter, dirname, join } from 'node:path'
+import { createInterface } from 'node:readline'
+import { promisify } from 'node:util'
+import { Client } from '@modelcontextprotocol/client'
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
+import { inNewSchema, urls } from '../support/backends.js'
+import { startCollector } from '../support/collector.js'
+import { pages, samplesIn } from '../support/docs.js'
+import { pathOf } from '../support/processes.js'
+import { scratch } from '../support/stores.js'
+
+const folder = mkdtempSync(join(tmpdir(), 'turnlog-package-'))
+const PATH = [join(folder, 'node_modules/.bin'), dirname(process.execPath), process.env.PATH].join(delimiter)
+const npmEnv = { ...process.env, PATH }
+const env = { ...npmEnv, HOME: folder, BROWSER: 'true', TURNLOG_STORE: '' }
+const FRAMEWORKS =
+  '@types/node@24 ai@7 @openai/agents-core@0.20 @deepseek-ai/cordis@4 @deepseek-ai/dsh-scope@0.1.0-rc.8'
+
+const run = async (command, options) =>
+  (await promisify(exec)(`set -o pipefail; ${command}`, { cwd: folder, env, shell: 'bash', ...options })).stdout
+/** With the real home folder, which has npm's settings. */
+const install = (command, cwd = folder) => run(`${command} --ignore-scripts --no-audit --no-fund`, { env: npmEnv, cwd })
+
+const linesOf = (language) =>
+  pages.flatMap((page) => samplesIn(page, language).flatMap((code) => code.trim().split('\n')))
+
+beforeAll(async () => {
+  const tarball = (await run(`npm pack --silent --pack-destination ${folder}`, { cwd: pathOf(''), env: npmEnv })).trim()
+  writeFileSync(join(folder, 'package.json'), '{ "type": "module" }')
+  await install(`npm install ./${tarball} ${FRAMEWORKS}`)
+  cpSync(pathOf('examples'), folder, { recursive: true })
+  cpSync(pathOf('examples/01-record.ts'), join(folder, 'agent.ts'))
+  for (const line of linesOf('sh')) if (line.startsWith('npm install')) await install(line)
+  for (const store of ['', './sessions', '~/.dsh/sessions', 'sqlite:sessions.db'])
+    await run(`TURNLOG_STORE=${store} node agent.ts`)
+})
+afterAll(() => rmSync(folder, { recursive: true, force: true }))
+
+test('the demo runs', async () => expect(await run('npx turnlog demo')).toContain('TOOL_OUTCOME_UNKNOWN'))
+
+test('the examples compile against its declarations', () =>
+  expect(
+    run(
+      `${pathOf('node_modules/.bin/tsc')} --noEmit --strict --skipLibCheck --module nodenext --target esnext --types node *.ts`,
+    ),
+  ).resolves.toBe(''))
+
+test.each(readdirSync(pathOf('examples')))('%s runs', async (name) =>
+  expect(await run(`TURNLOG_STORE=of-${name} node ${name}`)).toMatch(/\w/),
+)
+
+async function checkWeb(line) {
+  const child = spawn('bash', ['-c', `exec ${line}`], { cwd: folder, env })
+  onTestFinished(() => child.kill())
+  const url = new URL((await once(createInterface(child.stdout), 'line'))[0])
+  for (const path of ['/', '/page.js', '/page.css']) expect((await fetch(url.origin + path)).status).toBe(200)
+  expect((await (await fetch(`${url.origin}/api/sessions${url.search}`)).json()).sessions).toMatchObject([
+    { id: 'chat-1' },
+  ])
+}
+
+// The README's two lines that begin with `npm ci` are for a checkout, and .ci/run runs them.
+test.each(linesOf('sh').filter((line) => !line.startsWith('npm ')))('%s', async (line) => {
+  if (line.startsWith('turnlog web')) return checkWeb(line)
+  const collector = await startCollector()
+  const local = line
+    .replace('postgres://me@localhost/app', `'${inNewSchema(urls.postgres)}'`)
+    .replace('http://localhost:4318', collector.origin)
+  expect(await run(`exec 2>&1; ${local}`)).toMatch(/\w/)
+  expect(collector.records.length > 0).toBe(line.includes('TELEMETRY_MODE'))
+})
+
+test.each(linesOf('sql'))('%s', async (query) => {
+  const { DatabaseSync } = process.getBuiltinModule('node:sqlite')
+  using database = new DatabaseSync(join(folder, 'sessions.db'), { readOnly: true })
+  expect(database.prepare(query).all()).not.toEqual([])
+})
+
+test.each(linesOf('json'))('%s', async (settings) => {
+  const client = new Client({ name: 'test', version: '1' })
+  await client.connect(new StdioClientTransport({ ...JSON.parse(settings).mcpServers.turnlog, cwd: folder, env }))
+  onTestFinished(() => client.close())
+  expect((await client.listTools()).tools).toHaveLength(5)
+})
+
+test('it carries the licences of what it bundles', () => {
+  const licences = readFileSync(join(folder, 'node_modules/turnlog/dist/BUNDLED-LICENSES'), 'utf8')
+  for (const name of ['zod', 'preact', 'markdown-it', 'diff']) expect(licences).toMatch(new RegExp(`^${name}$`, 'm'))
+})
+
+test('it installs beside an older OpenTelemetry, which only telemetry refuses', async () => {
+  const cwd = scratch()
+  writeFileSync(join(cwd, 'package.json'), '{ "type": "module" }')
+  cpSync(join(folder, 'agent.ts'), join(cwd, 'agent.ts'))
+  await install('npm install @opentelemetry/api@1.9 @opentelemetry/resources@2.0 @opentelemetry/sdk-logs@0.200', cwd)
+  await install(`npm install ${folder}/*.tgz`, cwd)
+  expect(await run('TURNLOG_STORE=store node agent.ts', { cwd })).toMatch(/\w/)
+  const { origin } = await startCollector()
+  await expect(
+    run(`TURNLOG_TELEMETRY_MODE=FULL OTEL_EXPORTER_OTLP_ENDPOINT=${origin} node agent.ts`, { cwd }),
+  ).rejects.toThrow('needs OpenTelemetry 2.12 or later')
+})
