@@ -24,7 +24,11 @@ test.each(pages)('%s: each line of TypeScript is from an example, and each link 
   expect(links.filter((link) => !existsSync(pathOf(join(dirname(page), link))))).toEqual([])
 })
 
-test.each(pages)('%s: each sample is of a kind that is compiled here or run by test/package', (page) => {
-  const isRun = ({ language, code }) => ['ts', 'sh', 'sql', 'json'].includes(language) || code.startsWith('<root>/')
-  expect(blocksIn(page).filter((block) => !isRun(block))).toEqual([])
-})
+// The catalog of events is generated from the schemas, and `npm run check` compares it with them.
+test.each(pages.filter((page) => page !== 'docs/events.md'))(
+  '%s: each sample is of a kind that is compiled here or run by test/package',
+  (page) => {
+    const isRun = ({ language, code }) => ['ts', 'sh', 'sql', 'json'].includes(language) || code.startsWith('<root>/')
+    expect(blocksIn(page).filter((block) => !isRun(block))).toEqual([])
+  },
+)

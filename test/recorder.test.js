@@ -251,3 +251,20 @@ describe('output that never became a message', () => {
     expect(transcript(resumed.events)).toEqual(transcript(resumed))
   })
 })
+
+test('a mistake in a call is named, and leaves nothing in the log', async () => {
+  const log = await openStore()
+  const session = log.sessions.create('s')
+  const run = (options) => log.recorder(session).run({ prompt: 'hi', config: CONFIG, model: () => 'ok', ...options })
+  expect(() => log.recorder(Promise.resolve(session))).toThrow('await log.sessions.acquire(id)')
+  await expect(run({ config: undefined })).rejects.toThrow('config must be { provider, model }')
+  await expect(run({ model: 'gpt' })).rejects.toThrow('model must be a function')
+  await expect(run({ tools: { now() {} } })).rejects.toThrow(
+    'the tool "now" must be an object with an execute function',
+  )
+  expect(session.seq).toBe(0)
+
+  await expect(run({ model() {} })).rejects.toThrow('an iterable of chunks, not undefined')
+  await expect(run({ model: () => ({ choices: [] }) })).rejects.toThrow('not an object with the keys ["choices"]')
+  expect(session.deriveMessages().map(({ role }) => role)).toEqual(['user', 'user'])
+})

@@ -130,3 +130,13 @@ test('a port that was asked for must be free', async () => {
   })
   expect(run(70_000)).toMatchObject({ status: 1, stderr: expect.stringContaining('0 to 65535') })
 })
+
+test('a store that cannot be read fails the command, with what to give instead', () => {
+  const file = putFile(join(scratch(), 'sessions.db'), '')
+  for (const command of [['web', '--port', '0', '--no-open'], ['ls']])
+    expect(turnlog(...command, '--store', file)).toMatchObject({
+      status: 1,
+      stdout: '',
+      stderr: expect.stringMatching(/not a folder.*sqlite:PATH/),
+    })
+})

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto'
 import { BlockAssembler } from '../events/assembler.ts'
 import { textOf } from '../events/content.ts'
-import type { JsonValue } from '../events/json.ts'
+import { quote, refuse } from '../events/errors.ts'
+import { fieldsOf, isObject, type JsonValue } from '../events/json.ts'
 import type {
   AssistantMessage,
   ContentBlock,
@@ -47,11 +48,18 @@ export const toBlocks = (content: string | readonly ContentBlock[]): ContentBloc
 export const toChunk = (given: StreamChunk | string): StreamChunk =>
   typeof given === 'string' ? { type: 'text-delta', index: 0, text: given } : given
 
-export const toAnswer = (given: WholeAnswer | string): WholeAnswer =>
-  typeof given === 'string' ? { content: given } : given
+/** A provider's own response would otherwise be stored as an answer that says nothing. */
+export function toAnswer(given: WholeAnswer | string): WholeAnswer {
+  if (typeof given === 'string') return { content: given }
+  const { content } = fieldsOf(given)
+  if (typeof content === 'string' || Array.isArray(content)) return given
+  return refuse(
+    `a model must give a string, { content } or an iterable of chunks, not ${isObject(given) ? `an object with the keys ${quote(Object.keys(given))}` : quote(given)}`,
+  )
+}
 
 export const isStream = (output: ModelOutput): output is Exclude<ModelOutput, WholeAnswer | string> =>
-  typeof output !== 'string' && (Symbol.asyncIterator in output || Symbol.iterator in output)
+  typeof output === 'object' && output !== null && (Symbol.asyncIterator in output || Symbol.iterator in output)
 
 /** Some servers send no id, or the same for every call. Then a result could not be told from its neighbour's. */
 export function unusedCallId(given: string, taken: Set<string>): string {

@@ -1,7 +1,7 @@
-import { quote } from '../events/errors.ts'
-import type { JsonValue } from '../events/json.ts'
+import { quote, refuse } from '../events/errors.ts'
+import { fieldsOf, isName, type JsonValue } from '../events/json.ts'
 import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
-import type { Session } from '../session/session.ts'
+import { Session } from '../session/session.ts'
 import { compact, type Compaction, type CompactOptions } from './compaction.ts'
 import type { Model, Reply } from './model-call.ts'
 import type { ToolContext, ToolRequest } from './tool-call.ts'
@@ -29,6 +29,16 @@ export interface RunResult extends Reply {
   readonly reason: TurnEndReason
 }
 
+/** Before the turn begins, so that a mistake in the call leaves no prompt in the log. */
+function checkRunnable(config: unknown, model: unknown, tools: Readonly<Record<string, Tool>>): void {
+  const { provider, model: name } = fieldsOf(config)
+  if (!isName(provider) || !isName(name))
+    refuse('config must be { provider, model }, the names to log the request under')
+  if (typeof model !== 'function') refuse('model must be a function that calls your provider')
+  for (const [key, tool] of Object.entries(tools))
+    if (typeof tool?.execute !== 'function') refuse(`the tool ${quote(key)} must be an object with an execute function`)
+}
+
 function execute(tools: Readonly<Record<string, Tool>>, call: ToolRequest, context: ToolContext): unknown {
   if (!Object.hasOwn(tools, call.name)) {
     throw Object.assign(new Error(`there is no tool named ${quote(call.name)}`), { code: 'UNKNOWN_TOOL' })
@@ -42,6 +52,7 @@ export class Recorder {
   readonly #host: TurnHost
 
   constructor(session: Session, host: TurnHost) {
+    if (!(session instanceof Session)) refuse('a recorder needs a live session, such as await log.sessions.acquire(id)')
     this.#session = session
     this.#host = host
   }
@@ -74,7 +85,7 @@ export class Recorder {
   }
 
   /** One whole turn: calls the model, runs the tools it asks for in parallel, and repeats until it asks for none. */
-  run({
+  async run({
     prompt,
     model,
     tools: given = {},
@@ -87,6 +98,7 @@ export class Recorder {
       string,
       Tool
     >
+    checkRunnable(settings.config, model, tools)
     const definitions = Object.entries(tools).map(([name, { description = '', parameters = { type: 'object' } }]) => ({
       name,
       description,

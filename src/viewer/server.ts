@@ -46,15 +46,12 @@ export async function serveViewer(store: Turnlog, { port, session }: ViewerOptio
 
   const server = createServer(getRequestListener(app.fetch)).listen(port, '127.0.0.1')
   await once(server, 'listening')
-  // The store is read while the browser starts.
-  if (!session) setImmediate(() => list.refresh())
-  const query = new URLSearchParams({ ...(session && { session: session.id }), token })
-  return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/?${query}`,
-    async close() {
-      closing.abort()
-      server.close().closeAllConnections()
-      await once(server, 'close')
-    },
+  const close = async (): Promise<void> => {
+    closing.abort()
+    server.close().closeAllConnections()
+    await once(server, 'close')
   }
+  if (!session) await list.start().catch((error: unknown) => close().then(() => Promise.reject(error)))
+  const query = new URLSearchParams({ ...(session && { session: session.id }), token })
+  return { url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/?${query}`, close }
 }

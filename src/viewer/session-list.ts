@@ -60,22 +60,14 @@ export class SessionList {
     this.#signal = signal
   }
 
-  /** Starts a look at the store, unless one is under way or was just made. */
-  refresh(): void {
-    if (this.#refresh || Date.now() < this.#dueAt) return
-    const startedAt = Date.now()
-    const listed = this.#log.persistence.scan(this.#signal).then((listing) => {
-      this.#dueAt = Date.now() + Math.max(LEAST_PAUSE_MS, (Date.now() - startedAt) * PAUSE_FACTOR)
-      return this.#take(listing)
-    })
-    const read = listed.then((changed) => this.#read(changed)).finally(() => (this.#refresh = undefined))
-    // The request that waits for it is told of a failure, and the next one tries again.
-    read.catch(() => (this.#dueAt = 0))
-    this.#refresh = { listed, read }
+  /** Begins to read the store, and rejects if that fails at once, as with a wrong location. */
+  async start(): Promise<void> {
+    this.#refreshIfDue()
+    await Promise.race([this.#refresh?.listed, sleep(WAIT_MS)])
   }
 
   async changesSince(version: number): Promise<ListChanges> {
-    this.refresh()
+    this.#refreshIfDue()
     const refresh = this.#refresh
     await refresh?.listed
     await Promise.race([refresh?.read, sleep(WAIT_MS, undefined, { ref: false })])
@@ -92,6 +84,19 @@ export class SessionList {
       ...changes,
       problems: this.#problems,
     }
+  }
+
+  #refreshIfDue(): void {
+    if (this.#refresh || Date.now() < this.#dueAt) return
+    const startedAt = Date.now()
+    const listed = this.#log.persistence.scan(this.#signal).then((listing) => {
+      this.#dueAt = Date.now() + Math.max(LEAST_PAUSE_MS, (Date.now() - startedAt) * PAUSE_FACTOR)
+      return this.#take(listing)
+    })
+    const read = listed.then((changed) => this.#read(changed)).finally(() => (this.#refresh = undefined))
+    // The request that waits for it is told of a failure, and the next one tries again.
+    read.catch(() => (this.#dueAt = 0))
+    this.#refresh = { listed, read }
   }
 
   /** Returns the sessions that have to be read. */

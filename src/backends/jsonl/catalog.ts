@@ -3,6 +3,7 @@ import { basename, dirname, join } from 'node:path'
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
 import { codeOf, messageOf, quote } from '../../events/errors.ts'
 import type { Listing, StoreProblem } from '../../store/backend.ts'
+import { SessionStorageError } from '../../store/errors.ts'
 import { makeFolders } from '../folders.ts'
 import { CatalogFile } from './catalog-file.ts'
 import type { CheckpointFiles } from './checkpoint-files.ts'
@@ -41,7 +42,9 @@ export class Catalog {
       return readdirSync(this.#root).filter((name) => name !== DERIVED_FOLDER && name !== BLOB_FOLDER)
     } catch (error) {
       if (codeOf(error) === 'ENOENT') return []
-      throw error
+      if (codeOf(error) !== 'ENOTDIR') throw error
+      const advice = '. Give a folder, or sqlite:PATH for a database; a log file goes in place of a session id.'
+      throw new SessionStorageError(`${this.#root} is not a folder`, error, advice)
     }
   }
 
