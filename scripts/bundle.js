@@ -31,6 +31,7 @@ const page = await build({
   output: { dir: 'dist/page', minify: true, comments: false },
 })
 for (const name of ['index.html', 'icon.svg']) copyFileSync(`${PAGE}/${name}`, `dist/page/${name}`)
+// In order of name, so `base` and `common` come before the views that refine them.
 const styles = readdirSync(`${PAGE}/styles`).sort()
 writeFileSync('dist/page/page.css', styles.map((name) => readFileSync(`${PAGE}/styles/${name}`, 'utf8')).join('\n'))
 

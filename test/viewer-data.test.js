@@ -286,6 +286,7 @@ test('a damaged session is listed with its cause, and a log file opens from anyw
   const web = await serve(root, file)
   expect(new URL(web.url).searchParams.get('session')).toBe('outside')
   expect(await web.get('summary', { id: 'outside' })).toMatchObject({ title: 'hello', turns: 1 })
+  await expect(web.get('search', { id: 'outside', q: 'hello' })).rejects.toThrow('turnlog import')
   const { items } = await web.get('messages', { id: 'outside' })
   expect(items.slice(-2)).toMatchObject([
     { source: 'tool', isError: true },

@@ -233,6 +233,7 @@ export const GROUPS = {
       })),
     ),
     { command: ['doctor', 's'], ...stored('large'), rows: { time: '`turnlog doctor`, `large`' } },
+    { command: ['vacuum', '--force'], ...stored('large'), runs: 1, rows: { time: '`turnlog vacuum`, `large`' } },
     ...[['show'], ['show', '--model'], ['cat']].flatMap((words) =>
       ['tiny', 'usual', 'large'].map((shape) => ({
         command: [...words, 's'],

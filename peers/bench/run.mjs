@@ -32,7 +32,7 @@ let databases = 0
 /** Puts a fresh copy of the case's store in place, and returns its location. */
 async function prepare(each, contender, run, source) {
   const isInDatabase = each.backend && (contender === 'turnlog' || contender === 'floor')
-  // A command only reads, so its runs share one copy.
+  // A command that runs more than once only reads, so its runs share one copy.
   const isShared = each.command || (isInDatabase && source)
   const scratch = join(folder, `run-${contender}`)
   if (!isShared || run === 0) {

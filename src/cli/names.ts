@@ -46,18 +46,22 @@ export async function findSession(log: Turnlog, name: string): Promise<{ ref: Se
   return { ref, stored: await log.sessions.reader.open(ref) }
 }
 
-/** As `findRef`, for a command that needs the session to be in the store. */
-export async function findId(log: Turnlog, name: string): Promise<string> {
-  const ref = await findRef(log, name)
-  if (typeof ref === 'string') return ref
+/** The session whose log a file is, if that is one of the store's. */
+export async function idInStore(log: Turnlog, ref: { readonly file: string }): Promise<string | undefined> {
   const { sessions, problems } = await log.persistence.scan()
   const revision = await log.sessions.reader.open(ref).then(
     (stored) => stored.revision,
     () => undefined,
   )
   const damaged = problems.find(({ path, kind }) => kind !== 'ignored' && path === resolve(ref.file))
-  const id = sessions.find((session) => session.revision === revision)?.header.id ?? damaged?.sessionId
-  if (id === undefined) throw new Error(`${ref.file} is not a session of ${log.location}; give its store with --store`)
+  return sessions.find((session) => session.revision === revision)?.header.id ?? damaged?.sessionId
+}
+
+/** As `findRef`, for a command that needs the session to be in the store. */
+export async function findId(log: Turnlog, name: string): Promise<string> {
+  const ref = await findRef(log, name)
+  const id = typeof ref === 'string' ? ref : await idInStore(log, ref)
+  if (id === undefined) throw new Error(`${name} is not a session of ${log.location}; give its store with --store`)
   return id
 }
 

@@ -5,7 +5,7 @@ import { join, resolve } from 'node:path'
 import { codeOf } from '../events/errors.ts'
 import type { Turnlog } from '../open.ts'
 import { serveViewer, type Viewer, type ViewerOptions } from '../viewer/server.ts'
-import { findRef } from './names.ts'
+import { findRef, idInStore } from './names.ts'
 import { flushOutput, print, printJson, tell } from './output.ts'
 import { type CommonFlags, withStore } from './store.ts'
 
@@ -19,6 +19,8 @@ interface WebFlags extends CommonFlags {
 async function sessionNamed(log: Turnlog, name: string): Promise<ViewerOptions['session']> {
   const ref = await findRef(log, name)
   if (typeof ref === 'string') return { id: ref }
+  const id = await idInStore(log, ref)
+  if (id !== undefined) return { id }
   return { id: (await log.sessions.reader.open(ref)).header.id, file: resolve(ref.file) }
 }
 

@@ -1,4 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
+import type { SessionEvent } from '../events/event.ts'
+import type { StorageRecord } from '../events/packed-rows.ts'
 import { readEvents } from './event-log.ts'
 import type { Timeline } from './timeline.ts'
 
@@ -11,9 +13,10 @@ export async function startsWith(whole: Timeline, start: Timeline): Promise<bool
   for (let from = 0; from < length; from += EVENTS_AT_ONCE) {
     const to = Math.min(length, from + EVENTS_AT_ONCE)
     await Promise.all([whole.log.fetch(from, to), start.log.fetch(from, to)])
-    const [ours, theirs] = [whole, start].map(({ log }) => JSON.stringify([...log.records(from, to)]))
-    if (ours !== theirs && !isDeepStrictEqual(readEvents(whole.log, from, to), readEvents(start.log, from, to)))
-      return false
+    const [ours, theirs] = [[...whole.log.records(from, to)], [...start.log.records(from, to)]]
+    if (ours.length === theirs.length && JSON.stringify(ours) === JSON.stringify(theirs)) continue
+    const eventsIn = (records: StorageRecord[]): SessionEvent[] => readEvents({ records: () => records }, from, to)
+    if (!isDeepStrictEqual(eventsIn(ours), eventsIn(theirs))) return false
   }
   return true
 }

@@ -58,8 +58,12 @@ export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap
       ...(await list.changesSince(numberIn(query, 'since') ?? 0)),
       indexing: search.indexing,
     }),
-    search: (query) =>
-      search.page({ query: textIn(query, 'q') ?? '', sessionId: textIn(query, 'id'), cursor: textIn(query, 'cursor') }),
+    search(query) {
+      const sessionId = textIn(query, 'id')
+      if (files.has(sessionId!))
+        refuse('a log file outside the store cannot be searched; "turnlog import" brings it in')
+      return search.page({ query: textIn(query, 'q') ?? '', sessionId, cursor: textIn(query, 'cursor') })
+    },
     status: (query) => withLog(query, (log) => log.status(textIn(query, 'mark'))),
     summary: ofLog(async ({ ref }) => {
       const { title, sessionStats, tokenUsage } = (await snapshotOfLog(store, ref)).values

@@ -63,7 +63,7 @@ export class WatchedLog {
   /** Takes in what has been stored since. `knownMark` is what the caller's pages were read from. */
   async status(knownMark: string | undefined): Promise<SessionStatus> {
     if (this.#loaded) await this.#turns.run(() => this.#catchUp())
-    else await Promise.race([this.#firstLoad, sleep(QUICK_LOAD_MS)])
+    else await Promise.all([this.reach(0), Promise.race([this.#firstLoad, sleep(QUICK_LOAD_MS)])])
     // A caller that has pages must be told whether they hold, which only the whole log can say.
     if (knownMark !== undefined && !this.stored.startsWith(knownMark)) await this.#firstLoad
     const { header, mark } = this.stored

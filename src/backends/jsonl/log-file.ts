@@ -18,6 +18,8 @@ import { locationOf, readHeader } from './header-line.ts'
 import { type Layout, Scanner } from './scanner.ts'
 import { explain } from '../system-errors.ts'
 
+const HUGE_BLOCK_BYTES = 1024 * 1024
+
 /** A log file with a readable header, at one instant. */
 export interface FoundLog {
   readonly path: string
@@ -49,6 +51,7 @@ export class LogFile implements StoredLog {
   protected tornTail: TornTail | undefined
   protected salvaged: StorageRecord[] = []
   readonly #checkpoints: CheckpointFiles | undefined
+  #hugeBlock: { readonly end: number; readonly lines: WeakRef<string[]> } | undefined
 
   constructor({ path, header, stats }: FoundLog, checkpoints?: CheckpointFiles, layout = emptyLayout()) {
     this.header = header
@@ -155,7 +158,7 @@ export class LogFile implements StoredLog {
     const { table } = this.layout
     for (let index = table.indexOf(seq); index < table.count; index++) {
       if (index > 0 && table.block(index - 1).endSeq >= to) return
-      const lines = this.#linesOfBlock(index, skipChunks)
+      const lines = this.#linesOfHugeBlock(index) ?? this.#linesOfBlock(index, skipChunks)
       const parse = (at: number): StorageRecord => JSON.parse(lines[at]!) as StorageRecord
       const startsInside = index === 0 || table.block(index - 1).endSeq < seq
       const first = startsInside ? partitionPoint(lines.length, (at) => seqAfter(parse(at)) <= seq) : 0
@@ -172,6 +175,16 @@ export class LogFile implements StoredLog {
       // Frames that are each within the limit of expansion can pass it together.
       return Buffer.concat(Array.from(decodeEach(this.encoding, units), ({ text }) => text))
     }
+  }
+
+  /** A log that was compressed in one piece is one block, which must not be decoded again for each range of it. */
+  #linesOfHugeBlock(index: number): string[] | undefined {
+    const { start, end } = this.layout.table.block(index)
+    if (end - start < HUGE_BLOCK_BYTES) return undefined
+    const kept = this.#hugeBlock?.end === end ? this.#hugeBlock.lines.deref() : undefined
+    const lines = kept ?? this.#linesOfBlock(index, false)
+    if (!kept) this.#hugeBlock = { end, lines: new WeakRef(lines) }
+    return lines
   }
 
   #linesOfBlock(index: number, skipChunks: boolean): string[] {
