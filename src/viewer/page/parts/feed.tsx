@@ -111,12 +111,14 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
   useKeys({ j: move(1), k: move(-1) })
 
   const onScroll = (): void => {
-    props.onScrollTo?.(pages.isAtEnd && isAtBottom(scroller.current!) ? undefined : items[firstInSight()])
+    // A scroll is told a frame late, when the list may be gone.
+    if (!scroller.current) return
+    props.onScrollTo?.(pages.isAtEnd && isAtBottom(scroller.current) ? undefined : items[firstInSight()])
     void loadMore()
   }
   /** An image takes its room late, which would leave the end behind. */
-  const onImage = ({ target }: Event): void => {
-    const element = scroller.current!
+  const onImage = ({ target, currentTarget }: Event): void => {
+    const element = currentTarget as Element
     const wasFollowing = pages.isAtEnd && element.scrollTop > 0 && isAtBottom(element, (target as Element).clientHeight)
     if (wasFollowing) element.scrollTop = element.scrollHeight
   }

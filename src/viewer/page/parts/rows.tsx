@@ -37,7 +37,8 @@ export function Rows({ label, count, height, row, place }: RowsProps): VNode {
   })
 
   const onScroll = (): void => {
-    const { scrollTop } = scroller.current!
+    if (!scroller.current) return
+    const { scrollTop } = scroller.current
     if (place) place.top = scrollTop
     if (Math.floor(scrollTop / height) !== top.row || toFocus.current !== undefined)
       setTop({ row: Math.floor(scrollTop / height) })
