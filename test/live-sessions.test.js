@@ -191,3 +191,16 @@ test('open falls back on TURNLOG_STORE', async () => {
   expect((await open()).location).toBe(process.env.TURNLOG_STORE)
   delete process.env.TURNLOG_STORE
 })
+
+test('of a listener that was added twice, the one that is removed goes, and the other keeps its place', async () => {
+  const { sessions } = await openStore()
+  const told = []
+  const twice = () => told.push('twice')
+  sessions.on('session/created', twice)
+  sessions.on('session/created', () => told.push('between'))
+  const remove = sessions.on('session/created', twice)
+  remove()
+  remove()
+  sessions.create()
+  expect(told).toEqual(['twice', 'between'])
+})

@@ -1,14 +1,16 @@
 /** A list that is replaced and never changed, so a listener may come or go while the others are being told. */
 export class Listeners<Listener> {
   all: readonly Listener[] = []
+  /** By registration, because one function may be added twice. */
+  readonly #added = new Map<symbol, Listener>()
 
-  /** Returns the function that removes it. One that was added twice is removed once. */
+  /** Returns the function that removes it. */
   add(listener: Listener): () => void {
-    let isPresent = true
-    this.all = [...this.all, listener]
+    const key = Symbol()
+    this.all = [...this.#added.set(key, listener).values()]
     return () => {
-      if (isPresent) this.all = this.all.toSpliced(this.all.indexOf(listener), 1)
-      isPresent = false
+      this.#added.delete(key)
+      this.all = [...this.#added.values()]
     }
   }
 }
