@@ -1,6 +1,6 @@
 import { blocksOf } from '../events/content.ts'
 import type { Fields } from '../events/json.ts'
-import { messageIn, type SurfaceNode } from './surface.ts'
+import { deriveEventMessage, messageIn, type SurfaceNode } from './surface.ts'
 
 export interface PairedCall {
   readonly block: Fields
@@ -35,7 +35,7 @@ export function pairCalls(nodes: readonly SurfaceNode[]): PairedCall[] {
 
 /** The place of the last assistant message, or -1. An empty one is what a retraction leaves, and does not count. */
 export const lastAnswerIn = (nodes: readonly SurfaceNode[]): number =>
-  nodes.findLastIndex((node) => node.type === 'assistant/message' && messageIn(node).content.length > 0)
+  nodes.findLastIndex((node) => node.type === 'assistant/message' && deriveEventMessage(node) !== null)
 
 /** The calls of the last answer. Their places count from that answer. */
 export function callsOfLastAnswer(nodes: readonly SurfaceNode[]): PairedCall[] {

@@ -1,7 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
-import type { SessionEvent } from '../events/event.ts'
-import type { StorageRecord } from '../events/packed-rows.ts'
-import { readEvents } from './event-log.ts'
+import { eventsIn } from './event-log.ts'
 import type { Timeline } from './timeline.ts'
 
 const EVENTS_AT_ONCE = 50_000
@@ -15,8 +13,7 @@ export async function startsWith(whole: Timeline, start: Timeline): Promise<bool
     await Promise.all([whole.log.fetch(from, to), start.log.fetch(from, to)])
     const [ours, theirs] = [[...whole.log.records(from, to)], [...start.log.records(from, to)]]
     if (ours.length === theirs.length && JSON.stringify(ours) === JSON.stringify(theirs)) continue
-    const eventsIn = (records: StorageRecord[]): SessionEvent[] => readEvents({ records: () => records }, from, to)
-    if (!isDeepStrictEqual(eventsIn(ours), eventsIn(theirs))) return false
+    if (!isDeepStrictEqual(eventsIn(ours, from, to), eventsIn(theirs, from, to))) return false
   }
   return true
 }

@@ -17,19 +17,23 @@ export interface RecordSource {
   fetch?(from: number, to: number): Promise<void>
 }
 
-/** Adds the frozen events with a seq in `[from, to)` to `events`. */
-export function readEvents(
-  source: RecordSource,
+/** Adds the frozen events that some records hold to `events`. Of a row, only the seqs in `[from, to)` are taken. */
+export function eventsIn(
+  records: Iterable<StorageRecord>,
   from: number,
   to: number,
   events: SessionEvent[] = [],
 ): SessionEvent[] {
-  for (const record of source.records(from, to)) {
+  for (const record of records) {
     if (isPackedRow(record)) expandRow(record, events, from, to)
     else events.push(deepFreeze(record))
   }
   return events
 }
+
+/** Adds the frozen events with a seq in `[from, to)` to `events`. */
+export const readEvents = (source: RecordSource, from: number, to: number, events?: SessionEvent[]): SessionEvent[] =>
+  eventsIn(source.records(from, to), from, to, events)
 
 /** The records for exactly `[from, to)`: a row that reaches outside is cut. */
 export function* exactRecords(

@@ -38,9 +38,9 @@ export class Hooks {
   }
 
   on<Name extends keyof SessionHooks>(name: Name, listener: SessionHooks[Name]): () => void {
-    const lists = this.#listeners
-    if (!Object.hasOwn(lists, name)) throw new TypeError(`the hooks are ${Object.keys(lists).join(', ')}, not ${name}`)
-    return lists[name].add(listener)
+    if (!Object.hasOwn(this.#listeners, name))
+      throw new TypeError(`the hooks are ${Object.keys(this.#listeners).join(', ')}, not ${name}`)
+    return this.#listeners[name].add(listener)
   }
 
   created(session: Session): void {

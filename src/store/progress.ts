@@ -1,4 +1,9 @@
-export type OnProgress = (progress: { readonly done: number; readonly total: number }) => void
+export interface Progress {
+  readonly done: number
+  readonly total: number
+}
+
+export type OnProgress = (progress: Progress) => void
 
 /** For a call that may go through every session of a store. */
 export interface WorkOptions {

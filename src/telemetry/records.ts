@@ -1,8 +1,8 @@
-import { blocksOf } from '../events/content.ts'
 import { messageOf } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { fieldsOf } from '../events/json.ts'
+import { isToolError } from '../projections/wording.ts'
 
 export interface TelemetryRecord {
   /** `ledger` records are events; `ops` records are about the process. */
@@ -22,7 +22,7 @@ export interface AgentFailure {
 }
 
 function isFailure({ type, data }: SessionEvent): boolean {
-  if (type === 'tool/result') return blocksOf(data.message)[0]?.isError === true
+  if (type === 'tool/result') return isToolError(data.message)
   return type === 'turn/end' && fieldsOf(fieldsOf(data).reason).kind === 'error'
 }
 

@@ -28,7 +28,7 @@ export interface TitleProvider {
   generate(request: TitleRequest): Promise<{ title: string; messageSeqs: readonly number[]; model?: Route }>
 }
 
-export interface Work {
+interface Work {
   /** The prompts of the first `scanned` events. */
   readonly prompts: Prompt[]
   scanned: number

@@ -3,8 +3,9 @@ import type { SessionHeader } from '../events/header.ts'
 import type { Voice } from '../projections/wording.ts'
 import type { LinksOfEvent } from '../query/event-links.ts'
 import type { SessionState } from '../query/summaries.ts'
+import type { Progress } from '../store/progress.ts'
 
-export type { SessionState }
+export type { Progress, SessionState }
 
 export interface SessionRow {
   readonly id: string
@@ -18,11 +19,6 @@ export interface SessionRow {
   readonly cause?: string
   readonly lastActivity?: number
   readonly tokens?: number
-}
-
-export interface Progress {
-  readonly done: number
-  readonly total: number
 }
 
 /** What has changed in the list since the version that the caller has. */
@@ -70,6 +66,8 @@ export type Part =
       readonly hash?: string
       readonly url?: string
     }
+
+export type FilePart = Extract<Part, { kind: 'file' }>
 
 export interface Content {
   readonly parts: Part[]
@@ -140,7 +138,6 @@ export interface Step {
   failedTools: number
   retries: number
   contextTokens?: number
-  outputTokens?: number
   contextWindow?: number
   /** Earlier messages were compacted since the step before. */
   followsCompaction?: boolean

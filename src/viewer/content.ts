@@ -2,15 +2,13 @@
 import { asText, blocksOf } from '../events/content.ts'
 import type { Fields } from '../events/json.ts'
 import { isBlobHash } from '../store/blobs.ts'
-import type { Content, Part } from './api.ts'
+import type { Content, FilePart, Part } from './api.ts'
 
 /** What a page of messages carries of each. */
 const PREVIEW_CHARACTERS = 20_000
 /** So that a message of very many short blocks is cut too. */
 const CHARACTERS_A_PART = 100
 const DEEPEST = 8
-
-type FilePart = Extract<Part, { kind: 'file' }>
 
 /** Each framework has its own shapes for a file, so its place, name and type are looked for at any depth. */
 function fileIn(block: Fields): FilePart | undefined {

@@ -87,11 +87,10 @@ function addToStep(outline: Outline, event: SessionEvent): void {
       return
     case 'assistant/message': {
       noteRequest(outline, event.seq)
-      const { inputTokens, cacheReadTokens, cacheWriteTokens, outputTokens } = fieldsOf(data.usage)
+      const { inputTokens, cacheReadTokens, cacheWriteTokens } = fieldsOf(data.usage)
       const input = numberIn(inputTokens)
       if (input !== undefined)
         step.contextTokens = input + (numberIn(cacheReadTokens) ?? 0) + (numberIn(cacheWriteTokens) ?? 0)
-      step.outputTokens = numberIn(outputTokens)
       return
     }
     case 'llm/retry':

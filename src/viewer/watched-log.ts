@@ -4,7 +4,7 @@ import type { SessionEvent } from '../events/event.ts'
 import type { StorageRecord } from '../events/packed-rows.ts'
 import { odditiesOf } from '../projections/wording.ts'
 import { queryError } from '../query/errors.ts'
-import { exactRecords, readEvents, type RecordHint } from '../session/event-log.ts'
+import { eventsIn, exactRecords, type RecordHint } from '../session/event-log.ts'
 import type { StoredLog } from '../store/backend.ts'
 import { History } from '../store/history.ts'
 import { Semaphore } from '../store/queues.ts'
@@ -88,7 +88,7 @@ export class WatchedLog {
   async event(seq: number): Promise<SessionEvent> {
     const records =
       seq < this.length ? await this.records(seq, seq + 1) : this.closers.filter((each) => each.seq === seq)
-    const [event] = readEvents({ records: () => records }, seq, seq + 1)
+    const [event] = eventsIn(records, seq, seq + 1)
     if (!event) throw queryError('EVENT_NOT_FOUND', `session ${quote(this.stored.header.id)} has no event ${seq}`)
     return event
   }

@@ -23,7 +23,7 @@ import { readRows } from '../rows/row-log.ts'
 import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { explain } from '../system-errors.ts'
 import { blobRows } from './blob-rows.ts'
-import { Connection, makeFolder, MEMORY, type SqliteOptions } from './connection.ts'
+import { Connection, makeDurableFolder, MEMORY, type SqliteOptions } from './connection.ts'
 import { noteRows } from './note-rows.ts'
 import { removeSession, SqliteTables } from './tables.ts'
 
@@ -158,7 +158,7 @@ export class SqliteBackend implements Backend {
       return () => void this.#ownedInMemory.delete(id)
     }
     try {
-      makeFolder(dirname(this.#locks))
+      makeDurableFolder(dirname(this.#locks))
       makeFolders(this.#locks)
       const lock = FileLock.tryTake(`${this.#locks}/${lockNameOf(id)}`)
       if (!lock) throw new SessionLockedError(id)

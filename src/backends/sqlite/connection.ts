@@ -91,7 +91,7 @@ export class Connection {
     if (this.#database || this.path === MEMORY) return (this.#database ??= new Database(MEMORY))
     if (!statSync(this.path, { throwIfNoEntry: false })) {
       if (!create) return undefined
-      makeFolder(dirname(this.path))
+      makeDurableFolder(dirname(this.path))
     }
     this.#database = new Database(this.path)
     this.#inode = statSync(this.path).ino
@@ -124,7 +124,7 @@ export class Connection {
 }
 
 /** SQLite syncs the folder that holds its files, but not the ones above it. */
-export function makeFolder(folder: string): void {
+export function makeDurableFolder(folder: string): void {
   for (const changed of makeFolders(folder)) {
     if (process.platform === 'win32') return
     const fd = openSync(changed, 'r')

@@ -3,7 +3,7 @@ import type { Fields } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
 import { providerMessages } from '../../recorder/provider-messages.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
-import type { Session } from '../../session/session.ts'
+import { coreOf, type Session } from '../../session/session.ts'
 import { toItems } from './from-blocks.ts'
 import { ItemTurn } from './item-turn.ts'
 import { retract, retractLastItem, spokenNodes } from './retract.ts'
@@ -17,7 +17,7 @@ export const itemsIn = (log: Turnlog, session: Session, provider?: string): Prom
 /** Without the results that are supplied for a last answer's open calls, which the caller may yet add. */
 async function storedItems(log: Turnlog, session: Session): Promise<AgentInputItem[]> {
   const items = await itemsIn(log, session)
-  const calls = callsOfLastAnswer(spokenNodes(session))
+  const calls = callsOfLastAnswer(coreOf(session).timeline.state.surface.nodes)
   const firstResult = items.findLastIndex((item) => !isResult(item)) + 1
   const isSupplied = (index: number): boolean =>
     index >= firstResult && calls[index - firstResult]?.answeredAt === undefined

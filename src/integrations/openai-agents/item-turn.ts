@@ -8,9 +8,9 @@ import type { Model } from '../../recorder/model-call.ts'
 import { ToolOutput, type ToolRequest } from '../../recorder/tool-call.ts'
 import type { RequestSettings, Turn } from '../../recorder/turn.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
-import type { Session } from '../../session/session.ts'
+import { coreOf, type Session } from '../../session/session.ts'
 import { storeBinary } from './binary.ts'
-import { extendLastAnswer, spokenNodes } from './retract.ts'
+import { extendLastAnswer } from './retract.ts'
 import { isMessage, isResult, toBlocks, toToolOutput } from './to-blocks.ts'
 
 const WITHHELD = 'The call was made, and its result was withheld from the model.'
@@ -99,7 +99,7 @@ export class ItemTurn {
   }
 
   #openLastCalls(): void {
-    for (const { block, answeredAt } of callsOfLastAnswer(spokenNodes(this.#session)))
+    for (const { block, answeredAt } of callsOfLastAnswer(coreOf(this.#session).timeline.state.surface.nodes))
       if (answeredAt === undefined) this.#open.set(block.id, { call: block as unknown as ToolRequest })
   }
 

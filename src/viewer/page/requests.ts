@@ -53,7 +53,7 @@ export function useTask(work: (signal: AbortSignal) => Promise<void>, inputs: un
   }, inputs)
 }
 
-const RETRY_MS = 1000
+export const RETRY_MS = 1000
 
 /**
  * Calls `look` again after the pause that it gives, and gives its last failure. Asking holds no connection open, of

@@ -7,7 +7,7 @@ import type { TreeRow } from './tree.ts'
 export const ROW_HEIGHT = 54
 const DEEPEST_INDENT = 6
 
-export const projectName = (cwd: string): string => cwd.split(/[/\\]/).findLast(Boolean) ?? cwd
+const projectName = (cwd: string): string => cwd.split(/[/\\]/).findLast(Boolean) ?? cwd
 
 interface RowProps extends TreeRow {
   readonly isFolded?: boolean

@@ -2,7 +2,7 @@ import type { ComponentChildren, VNode } from 'preact'
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks'
 import type { Page, Position } from '../../api.ts'
 import { useKeys } from '../hooks.ts'
-import { sleep } from '../requests.ts'
+import { RETRY_MS, sleep } from '../requests.ts'
 import { PageWindow, type Side } from './page-window.ts'
 import { isAtBottom, keepInSight, pixelsBelow, topOf } from './scrolling.ts'
 import { Banner, Waiting } from './states.tsx'
@@ -11,7 +11,6 @@ import { Banner, Waiting } from './states.tsx'
 export const END = 1e14
 /** The next page is loaded when its edge is this near. */
 const NEAR_PIXELS = 2000
-const RETRY_MS = 1000
 
 interface FeedProps<Item> {
   readonly label: string

@@ -1,7 +1,7 @@
 // Links, images and files that a log names. Nothing is ever fetched but from the store.
 import type { ComponentChildren, VNode } from 'preact'
 import { useState } from 'preact/hooks'
-import type { Part } from '../../api.ts'
+import type { FilePart } from '../../api.ts'
 import { request } from '../client.ts'
 import { useTask } from '../requests.ts'
 
@@ -30,8 +30,6 @@ export function download(bytes: Blob, name: string): void {
   Object.assign(document.createElement('a'), { href, download: name }).click()
   URL.revokeObjectURL(href)
 }
-
-type FilePart = Extract<Part, { kind: 'file' }>
 
 function StoredFile({ sessionId, file: { hash, name, mediaType } }: { sessionId: string; file: FilePart }): VNode {
   const [url, setUrl] = useState<string>()

@@ -1,6 +1,5 @@
 import type { VNode } from 'preact'
-import { useMemo } from 'preact/hooks'
-import { go, hrefOf } from '../address.ts'
+import { go, hrefOf, numberIn } from '../address.ts'
 import { get } from '../client.ts'
 import { count } from '../format.ts'
 import { Bar, Empty } from '../parts/states.tsx'
@@ -38,8 +37,8 @@ function TypeFilter({ id, news, chosen }: ViewProps & { chosen: string[] }): VNo
 
 export function Events(props: ViewProps): VNode {
   const { id, address } = props
-  const type = useMemo(() => address.query.getAll('type'), [address])
-  const at = address.query.get('at') ?? ''
+  const type = address.query.getAll('type')
+  const also = numberIn(address, 'at')
   return (
     <div class="split events">
       <TypeFilter {...props} chosen={type} />
@@ -48,7 +47,7 @@ export function Events(props: ViewProps): VNode {
           {...props}
           label="Events"
           view={{ session: id, view: 'events', type }}
-          load={(position) => get('events', { id, type, also: /^\d+$/.test(at) ? at : undefined, ...position })}
+          load={(position) => get('events', { id, type, also, ...position })}
           keyOf={({ seq }) => seq}
           row={(event, isTarget) => <EventView id={id} event={event} isTarget={isTarget} />}
           empty={<Empty heading="No such events" />}
