@@ -147,10 +147,11 @@ describe('the index', () => {
       ['80'],
       ['80'],
     ])
+    await readOnly()
+    // Last, because on Node 20 this process removes the index's journal only at some later garbage collection.
     expect(
       (await inStore(root, ({ query }) => query.searchEvents({ sessionId: 's7', query: 'prompt' }))).items,
     ).toHaveLength(3)
-    await readOnly()
   })
 
   test('a cursor gives each session once while the ranks shift under it', async () => {
