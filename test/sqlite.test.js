@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs'
+import { copyFileSync, existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
@@ -26,6 +26,15 @@ function withSql(path, use) {
     connection.close()
   }
 }
+
+test('once the store is closed, a copy of its file alone holds every event', async () => {
+  const { path, log } = await database()
+  const { events } = addTurn(log.sessions.create('s'))
+  await log.close()
+  const copy = join(scratch(), 'copy.db')
+  copyFileSync(path, copy)
+  expect(await storedEvents(`sqlite:${copy}`, 's')).toEqual(events)
+})
 
 test('the file appears with the first event, in WAL mode and for its owner alone', async () => {
   const { path, log } = await database()

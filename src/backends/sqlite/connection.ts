@@ -75,6 +75,7 @@ export class Connection {
   close(): void {
     this.#isClosed = true
     if (this.path === MEMORY) return
+    if (this.#isSetForWriting) this.#database!.checkpoint()
     this.#database?.close()
     this.#database = this.#inode = this.#isSynced = undefined
     this.#hasLayout = this.#isSetForWriting = false

@@ -94,6 +94,18 @@ export class Database {
     await whenNotBusy(emptyJournal, waitMs)
   }
 
+  /**
+   * Moves the journal's commits into the file. Closing does that too, but Node 20's driver cannot finalize statements,
+   * so there a connection really closes only once they are garbage collected.
+   */
+  checkpoint(): void {
+    try {
+      this.exec('PRAGMA wal_checkpoint(PASSIVE)')
+    } catch {
+      // As when closing fails to do it: the commits stay safe in the journal.
+    }
+  }
+
   /** After some failures SQLite has already rolled back. */
   rollBack(): void {
     if (this.#connection.isTransaction) this.run('ROLLBACK')
