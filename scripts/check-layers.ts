@@ -8,7 +8,7 @@ const LAYERS = [
   ['session'],
   ['store'],
   ['backends'],
-  ['recorder', 'projections', 'titles', 'query', 'telemetry', 'upkeep'],
+  ['recorder', 'projections', 'titles', 'query', 'telemetry', 'maintenance'],
   ['location.ts', 'options.ts', 'open.ts'],
   ['index.ts', 'cli', 'viewer', 'integrations', 'testing'],
 ]

@@ -1,4 +1,4 @@
-import { copySessions } from '../upkeep/copy.ts'
+import { copySessions } from '../maintenance/copy.ts'
 import { findIds } from './names.ts'
 import { print, printJson } from './output.ts'
 import { tellProblems } from './problems.ts'

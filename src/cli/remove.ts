@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline/promises'
-import { pruneSessions, type RemovalReport, removeSessions } from '../upkeep/remove.ts'
+import { pruneSessions, type RemovalReport, removeSessions } from '../maintenance/remove.ts'
 import { findIds } from './names.ts'
 import { oneLine, print, printJson } from './output.ts'
 import { tellProblems } from './problems.ts'

@@ -2,7 +2,7 @@ import { normaliseTitle } from '../titles/normalise.ts'
 import { findId } from './names.ts'
 import { print, printJson } from './output.ts'
 import { checkWritableVersion } from '../events/header.ts'
-import { checkNotInForeignUse } from '../upkeep/guard.ts'
+import { checkNotInForeignUse } from '../maintenance/guard.ts'
 import { type CommonFlags, withStore } from './store.ts'
 
 export function rename(name: string, title: string, flags: CommonFlags & { force?: boolean }): Promise<void> {

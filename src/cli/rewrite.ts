@@ -1,5 +1,5 @@
 import { resolve } from 'node:path'
-import { moveSession, vacuum as vacuumStore } from '../upkeep/rewrite.ts'
+import { moveSession, vacuum as vacuumStore } from '../maintenance/rewrite.ts'
 import { findId, findIds } from './names.ts'
 import { oneLine, print, printJson } from './output.ts'
 import { tellProblems } from './problems.ts'

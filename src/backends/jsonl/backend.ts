@@ -32,7 +32,7 @@ import { type FileSystem, isAbsent, nodeFileSystem, revisionOf, statIfPresent } 
 import { salvageOf } from './folder-salvage.ts'
 import { locationOf } from './header-line.ts'
 import { FolderLock } from './folder-lock.ts'
-import { FolderUpkeep } from './folder-upkeep.ts'
+import { FolderUpkeep } from './folder-maintenance.ts'
 import { LaterLog } from './later-log.ts'
 import { type FoundLog, LogFile, peekAt } from './log-file.ts'
 import { noteFiles } from './note-files.ts'

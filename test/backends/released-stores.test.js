@@ -1,0 +1,93 @@
+import { Agent } from '@openai/agents-core'
+import { jsonSchema, tool } from 'ai'
+import { expect, test, vi } from 'vitest'
+import { diagnose, removeSessions, Session, vacuum } from '../../src/index.ts'
+import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
+import { crashSafe as crashSafeAgents } from '../../src/integrations/openai-agents/index.ts'
+import { onBackends } from '../support/backends.js'
+import { addTurn } from '../support/events.js'
+import { releasedStore } from '../support/released-stores.js'
+import * as agents from '../support/scripted-agents.js'
+import { says, scriptedModel } from '../support/scripted-model.js'
+import { openStore } from '../support/stores.js'
+
+const INVOICE = Buffer.from('the only copy of an invoice')
+
+async function filesSentBy(log, id) {
+  const model = scriptedModel([[says('ok')]])
+  await crashSafe(log, id).generateText({ model, prompt: 'Again?' })
+  return model.prompts[0]
+    .flatMap(({ content }) => content)
+    .flatMap(({ data }) => (data ? [Buffer.from(data.data)] : []))
+}
+
+const found = async (log, query) =>
+  (await log.query.searchSessions({ query })).items.map(({ header }) => header.id).sort()
+
+onBackends(
+  (newStore, backend) => {
+    async function openReleased() {
+      const store = await releasedStore('47352ae', backend, newStore)
+      return { ...store, log: await openStore(store.location) }
+    }
+
+    test('a store of 47352ae reads as that release read it', async () => {
+      const { log, sessions, totals } = await openReleased()
+      const summaries = await log.query.summarizeSessions()
+      expect(summaries.map(({ header }) => header.id).sort()).toEqual(Object.keys(sessions).sort())
+      for (const { header, title, state, usage } of summaries) {
+        const { page, ...expected } = sessions[header.id]
+        const { events } = await log.persistence.readFrom(header.id, 0)
+        expect({ header, title, state, usage, events }).toEqual(expected)
+        expect((await crashSafe(log, header.id).load()).messages).toEqual(page.messages)
+      }
+      expect(await log.query.totals()).toEqual(totals)
+      expect([await found(log, 'zebra'), await found(log, 'invoice')]).toEqual([
+        ['long'],
+        ['child', 'files', 'grandchild'],
+      ])
+      expect((await diagnose(log)).faults).toEqual([])
+    })
+
+    test('its sessions go on: compacted, crashed, and waiting for approval in either framework', async () => {
+      const { log, sessions } = await openReleased()
+      const long = await log.sessions.resume('long')
+      expect(long.deriveMessages()).toEqual(Session.create('long', sessions.long.events).deriveMessages())
+      await log.sessions.release(addTurn(long, 'giraffe'))
+      expect([await found(log, 'giraffe'), await found(log, 'zebra')]).toEqual([['long'], ['long']])
+
+      const { recovery } = await log.sessions.resume('crashed')
+      expect(recovery.closers[0].data.error.code).toBe('TOOL_OUTCOME_UNKNOWN')
+
+      const execute = vi.fn(() => 'refunded')
+      const { approval } = sessions.approval.page.messages[1].parts.find((part) => part.approval)
+      await crashSafe(log, 'approval').generateText({
+        model: scriptedModel([[says('Done.')]]),
+        tools: { refund: tool({ inputSchema: jsonSchema({}), needsApproval: true, execute }) },
+        messages: [
+          { role: 'tool', content: [{ type: 'tool-approval-response', approvalId: approval.id, approved: true }] },
+        ],
+      })
+      const model = new agents.ScriptedModel([[agents.says('Done.')]])
+      const agent = new Agent({
+        name: 'Clerk',
+        model,
+        tools: [agents.toolOf('refund', execute, { needsApproval: true })],
+      })
+      const chat = crashSafeAgents(log, 'paused')
+      const state = await chat.paused(agent)
+      state.approve(state.getInterruptions()[0])
+      expect((await chat.run(agent, state)).finalOutput).toBe('Done.')
+      expect(execute).toHaveBeenCalledTimes(2)
+    })
+
+    test('it can be vacuumed, and its forks keep their file when their ancestors go', async () => {
+      const { log, sessions } = await openReleased()
+      expect((await vacuum(log)).problems).toEqual([])
+      expect((await log.persistence.readFrom('long', 0)).events).toEqual(sessions.long.events)
+      expect((await removeSessions(log, ['files', 'child'])).problems).toEqual([])
+      expect(await filesSentBy(log, 'grandchild')).toEqual([INVOICE])
+    })
+  },
+  ['files', 'sqlite', 'postgres'],
+)
