@@ -12,6 +12,7 @@ const library = await build({
     'ai-sdk': 'src/integrations/ai-sdk/index.ts',
     'openai-agents': 'src/integrations/openai-agents/index.ts',
     cordis: 'src/integrations/cordis/index.ts',
+    backend: 'src/contract/index.ts',
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',
     'demo-agent': 'src/cli/demo-agent.ts',

@@ -6,6 +6,7 @@ import { dirname, join, relative, sep } from 'node:path'
 const LAYERS = [
   ['events'],
   ['session'],
+  ['contract'],
   ['store'],
   ['backends'],
   ['recorder', 'projections', 'titles', 'query', 'telemetry', 'maintenance'],
@@ -13,7 +14,7 @@ const LAYERS = [
   ['index.ts', 'cli', 'viewer', 'integrations', 'testing'],
 ]
 const WITHOUT_IO = ['events', 'session']
-const PURE_MODULES = ['zod/mini', 'zod/v4/locales/en.js', 'node:util', 'node:path']
+const PURE_MODULES = ['zod/mini', 'zod/v4/locales/en.js', 'node:util', 'node:path', 'node:v8', 'node:vm']
 
 const partOf = (file: string): string => file.split(sep)[0]!
 const isInPage = (file: string): boolean => file.startsWith(join('viewer', 'page', sep))

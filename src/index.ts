@@ -2,7 +2,13 @@ export { open, type Turnlog } from './open.ts'
 export type { OpenOptions } from './options.ts'
 
 export { textOf } from './events/content.ts'
-export { SessionFormatUnsupportedError, type SessionLocation, SessionValidationError } from './events/errors.ts'
+export {
+  SessionFormatUnsupportedError,
+  type SessionLocation,
+  SessionTooLargeError,
+  SessionValidationError,
+  TurnlogError,
+} from './events/errors.ts'
 export {
   isAppendSurfaceEvent,
   isReplacementSurfaceEvent,
@@ -49,7 +55,8 @@ export { canonicalHeader, foldRequestHeader, headerEquals } from './session/requ
 export { type Recovery, Session, type TornTail } from './session/session.ts'
 export { deriveEventMessage, foldSurface, type SurfaceReplacement, type SurfaceView } from './session/surface.ts'
 
-export type { Listing, SessionSnapshot, StoreProblem } from './store/backend.ts'
+export type { Listing, StoreProblem } from './contract/backend.ts'
+export type { SessionSnapshot } from './contract/log.ts'
 export {
   type DamagePlace,
   SessionExistsError,
@@ -59,14 +66,20 @@ export {
   SessionPersistenceCorruptionError,
   SessionStateError,
   SessionStorageError,
-} from './store/errors.ts'
+} from './contract/errors.ts'
 export type { BlobRef, Blobs } from './store/blobs.ts'
 export type { SessionHooks } from './store/hooks.ts'
-export type { PreparedSession } from './store/keepers.ts'
-export type { CreateSessionOptions, PrepareSessionOptions } from './store/live-sessions.ts'
+export type { PreparedSession } from './store/live-sessions.ts'
 export type { RawLog, SessionPersistence } from './store/persistence.ts'
 export type { SessionRef, StoredEvents } from './store/reader.ts'
-export type { AcquireOptions, FollowOptions, ResumeOptions, SessionStore } from './store/session-store.ts'
+export type {
+  AcquireOptions,
+  CreateSessionOptions,
+  FollowOptions,
+  PrepareSessionOptions,
+  ResumeOptions,
+  SessionStore,
+} from './store/session-store.ts'
 export type { Warning, WarningCode } from './store/warnings.ts'
 
 export { type FileSystem, nodeFileSystem } from './backends/jsonl/file-system.ts'
@@ -108,7 +121,7 @@ export type { SessionState, SessionSummary, StoreTotals } from './query/summarie
 export { type SessionTool, type SessionToolOptions, sessionTools } from './query/tools.ts'
 export type { EventTrace, SessionTrace, SessionTree } from './query/traces.ts'
 
-export type { PostgresPool } from './backends/postgres/server.ts'
+export type { PostgresPool } from './backends/postgres/connections.ts'
 export type { StoreLocation } from './location.ts'
 export type { OnProgress, WorkOptions } from './store/progress.ts'
 export { type CopyReport, copySessions } from './maintenance/copy.ts'

@@ -1,8 +1,8 @@
 import { homedir } from 'node:os'
 import { fileURLToPath } from 'node:url'
-import type { PostgresPool } from './backends/postgres/server.ts'
+import type { PostgresPool } from './backends/postgres/connections.ts'
 import { isName, isObject } from './events/json.ts'
-import type { Backend } from './store/backend.ts'
+import type { Backend } from './contract/backend.ts'
 
 /** A folder's path, `sqlite:PATH`, a `postgres://` URL, a `pg.Pool`, or a backend of your own. */
 export type StoreLocation = string | URL | PostgresPool | Backend
@@ -18,14 +18,14 @@ const withHome = (path: string): string => path.replace(/^~(?=$|[/\\])/, homedir
 
 /** No message here repeats the location, because it may hold a password. */
 export function parseLocation(given: StoreLocation | undefined): ParsedLocation {
-  if (isObject(given) && typeof given.claim === 'function')
+  if (isObject(given) && typeof given.lock === 'function')
     return { kind: 'custom', backend: given as unknown as Backend }
   if (isObject(given) && typeof given.connect === 'function')
     return { kind: 'postgres', server: given as unknown as PostgresPool }
   const location = given instanceof URL ? given.href : (given ?? (process.env.TURNLOG_STORE || DEFAULT_STORE))
   if (!isName(location))
     throw new TypeError(
-      'the location must be a folder, "sqlite:PATH", a postgres:// URL or a pool, with options second',
+      'the location must be a folder, "sqlite:PATH", a postgres:// URL, a pool or a backend with list, read and lock, with options second',
     )
   if (location.startsWith('file:')) return { kind: 'folder', path: fileURLToPath(location) }
   if (location.startsWith('sqlite:')) {

@@ -1,3 +1,4 @@
+import { withDefaults } from './backends/defaults.ts'
 import { JsonlBackend, openLogFile } from './backends/jsonl/backend.ts'
 import { type ParsedLocation, parseLocation, type StoreLocation } from './location.ts'
 import { type OpenOptions, type Settings, settingsFrom } from './options.ts'
@@ -7,10 +8,11 @@ import { usageUnit } from './projections/usage-unit.ts'
 import { SessionQuery } from './query/query.ts'
 import { Recorder } from './recorder/recorder.ts'
 import type { Session } from './session/session.ts'
-import type { Backend } from './store/backend.ts'
+import type { Backend } from './contract/backend.ts'
 import type { Blobs } from './store/blobs.ts'
 import type { SessionPersistence } from './store/persistence.ts'
 import { SessionStore } from './store/session-store.ts'
+import { StoreCore } from './store/store-core.ts'
 import { planTelemetry } from './telemetry/plan.ts'
 import { SessionTelemetry } from './telemetry/telemetry.ts'
 import { SessionTitles } from './titles/titles.ts'
@@ -53,13 +55,13 @@ export async function open(location?: StoreLocation, options: OpenOptions = {}):
     parsed.kind === 'postgres' ? { ...options, schema: options.schema ?? parsed.schema } : options,
   )
   const telemetryPlan = await planTelemetry(settings.telemetry, settings.onWarning)
-  const backend = await backendAt(parsed, settings)
-  const sessions = new SessionStore(backend, openLogFile, settings)
-  const projections = new Projections(sessions, backend.notes, settings)
+  const backend = withDefaults(await backendAt(parsed, settings))
+  const sessions = new SessionStore(new StoreCore(backend, openLogFile, settings))
+  const projections = new Projections(sessions, settings)
   projections.register(statsUnit)
   projections.register(usageUnit)
   const titles = new SessionTitles(sessions, projections, settings)
-  const query = new SessionQuery(sessions, projections, backend, settings)
+  const query = new SessionQuery(sessions, projections, settings)
   // A failure here is met again, and told, by the first search.
   if (settings.openAt === 'startup') query.updateIndex().catch(() => {})
   const close = (): Promise<void> => sessions.close()
@@ -67,7 +69,7 @@ export async function open(location?: StoreLocation, options: OpenOptions = {}):
     location: backend.identity,
     sessions,
     persistence: sessions.persistence,
-    blobs: sessions.blobs,
+    blobs: sessions.core.blobs,
     projections,
     titles,
     query,

@@ -16,7 +16,7 @@ export interface OpenOptions {
   readonly writeBatchMaxDelayMs?: number
   /** How many released sessions keep their messages in memory, ready for the next `acquire`. Default: 5. */
   readonly preparedSessionCacheSize?: number
-  /** How long a writer waits for a session that another owns. Default: 250. */
+  /** How long a writer waits for a session that another process owns. Default: 250. */
   readonly lockWaitMs?: number
   /** The projection cache is written at each turn's end, and after this many events in between. Default: 10,000. */
   readonly writeEveryEvents?: number
@@ -50,6 +50,8 @@ export interface OpenOptions {
   readonly leaseMs?: number
   /** How long a call goes on trying after it loses PostgreSQL. Default: 10,000. */
   readonly reconnectMs?: number
+  /** How long a PostgreSQL statement may go unanswered before it is sent again on a new connection. Default: 5000. */
+  readonly queryTimeoutMs?: number
   /** Off unless a mode is set. */
   readonly telemetry?: TelemetryOptions
   /** Hears of torn tails, unlisted logs and failures in the background. Default: `process.emitWarning`. */
@@ -116,6 +118,7 @@ const RULES: { readonly [Key in keyof Settings]-?: Rule<Settings[Key]> } = {
   ],
   leaseMs: count(15_000, LONGEST_TIMER_MS),
   reconnectMs: milliseconds(10_000),
+  queryTimeoutMs: count(5000, LONGEST_TIMER_MS),
   telemetry: [{}, isObject, 'an object'],
   onWarning: [emitProcessWarning, (value) => typeof value === 'function', 'a function'],
   fileSystem: [undefined, isObject, 'an object'],

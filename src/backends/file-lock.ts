@@ -60,6 +60,10 @@ export class FileLock {
     }
   }
 
+  get isHeld(): boolean {
+    return this.#fd !== undefined
+  }
+
   write(text: string): void {
     if (this.#fd !== undefined) writeSync(this.#fd, text, 0)
   }

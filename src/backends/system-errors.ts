@@ -1,5 +1,5 @@
 import { codeOf } from '../events/errors.ts'
-import { SessionStorageError } from '../store/errors.ts'
+import { SessionStorageError } from '../contract/errors.ts'
 
 export const isOutOfDescriptors = (error: unknown): boolean => codeOf(error) === 'EMFILE' || codeOf(error) === 'ENFILE'
 
@@ -25,4 +25,13 @@ function adviceFor(error: unknown): string {
 export function explain(error: unknown, failed: string): unknown {
   const isFromSystem = /^E[A-Z]+$/.test(String(codeOf(error))) && !(error instanceof SessionStorageError)
   return isFromSystem ? new SessionStorageError(failed, error, adviceFor(error)) : error
+}
+
+/** Runs work, and explains a failure of the system. */
+export async function explaining<T>(failed: string, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work()
+  } catch (error) {
+    throw explain(error, failed)
+  }
 }

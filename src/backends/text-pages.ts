@@ -1,5 +1,5 @@
 // An index keeps the text of its documents for snippets. Neighbours are compressed together, which halves it.
-import type { SearchDocument } from '../store/search-index.ts'
+import type { SearchDocument } from '../contract/search-index.ts'
 import { zstd } from './zstd.ts'
 
 const PAGE_CHARACTERS = 48 * 1024

@@ -2,7 +2,7 @@ import { expandRow, isPackedRow, type StorageRecord } from '../events/packed-row
 import { findSession } from './names.ts'
 import { print, printJson } from './output.ts'
 import { tellOddities } from './problems.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { type CommonFlags, withLocation } from './store.ts'
 
 export function cat(name: string, flags: CommonFlags & { from?: number }): Promise<void> {
   const { from = 0 } = flags
@@ -15,8 +15,8 @@ export function cat(name: string, flags: CommonFlags & { from?: number }): Promi
           .join('\n'),
       )
   }
-  return withStore(flags, async (log) => {
+  return withLocation(flags, async (log) => {
     const { stored } = await findSession(log, name)
-    tellOddities(await log.sessions.reader.read(stored, { from, visit }))
+    tellOddities(await log.sessions.core.reader.read(stored, { from, visit }))
   })
 }

@@ -2,7 +2,7 @@ import { DEFAULT_STORE, parseLocation } from '../location.ts'
 import { settingsFrom } from '../options.ts'
 import { type Sourced, telemetryMode, telemetryUrl } from '../telemetry/settings.ts'
 import { printJson, printTable } from './output.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { type CommonFlags, withLocation } from './store.ts'
 
 const SETTINGS_OF = {
   sessions: ['lockWaitMs', 'preparedSessionCacheSize'],
@@ -14,7 +14,7 @@ const SETTINGS_OF = {
 const SETTINGS_OF_BACKEND = {
   folder: ['compression'],
   sqlite: ['journalMode', 'busyTimeoutMs'],
-  postgres: ['leaseMs', 'reconnectMs'],
+  postgres: ['leaseMs', 'reconnectMs', 'queryTimeoutMs'],
   custom: [],
 } as const
 
@@ -22,7 +22,7 @@ const SETTINGS_OF_BACKEND = {
 export function config(flags: CommonFlags): Promise<void> {
   const mode = telemetryMode({})
   const url = telemetryUrl({})
-  return withStore(flags, async (log) => {
+  return withLocation(flags, async (log) => {
     const { kind } = parseLocation(flags.store)
     const source =
       flags.store !== undefined ? '--store' : process.env.TURNLOG_STORE ? 'TURNLOG_STORE' : `default (${DEFAULT_STORE})`

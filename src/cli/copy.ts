@@ -3,11 +3,11 @@ import { findIds } from './names.ts'
 import { print, printJson } from './output.ts'
 import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { type CommonFlags, withLocation, withStore } from './store.ts'
 
 export function copy(names: string[], flags: CommonFlags & { to: string }): Promise<void> {
   return withStore(flags, (from) =>
-    withStore({ store: flags.to }, async (to) => {
+    withLocation({ store: flags.to }, async (to) => {
       const ids = await findIds(from, names)
       const report = await withProgress('copied', (onProgress) => copySessions(from, to, { ids, onProgress }))
       if (flags.json) printJson(report)

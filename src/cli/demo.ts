@@ -9,7 +9,7 @@ import { transcript } from '../projections/transcript.ts'
 import { DEMO_LEASE_MS, demoAgent } from './demo-script.ts'
 import { oneLine, print, printJson } from './output.ts'
 import { Renderer } from './render.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { type CommonFlags, withLocation } from './store.ts'
 
 /** Runs the agent until it is inside a tool call, kills it there, and returns its process id. */
 async function runAndKill(store: string, id: string): Promise<number | undefined> {
@@ -57,7 +57,7 @@ export async function demo(flags: CommonFlags): Promise<void> {
   const temporary = flags.store === undefined ? mkdtempSync(join(tmpdir(), 'turnlog-demo-')) : undefined
   try {
     const store = flags.store ?? temporary!
-    await withStore({ store }, (log) => crashAndResume(log, store, flags))
+    await withLocation({ store }, (log) => crashAndResume(log, store, flags))
   } finally {
     if (temporary) rmSync(temporary, { recursive: true, force: true })
   }

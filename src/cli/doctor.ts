@@ -3,10 +3,10 @@ import type { Turnlog } from '../open.ts'
 import type { SessionRef } from '../store/reader.ts'
 import { diagnose, type Fault } from '../maintenance/doctor.ts'
 import { type RepairReport, repairSession } from '../maintenance/repair.ts'
-import { findId, findRef } from './names.ts'
+import { findId, findIdToChange, findRef } from './names.ts'
 import { oneLine, print, printJson, tell } from './output.ts'
 import { withProgress } from './progress.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { checkStoreExists, type CommonFlags, withLocation } from './store.ts'
 
 interface DoctorFlags extends CommonFlags {
   readonly repair?: boolean
@@ -49,16 +49,19 @@ async function repairAll(log: Turnlog, faults: readonly Fault[], flags: DoctorFl
 
 export function doctor(name: string | undefined, flags: DoctorFlags): Promise<void> {
   const repairs = flags.repair || flags.dryRun
-  return withStore(flags, async (log) => {
+  return withLocation(flags, async (log) => {
+    if (name === undefined) await checkStoreExists(log)
     const refs: SessionRef[] | undefined =
-      name === undefined ? undefined : [await (repairs ? findId : findRef)(log, name)]
+      name === undefined ? undefined : [await (flags.dryRun ? findId : repairs ? findIdToChange : findRef)(log, name)]
     const { checked, faults: found } = await withProgress('checked', (onProgress) =>
       diagnose(log, { refs, onProgress }),
     )
     const repaired = repairs ? await repairAll(log, found, flags) : []
     const mended = flags.dryRun ? [] : repaired.map(({ sessionId }) => sessionId)
     const faults = [
-      ...found.filter(({ sessionId, kind }) => kind === 'ignored' || !mended.includes(sessionId!)),
+      ...found.filter(
+        ({ sessionId, kind }) => kind === 'ignored' || kind === 'unfinished' || !mended.includes(sessionId!),
+      ),
       ...(await diagnose(log, { refs: mended })).faults,
     ]
     if (flags.json) printJson({ checked, faults, repaired })

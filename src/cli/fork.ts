@@ -3,10 +3,10 @@ import { fieldsOf } from '../events/json.ts'
 import type { StorageRecord } from '../events/packed-rows.ts'
 import type { Turnlog } from '../open.ts'
 import { SessionForkError } from '../session/fork.ts'
-import type { StoredLog } from '../store/backend.ts'
+import type { StoredLog } from '../contract/log.ts'
 import { findSession } from './names.ts'
 import { oneLine, print, printJson } from './output.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { type CommonFlags, withLocation } from './store.ts'
 
 interface ForkFlags extends CommonFlags {
   readonly at?: number
@@ -18,7 +18,7 @@ async function endOfTurn(log: Turnlog, stored: StoredLog, turn: number): Promise
   const ends = new Map<unknown, number>()
   const visit = (record: StorageRecord): void =>
     void (record.type === 'turn/end' && ends.set(fieldsOf(record.data).turn, record.seq))
-  const { closers } = await log.sessions.reader.read(stored, { visit })
+  const { closers } = await log.sessions.core.reader.read(stored, { visit })
   closers.forEach(visit)
   const seq = ends.get(turn)
   if (seq !== undefined) return seq
@@ -26,7 +26,7 @@ async function endOfTurn(log: Turnlog, stored: StoredLog, turn: number): Promise
 }
 
 export function fork(name: string, flags: ForkFlags): Promise<void> {
-  return withStore(flags, async (log) => {
+  return withLocation(flags, async (log) => {
     const { ref, stored } = await findSession(log, name)
     const boundary = flags.turn === undefined ? flags.at : await endOfTurn(log, stored, flags.turn)
     const child = await log.sessions.forkStored(ref, boundary, flags.id).catch((error: unknown) => {

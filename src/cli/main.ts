@@ -20,6 +20,7 @@ const program = new Command('turnlog')
   })
 
 const SESSION = 'an id, the start of one, or the path of a log file'
+const FULL_SESSION = 'an id or the path of a log file; the start of an id is taken only after asking'
 const STORE = 'a folder, sqlite:PATH or a postgres:// URL (default: $TURNLOG_STORE, then ~/.turnlog/sessions)'
 
 const command = (name: string, description: string, store = STORE): Command =>
@@ -95,7 +96,7 @@ command('fork', 'start a new session from a copy of one, and print its id')
   .action(async (name, flags) => (await import('./fork.ts')).fork(name, flags))
 
 command('rename', 'give a session a title')
-  .argument('<session>', SESSION)
+  .argument('<session>', FULL_SESSION)
   .argument('<title...>')
   .option('--force', FORCE)
   .action(async (name, words, flags) => (await import('./rename.ts')).rename(name, words.join(' '), flags))
@@ -120,7 +121,7 @@ command('doctor', 'check sessions for damage, and say how to mend it')
   .action(async (name, flags) => (await import('./doctor.ts')).doctor(name, flags))
 
 command('rm', 'delete sessions for good')
-  .argument('<sessions...>', SESSION)
+  .argument('<sessions...>', FULL_SESSION)
   .option('-y, --yes', 'do not ask first')
   .option('--force', FORCE)
   .action(async (names, flags) => (await import('./remove.ts')).rm(names, flags))
@@ -133,7 +134,7 @@ command('prune', 'delete old sessions for good, without asking')
   .action(async (flags) => (await import('./remove.ts')).prune(flags))
 
 command('mv', 'give a session another working directory')
-  .argument('<session>', SESSION)
+  .argument('<session>', FULL_SESSION)
   .argument('<directory>')
   .option('--force', FORCE)
   .action(async (name, directory, flags) => (await import('./rewrite.ts')).mv(name, directory, flags))

@@ -3,9 +3,12 @@ import { statSync } from 'node:fs'
 import { resolve } from 'node:path'
 import { quote } from '../events/errors.ts'
 import type { Turnlog } from '../open.ts'
-import type { StoredLog } from '../store/backend.ts'
-import { SessionNotFoundError } from '../store/errors.ts'
+import type { StoredLog } from '../contract/log.ts'
+import { SessionNotFoundError } from '../contract/errors.ts'
 import type { SessionRef } from '../store/reader.ts'
+import { confirm } from './confirm.ts'
+import { oneLine } from './output.ts'
+import { checkStoreExists } from './store.ts'
 
 function isFile(path: string): boolean {
   try {
@@ -16,6 +19,7 @@ function isFile(path: string): boolean {
 }
 
 async function completeId(log: Turnlog, prefix: string): Promise<string> {
+  await checkStoreExists(log)
   const { sessions, problems } = await log.persistence.scan()
   const ids = new Set([
     ...sessions.map(({ header }) => header.id),
@@ -34,7 +38,7 @@ async function completeId(log: Turnlog, prefix: string): Promise<string> {
 export async function findRef(log: Turnlog, name: string): Promise<SessionRef> {
   if (name === '')
     throw new Error('name a session by its id, the start of its id, or its file; "turnlog ls" lists them')
-  const isId = await log.sessions.reader.peek(name).then(
+  const isId = await log.sessions.core.reader.peek(name).then(
     () => true,
     (error: unknown) => !(error instanceof SessionNotFoundError),
   )
@@ -43,13 +47,13 @@ export async function findRef(log: Turnlog, name: string): Promise<SessionRef> {
 
 export async function findSession(log: Turnlog, name: string): Promise<{ ref: SessionRef; stored: StoredLog }> {
   const ref = await findRef(log, name)
-  return { ref, stored: await log.sessions.reader.open(ref) }
+  return { ref, stored: await log.sessions.core.reader.open(ref) }
 }
 
 /** The session whose log a file is, if that is one of the store's. */
 export async function idInStore(log: Turnlog, ref: { readonly file: string }): Promise<string | undefined> {
   const { sessions, problems } = await log.persistence.scan()
-  const revision = await log.sessions.reader.open(ref).then(
+  const revision = await log.sessions.core.reader.open(ref).then(
     (stored) => stored.revision,
     () => undefined,
   )
@@ -65,6 +69,28 @@ export async function findId(log: Turnlog, name: string): Promise<string> {
   return id
 }
 
+/** Whether `findId` found this id by its start, and not by the whole id or a file. */
+const wasCompleted = (name: string, id: string): boolean => name !== id && !isFile(name)
+
+/**
+ * As `findId`, for a command that changes the session. The start of an id may match another session tomorrow, so it is
+ * taken only after a person at a terminal has seen the full id.
+ */
+export async function findIdToChange(
+  log: Turnlog,
+  name: string,
+  { mayAsk = process.stdin.isTTY } = {},
+): Promise<string> {
+  const id = await findId(log, name)
+  if (!wasCompleted(name, id) || (mayAsk && (await confirm(oneLine(`Do you mean session ${id}?`))))) return id
+  throw new Error(
+    `no session has the id ${quote(name)}, so nothing was changed; for ${JSON.stringify(id)}, give that in full`,
+  )
+}
+
 /** With no names it gives `undefined`, which stands for every session. */
-export const findIds = async (log: Turnlog, names: readonly string[]): Promise<string[] | undefined> =>
-  names.length > 0 ? Promise.all(names.map((name) => findId(log, name))) : undefined
+export async function findIds(log: Turnlog, names: readonly string[], find = findId): Promise<string[] | undefined> {
+  const ids: string[] = []
+  for (const name of names) ids.push(await find(log, name))
+  return names.length > 0 ? ids : undefined
+}

@@ -1,6 +1,7 @@
 import { fstatSync, writeSync } from 'node:fs'
 import { codeOf, withoutPasswords } from '../events/errors.ts'
 import { inert } from '../events/escapes.ts'
+import { toJson } from '../events/lines.ts'
 
 const BUFFER_CHARACTERS = 64 * 1024
 const isTerminal = fstatSync(1).isCharacterDevice() && process.stdout.isTTY
@@ -39,7 +40,7 @@ export function print(line = '', style?: Style): void {
   if (buffered.length >= BUFFER_CHARACTERS) flushOutput()
 }
 
-export const printJson = (value: unknown): void => print(JSON.stringify(value))
+export const printJson = (value: unknown): void => print(toJson(value))
 
 /** Prints one JSON array without holding it, an item to a line. */
 export function jsonArrayPrinter(): { add(item: unknown): void; end(): void } {
@@ -48,7 +49,7 @@ export function jsonArrayPrinter(): { add(item: unknown): void; end(): void } {
   return {
     add(item) {
       print(count++ > 0 ? `${previous},` : previous)
-      previous = JSON.stringify(item)
+      previous = toJson(item)
     },
     end: () => print(count > 0 ? `${previous}\n]` : '[]'),
   }

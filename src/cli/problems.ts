@@ -1,5 +1,5 @@
 import { odditiesOf } from '../projections/wording.ts'
-import type { StoreProblem } from '../store/backend.ts'
+import type { StoreProblem } from '../contract/backend.ts'
 import type { ReadLog } from '../store/reader.ts'
 import { tell } from './output.ts'
 

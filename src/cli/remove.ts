@@ -1,6 +1,8 @@
-import { createInterface } from 'node:readline/promises'
-import { pruneSessions, type RemovalReport, removeSessions } from '../maintenance/remove.ts'
-import { findIds } from './names.ts'
+import { finishIntents } from '../maintenance/intents.ts'
+import { pendingRemovals, pruneSessions, type RemovalReport, removeSessions } from '../maintenance/remove.ts'
+import type { Turnlog } from '../open.ts'
+import { confirm } from './confirm.ts'
+import { findId, findIds, findIdToChange } from './names.ts'
 import { oneLine, print, printJson } from './output.ts'
 import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
@@ -10,14 +12,6 @@ interface RemovalFlags extends CommonFlags {
   readonly yes?: boolean
   readonly force?: boolean
   readonly dryRun?: boolean
-}
-
-async function confirm(ids: readonly string[]): Promise<void> {
-  const prompt = createInterface({ input: process.stdin, output: process.stderr })
-  const closed = new Promise<string>((resolve) => prompt.once('close', () => resolve('')))
-  const answer = await Promise.race([prompt.question(`Delete ${oneLine(ids.join(', '))} for good? [y/N] `), closed])
-  prompt.close()
-  if (!/^y(es)?$/i.test(answer.trim())) throw new Error('nothing was deleted; answer y, or give --yes')
 }
 
 function report({ removed, forks, problems }: RemovalReport, { json, dryRun }: RemovalFlags): void {
@@ -33,8 +27,17 @@ function report({ removed, forks, problems }: RemovalReport, { json, dryRun }: R
 
 export function rm(names: string[], flags: RemovalFlags): Promise<void> {
   return withStore(flags, async (log) => {
-    const ids = (await findIds(log, names))!
-    if (!flags.yes) await confirm(ids)
+    const { core } = log.sessions
+    // A killed run may have taken a session's log and not its other copies. Its id still names it.
+    const pending = await pendingRemovals(core)
+    const find = async (_: Turnlog, name: string): Promise<string> =>
+      pending.has(name) ? name : flags.yes ? findIdToChange(log, name, { mayAsk: false }) : findId(log, name)
+    const ids = (await findIds(log, names, find).catch(async (error: unknown) => {
+      await finishIntents(core)
+      throw error
+    }))!
+    if (!flags.yes && !(await confirm(`Delete ${oneLine(ids.join(', '))} for good?`)))
+      throw new Error('nothing was deleted; answer y, or give --yes and each id in full')
     report(await withProgress('deleted', (onProgress) => removeSessions(log, ids, { ...flags, onProgress })), flags)
   })
 }

@@ -1,5 +1,5 @@
 import { normaliseTitle } from '../titles/normalise.ts'
-import { findId } from './names.ts'
+import { findIdToChange } from './names.ts'
 import { print, printJson } from './output.ts'
 import { checkWritableVersion } from '../events/header.ts'
 import { checkNotInForeignUse } from '../maintenance/guard.ts'
@@ -9,9 +9,9 @@ export function rename(name: string, title: string, flags: CommonFlags & { force
   // Checked first, because resuming already writes to the log.
   if (normaliseTitle(title, 4) === '') throw new Error('give a title with some visible text')
   return withStore(flags, async (log) => {
-    const id = await findId(log, name)
-    checkWritableVersion((await log.sessions.reader.peek(id)).header, { kind: 'store', path: id })
-    await log.sessions.withUpkeep(id, async (claim) => checkNotInForeignUse(id, claim, flags))
+    const id = await findIdToChange(log, name)
+    checkWritableVersion((await log.sessions.core.reader.peek(id)).header, { kind: 'store', path: id })
+    await log.sessions.core.pool.withLock(id, {}, async (lock) => checkNotInForeignUse(id, lock, flags))
     const session = await log.sessions.resume(id)
     const renamed = log.titles.rename(session, title)
     await log.sessions.release(session)

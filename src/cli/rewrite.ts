@@ -1,6 +1,6 @@
 import { resolve } from 'node:path'
 import { moveSession, vacuum as vacuumStore } from '../maintenance/rewrite.ts'
-import { findId, findIds } from './names.ts'
+import { findIds, findIdToChange } from './names.ts'
 import { oneLine, print, printJson } from './output.ts'
 import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
@@ -10,7 +10,7 @@ type Flags = CommonFlags & { readonly force?: boolean }
 
 export function mv(name: string, directory: string, flags: Flags): Promise<void> {
   return withStore(flags, async (log) => {
-    const header = await moveSession(log, await findId(log, name), resolve(directory), flags)
+    const header = await moveSession(log, await findIdToChange(log, name), resolve(directory), flags)
     if (flags.json) printJson(header)
     else print(oneLine(`${header.id} now belongs to ${header.cwd}`))
   })
@@ -18,7 +18,7 @@ export function mv(name: string, directory: string, flags: Flags): Promise<void>
 
 export function vacuum(names: string[], flags: Flags): Promise<void> {
   return withStore(flags, async (log) => {
-    const ids = await findIds(log, names)
+    const ids = await findIds(log, names, findIdToChange)
     const report = await withProgress('repacked', (onProgress) => vacuumStore(log, { ...flags, ids, onProgress }))
     const [before, after] = [report.bytesBefore, report.bytesAfter].map((bytes) => bytes.toLocaleString('en'))
     if (flags.json) printJson(report)

@@ -1,11 +1,11 @@
 import type { Turnlog } from '../open.ts'
 import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
-import type { StoredLog } from '../store/backend.ts'
+import type { StoredLog } from '../contract/log.ts'
 import { findSession } from './names.ts'
 import { formatTime, jsonArrayPrinter, oneLine, print } from './output.ts'
 import { tellOddities } from './problems.ts'
 import { Renderer } from './render.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { type CommonFlags, withLocation } from './store.ts'
 
 export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
   const array = json ? jsonArrayPrinter() : undefined
@@ -14,7 +14,7 @@ export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: 
   const { id, createdAt, cwd } = stored.header
   if (!json) print(`${oneLine([`session ${id}`, formatTime(createdAt), cwd ?? ''].join('  ').trimEnd())}\n`, 'dim')
 
-  const read = await log.sessions.reader.read(stored, { visit: (record) => transcriber.add(record) })
+  const read = await log.sessions.core.reader.read(stored, { visit: (record) => transcriber.add(record) })
   const { inTurn, turn } = read.timeline.state.lifecycle
   for (const closer of read.closers) transcriber.add(closer)
   transcriber.finish()
@@ -24,7 +24,7 @@ export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: 
 }
 
 async function showModelView(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
-  const read = await log.sessions.reader.read(stored)
+  const read = await log.sessions.core.reader.read(stored)
   const { state } = read.timeline.addOwn(read.closers)
   const array = json ? jsonArrayPrinter() : undefined
   const renderer = new Renderer()
@@ -38,7 +38,7 @@ async function showModelView(log: Turnlog, stored: StoredLog, { json }: CommonFl
 }
 
 export function show(name: string, flags: CommonFlags & { model?: boolean }): Promise<void> {
-  return withStore(flags, async (log) => {
+  return withLocation(flags, async (log) => {
     const { stored } = await findSession(log, name)
     await (flags.model ? showModelView : showTranscript)(log, stored, flags)
   })

@@ -6,7 +6,7 @@ import { print, printJson, printTable } from './output.ts'
 import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
 import { type SelectionFlags, sessionFilters } from './selection.ts'
-import { withStore } from './store.ts'
+import { checkStoreExists, withLocation } from './store.ts'
 
 const count = (number: number): string => number.toLocaleString('en')
 const seconds = (milliseconds: number): string => `${(milliseconds / 1000).toFixed(1)} s`
@@ -17,7 +17,8 @@ async function totalsOfOne(log: Turnlog, name: string): Promise<StoreTotals> {
 }
 
 export function stats(name: string | undefined, flags: SelectionFlags): Promise<void> {
-  return withStore(flags, async (log) => {
+  return withLocation(flags, async (log) => {
+    if (name === undefined) await checkStoreExists(log)
     const filters = await sessionFilters(log, flags)
     const { problems, ...totals } = await (name === undefined
       ? withProgress('read', (onProgress) => log.query.totals(filters, { onProgress }))

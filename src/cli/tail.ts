@@ -3,7 +3,7 @@ import { gistOf } from '../query/event-text.ts'
 import { readEvents } from '../session/event-log.ts'
 import { findId, findSession } from './names.ts'
 import { flushOutput, oneLine, print, printJson } from './output.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { type CommonFlags, withLocation } from './store.ts'
 
 const describe = (event: SessionEvent): string => oneLine(`${event.seq}  ${event.type}  ${gistOf(event)}`)
 
@@ -12,8 +12,8 @@ export function tail(
   flags: CommonFlags & { follow?: boolean; lines: number; from?: number },
 ): Promise<void> {
   const show = (event: SessionEvent): void => (flags.json ? printJson(event) : print(describe(event)))
-  return withStore(flags, async (log) => {
-    const { timeline } = await log.sessions.reader.read((await findSession(log, name)).stored)
+  return withLocation(flags, async (log) => {
+    const { timeline } = await log.sessions.core.reader.read((await findSession(log, name)).stored)
     const { seq } = timeline.state
     const from = flags.from ?? Math.max(0, seq - flags.lines)
     if (!flags.follow)

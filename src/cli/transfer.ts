@@ -1,18 +1,18 @@
 import { writeFile } from 'node:fs/promises'
-import { SessionExistsError } from '../store/errors.ts'
+import { SessionExistsError } from '../contract/errors.ts'
 import { exportBlobs } from '../maintenance/carry-blobs.ts'
 import { type ExportOptions, exportSession } from '../maintenance/export.ts'
 import { importSession } from '../maintenance/import.ts'
 import { findRef } from './names.ts'
 import { oneLine, print, printExactly, printJson, tell } from './output.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { type CommonFlags, withLocation } from './store.ts'
 
 export function exportCommand(
   name: string,
   flags: CommonFlags & Partial<ExportOptions> & { output?: string },
 ): Promise<void> {
   const { output, mask, format = flags.json || output?.endsWith('.jsonl') ? 'jsonl' : 'md' } = flags
-  return withStore(flags, async (log) => {
+  return withLocation(flags, async (log) => {
     const ref = await findRef(log, name)
     const pieces = exportSession(log, ref, { format, mask })
     // The session is read first, so that a failure leaves no empty file.
@@ -29,7 +29,7 @@ export function exportCommand(
 }
 
 export function importCommand(name: string, flags: CommonFlags & { id?: string }): Promise<void> {
-  return withStore(flags, async (log) => {
+  return withLocation(flags, async (log) => {
     const report = await importSession(log, await findRef(log, name), flags).catch((error: unknown) => {
       throw error instanceof SessionExistsError ? new Error(`${error.message}; give another id with --id`) : error
     })

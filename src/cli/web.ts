@@ -7,7 +7,7 @@ import type { Turnlog } from '../open.ts'
 import { serveViewer, type Viewer, type ViewerOptions } from '../viewer/server.ts'
 import { findRef, idInStore } from './names.ts'
 import { flushOutput, print, printJson, tell } from './output.ts'
-import { type CommonFlags, withStore } from './store.ts'
+import { type CommonFlags, warnIfNoStore, withLocation } from './store.ts'
 
 const USUAL_PORT = 8647
 
@@ -21,7 +21,7 @@ async function sessionNamed(log: Turnlog, name: string): Promise<ViewerOptions['
   if (typeof ref === 'string') return { id: ref }
   const id = await idInStore(log, ref)
   if (id !== undefined) return { id }
-  return { id: (await log.sessions.reader.open(ref)).header.id, file: resolve(ref.file) }
+  return { id: (await log.sessions.core.reader.open(ref)).header.id, file: resolve(ref.file) }
 }
 
 async function listen(log: Turnlog, session: ViewerOptions['session'], port: number | undefined): Promise<Viewer> {
@@ -46,7 +46,8 @@ async function openBrowser(url: string): Promise<void> {
 }
 
 export function web(name: string | undefined, flags: WebFlags): Promise<void> {
-  return withStore(flags, async (log) => {
+  return withLocation(flags, async (log) => {
+    if (name === undefined) await warnIfNoStore(log)
     const viewer = await listen(log, name === undefined ? undefined : await sessionNamed(log, name), flags.port)
     const stopped = Promise.race(['SIGINT', 'SIGTERM', 'SIGHUP'].map((signal) => once(process, signal)))
     try {

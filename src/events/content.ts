@@ -1,11 +1,11 @@
 import { type Fields, fieldsOf, itemsOf } from './json.ts'
 
 /** The blocks of a message or tool result, whatever was stored in their place. */
-export const blocksOf = (holder: unknown): Fields[] => itemsOf(fieldsOf(holder).content).map(fieldsOf)
+export const blocksOf = (message: unknown): Fields[] => itemsOf(fieldsOf(message).content).map(fieldsOf)
 
 /** The text blocks of a message or tool result, one to a line. */
-export const textOf = (holder: unknown): string =>
-  blocksOf(holder)
+export const textOf = (message: unknown): string =>
+  blocksOf(message)
     .flatMap(({ type, text }) => (type === 'text' && typeof text === 'string' ? [text] : []))
     .join('\n')
 

@@ -1,5 +1,8 @@
+/** The base class of every error that turnlog defines. */
+export abstract class TurnlogError extends Error {}
+
 /** A value, header or event was refused. Nothing was changed. */
-export class SessionValidationError extends Error {
+export class SessionValidationError extends TurnlogError {
   override readonly name = 'SessionValidationError'
 }
 
@@ -9,8 +12,19 @@ export interface SessionLocation {
 }
 
 /** The log is intact, but has a format version or a required event type that this program does not know. */
-export class SessionFormatUnsupportedError extends Error {
+export class SessionFormatUnsupportedError extends TurnlogError {
   override readonly name = 'SessionFormatUnsupportedError'
+  readonly location: SessionLocation | undefined
+
+  constructor(reason: string, location?: SessionLocation) {
+    super(location ? `${location.path}: ${reason}` : reason)
+    this.location = location
+  }
+}
+
+/** Reading the log would take more memory or time than is allowed. The log is intact, and was left as it is. */
+export class SessionTooLargeError extends TurnlogError {
+  override readonly name = 'SessionTooLargeError'
   readonly location: SessionLocation | undefined
 
   constructor(reason: string, location?: SessionLocation) {

@@ -37,6 +37,8 @@ const HEADER_FIELDS: readonly [key: keyof SessionHeader, isValid: (value: unknow
   ['agentPreset', isString, 'a string'],
 ]
 
+const META_KEYS = HEADER_FIELDS.map(([key]) => key).filter((key) => key !== 'version' && key !== 'id')
+
 /** A checked, frozen copy with the known keys only. */
 export function snapshotHeader(header: unknown): SessionHeader {
   if (!isObject(header)) refuse('the header must be an object')
@@ -52,6 +54,8 @@ export function snapshotHeader(header: unknown): SessionHeader {
 
 /** The header of a new session. Its `cwd` may be from any operating system, but dsh cannot load a relative one. */
 export function createHeader(id: string, meta: SessionMeta & Partial<SessionHeader> = {}): SessionHeader {
+  const unknown = Object.keys(meta).find((key) => !HEADER_FIELDS.some(([known]) => known === key))
+  if (unknown !== undefined) refuse(`there is no meta key ${quote(unknown)}; the keys are ${META_KEYS.join(', ')}`)
   if (meta.id !== undefined && meta.id !== id) refuse(`the header's id ${quote(meta.id)} is not ${quote(id)}`)
   const { version = SESSION_FORMAT_VERSION, createdAt = Date.now() } = meta
   const header = snapshotHeader({ ...meta, version, id, createdAt })

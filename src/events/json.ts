@@ -60,6 +60,20 @@ export function deepFreeze<T>(root: T): T {
   return root
 }
 
+/** Visits each object and array in a value, with its depth from 1. It does not recurse, so any depth is safe. */
+export function walkJson(root: unknown, visit: (container: Fields, depth: number) => void): void {
+  let level = typeof root === 'object' && root !== null ? [root as Fields] : []
+  for (let depth = 1; level.length > 0; depth++) {
+    const next: Fields[] = []
+    for (const container of level) {
+      visit(container, depth)
+      for (const child of Array.isArray(container) ? container : Object.values(container))
+        if (typeof child === 'object' && child !== null) next.push(child as Fields)
+    }
+    level = next
+  }
+}
+
 /** A value as it would go over the wire, so that a `Date` or an `undefined` inside it is no fault. */
 export const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value) ?? 'null') as T
 

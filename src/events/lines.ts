@@ -1,6 +1,7 @@
 // Records as lines of JSON: the text of a log, whatever container or database holds it.
 import { messageOf, quote, refuse } from './errors.ts'
-import { isObject } from './json.ts'
+import { checkHeapHolds, parseWithinHeap } from './heap-guard.ts'
+import { fieldsOf, isObject } from './json.ts'
 import { isRowType, type PackedRow, seqAfter, type StorageRecord } from './packed-rows.ts'
 import { checkRow } from './row-checks.ts'
 
@@ -14,6 +15,7 @@ export const isBlank = (line: string): boolean => line.charCodeAt(0) !== 0x7b &&
 export function* linesOf(bytes: Buffer): Generator<string> {
   for (let start = 0; start < bytes.length;) {
     const end = bytes.indexOf(LF, start + DECODE_BYTES) + 1 || bytes.length
+    if (end - start > 2 * DECODE_BYTES) checkHeapHolds((end - start) * 2)
     const lines = bytes.toString('utf8', start, end).split('\n')
     if (lines.at(-1) === '') lines.pop()
     yield* lines
@@ -37,8 +39,9 @@ export function linesWithoutChunks(bytes: Buffer): string[] {
 
 export function parseLine(line: string): unknown {
   try {
-    return JSON.parse(line)
+    return parseWithinHeap(line)
   } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error
     return refuse(`the line is not JSON (${messageOf(error)})`)
   }
 }
@@ -56,6 +59,16 @@ export function checkRecord(record: unknown, nextSeq: number): StorageRecord {
   return refuse(`the line has seq ${quote(seq)} where ${nextSeq} must come${hint}`)
 }
 
+/** `JSON.parse` reads any depth and `JSON.stringify` does not, so another program's log can hold what cannot be written. */
+export function toJson(value: unknown): string {
+  try {
+    return JSON.stringify(value)
+  } catch (error) {
+    if (!(error instanceof RangeError) || !error.message.includes('call stack')) throw error
+    return refuse(`event ${quote(fieldsOf(value).seq)} is nested deeper than the limit of 1,000 levels`)
+  }
+}
+
 export interface LinePiece {
   readonly lines: string[]
   readonly characters: number
@@ -69,7 +82,7 @@ export function* linePieces(records: Iterable<StorageRecord>, size: number): Gen
   let characters = 0
   let endSeq = 0
   for (const record of records) {
-    const line = JSON.stringify(record)
+    const line = toJson(record)
     lines.push(line)
     characters += line.length + 1
     endSeq = seqAfter(record)

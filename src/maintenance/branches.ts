@@ -5,7 +5,7 @@ import { type Fields, fieldsOf } from '../events/json.ts'
 import { checkEnvelope } from '../events/load-checks.ts'
 import { decodeStorageRecord } from '../events/row-checks.ts'
 import { partitionPoint } from '../session/partition-point.ts'
-import type { SalvagedPart } from '../store/backend.ts'
+import type { SalvagedPart } from '../contract/files.ts'
 
 export interface Branch {
   /** In ascending order of seq, perhaps with gaps. */

@@ -1,17 +1,22 @@
 import { isDeepStrictEqual } from 'node:util'
 import { quote } from '../events/errors.ts'
-import { checkWritableVersion } from '../events/header.ts'
+import { checkWritableVersion, toStoredHeader } from '../events/header.ts'
 import { toStoredForm } from '../events/packed-rows.ts'
 import { startsWith } from '../session/compare.ts'
 import { exactRecords } from '../session/event-log.ts'
-import type { Claim, StoreProblem } from '../store/backend.ts'
-import { SessionExistsError } from '../store/errors.ts'
-import { loadLog } from '../store/loaded-log.ts'
+import type { StoreProblem } from '../contract/backend.ts'
+import type { Intent } from '../contract/journal.ts'
+import type { LogLock } from '../contract/lock.ts'
+import { SessionExistsError } from '../contract/errors.ts'
+import { type LoadedLog, loadLog } from '../store/loaded-log.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { ReadLog } from '../store/reader.ts'
-import type { SessionStore } from '../store/session-store.ts'
 import type { WorkOptions } from '../store/progress.ts'
-import { type BlobSource, carryBlobs, hashesOf } from './carry-blobs.ts'
+import type { StoreCore } from '../store/store-core.ts'
+import { hashesOf } from './blob-references.ts'
+import { type BlobSource, carryBlobs } from './carry-blobs.ts'
+import type { Store } from './guard.ts'
+import { recordIntent } from './intents.ts'
 
 export type Log = Pick<ReadLog, 'header' | 'timeline'>
 
@@ -24,54 +29,73 @@ export interface CopyReport {
   readonly problems: StoreProblem[]
 }
 
-async function write({ header, timeline }: Log, claim: Claim, carry: () => Promise<void>): Promise<boolean> {
+/** Stores what the target lacks of a log. Resolves to whether there was anything. */
+async function write(
+  { header, timeline }: Log,
+  lock: LogLock,
+  carry: (isNew: boolean) => Promise<void>,
+): Promise<boolean> {
   const length = timeline.state.seq
   const records = (from: number): ReturnType<typeof toStoredForm> =>
     toStoredForm(exactRecords(timeline.log, from, length), true)
   await timeline.log.fetch(0, length)
-  if (!claim.log)
-    return carry()
-      .then(() => claim.create(header, { records }))
-      .then(() => true)
+  const stored = await lock.open()
+  if (!stored) {
+    await carry(true)
+    await lock.create(header, { records })
+    return true
+  }
 
-  const { timeline: present, tornTail } = await loadLog(claim.log)
+  const { timeline: present, tornTail } = await loadLog(stored)
   const isLonger = length > present.state.seq
   const isSame =
-    isDeepStrictEqual(claim.log.header, header) &&
+    isDeepStrictEqual(toStoredHeader(stored.header), toStoredHeader(header)) &&
     (await (isLonger ? startsWith(timeline, present) : startsWith(present, timeline)))
   if (!isSame)
     throw Object.assign(new SessionExistsError(header.id, 'stored'), {
       message: `the target has a different session ${quote(header.id)}, which was left as it is`,
     })
-  await carry()
+  await carry(false)
   if (!isLonger) return false
-  if (tornTail) await claim.log.cutTornTail()
-  await claim.log.append(records(present.state.seq))
+  if (tornTail) await lock.file?.cutTornTail()
+  await lock.append(records(present.state.seq))
   return true
 }
 
 /** Stores a log that was read elsewhere, and reads it back to compare. Its blobs go first, so that it never lacks one. */
-export async function copyLog(
+export function copyLog(
   source: Log,
-  target: SessionStore,
+  target: StoreCore,
   blobs: BlobSource = target.blobs,
 ): Promise<{ isWritten: boolean; missingBlobs: number }> {
-  const { id } = source.header
+  const { header, timeline } = source
+  const { id } = header
   let missingBlobs = 0
-  const carry = async (): Promise<void> =>
-    void (missingBlobs = await carryBlobs(await hashesOf(source.timeline), blobs, target.blobs, id))
-  const isWritten = await target.withClaim(id, { header: source.header }, (claim) => write(source, claim, carry))
-  if (!isWritten) return { isWritten, missingBlobs }
-  const copy = await target.reader.read(id)
-  if (!(await startsWith(copy.timeline, source.timeline)))
-    throw new Error(`the copy of session ${quote(id)} does not read back equal`)
-  return { isWritten, missingBlobs }
+  let cleanUp: Intent | undefined
+  const carry = async (isNew: boolean): Promise<void> => {
+    const hashes = await hashesOf(timeline)
+    // If the log is never stored, the next maintenance removes these blobs again.
+    if (isNew && hashes.size > 0) cleanUp = await recordIntent(target, 'remove', id)
+    missingBlobs = await carryBlobs(hashes, blobs, target, id)
+  }
+  const readBack = async (): Promise<LoadedLog> => {
+    const copy = await loadLog(await target.reader.open(id))
+    await copy.snapshotter.save(copy.timeline.state.capture())
+    return copy
+  }
+  return target.pool.withLock(id, { header }, async (lock) => {
+    const isWritten = await write(source, lock, carry)
+    if (cleanUp) await target.backend.journal.finish([cleanUp])
+    if (isWritten && !(await startsWith((await readBack()).timeline, timeline)))
+      throw new Error(`the copy of session ${quote(id)} does not read back equal`)
+    return { isWritten, missingBlobs }
+  })
 }
 
 /** Copies sessions to another store, each whole or not at all. It never overwrites, so it is safe to run again. */
 export async function copySessions(
-  from: { readonly sessions: SessionStore },
-  to: { readonly sessions: SessionStore },
+  from: Store,
+  to: Store,
   { ids, signal, onProgress }: WorkOptions & { readonly ids?: readonly string[] } = {},
 ): Promise<CopyReport> {
   const listing = ids ? undefined : await from.sessions.persistence.scan(signal)
@@ -88,9 +112,11 @@ export async function copySessions(
     try {
       const live = from.sessions.get(id)
       if (live) await from.sessions.flush(live)
-      const source = await from.sessions.reader.read(id, { signal, checkpoint: false })
-      checkWritableVersion(source.header, source.history.log.location)
-      const { isWritten, missingBlobs } = await copyLog(source, to.sessions, from.sessions.blobs)
+      const { reader, blobs } = from.sessions.core
+      const { isWritten, missingBlobs } = await reader.withLog(id, async (log) => {
+        checkWritableVersion(log.header, log.location)
+        return copyLog(await reader.read(log, { signal, saveSnapshot: false }), to.sessions.core, blobs)
+      })
       report[isWritten ? 'copied' : 'unchanged'].push(id)
       if (missingBlobs > 0)
         throw new Error(`session ${quote(id)} was copied without ${missingBlobs} of its files, which the source lacks`)

@@ -2,6 +2,7 @@ import { asText, blocksOf } from '../events/content.ts'
 import { inert } from '../events/escapes.ts'
 import { headerLine } from '../events/header.ts'
 import type { Fields } from '../events/json.ts'
+import { toJson } from '../events/lines.ts'
 import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
 import { isToolError, voiceOf } from '../projections/wording.ts'
 import type { ReadLog, SessionRef } from '../store/reader.ts'
@@ -96,12 +97,12 @@ export async function* exportSession(
   if (format !== 'md' && format !== 'jsonl') throw new TypeError(`format must be 'md' or 'jsonl'`)
   const live = typeof ref === 'string' ? sessions.get(ref) : undefined
   if (live) await sessions.flush(live)
-  const read = await sessions.reader.read(ref)
+  const read = await sessions.core.reader.read(ref)
   const { log } = read.history
   const { seq } = read.timeline.state
-  await log.fetch?.(0, seq)
+  await log.remote?.fetch(0, seq)
   if (format === 'md') return yield* markdown(read, mask ? await loadMasker() : (text) => text)
   // A file's own text ends before a torn tail, from which whole events may still have been read.
-  yield* log.text?.() ?? [headerLine(read.header)]
-  for (const record of log.records(log.text ? log.markedSeq : 0, seq)) yield `${JSON.stringify(record)}\n`
+  yield* log.file?.text() ?? [headerLine(read.header)]
+  for (const record of log.records(log.file ? log.length : 0, seq)) yield `${toJson(record)}\n`
 }

@@ -1,6 +1,6 @@
 import { quote } from '../events/errors.ts'
-import type { UpkeepClaim } from '../store/backend.ts'
-import { SessionStateError } from '../store/errors.ts'
+import type { LogLock } from '../contract/lock.ts'
+import { SessionStateError } from '../contract/errors.ts'
 import type { SessionStore } from '../store/session-store.ts'
 
 const RECENT_MS = 10 * 60_000
@@ -15,8 +15,8 @@ export interface ChangeOptions {
 }
 
 /** dsh takes no lock, so a log that another program wrote a moment ago may still be in use. */
-export function checkNotInForeignUse(id: string, claim: UpkeepClaim, { force }: ChangeOptions): void {
-  const writtenAt = force ? undefined : claim.foreignWriteTime?.()
+export function checkNotInForeignUse(id: string, lock: LogLock, { force }: ChangeOptions): void {
+  const writtenAt = force ? undefined : lock.file?.foreignWriteTime()
   if (writtenAt === undefined || Date.now() - writtenAt > RECENT_MS) return
   throw new SessionStateError(
     `another program wrote session ${quote(id)} in the last ten minutes and may still be using it; stop it, then add --force`,

@@ -1,8 +1,10 @@
-import { quote } from '../events/errors.ts'
+import { quote, refuse } from '../events/errors.ts'
 import type { Envelope } from '../events/event.ts'
 import { type SessionHeader, toStoredHeader } from '../events/header.ts'
-import { fieldsOf } from '../events/json.ts'
+import { fieldsOf, walkJson } from '../events/json.ts'
 import { chunksOfStream } from '../events/later-formats.ts'
+import { firstSeqOf } from '../events/packed-rows.ts'
+import { MAX_EVENT_DEPTH } from '../events/snapshot.ts'
 import { readEvents } from '../session/event-log.ts'
 import { Timeline } from '../session/timeline.ts'
 import type { ReadLog, SessionRef } from '../store/reader.ts'
@@ -54,21 +56,31 @@ function fromLaterFormat({ header, timeline: source }: ReadLog, id: string, note
   return { header: toStoredHeader({ ...header, version: 0, id, seedLength }), timeline }
 }
 
+/** Loading accepts any depth, but an imported event is held to the limit of an appended one. */
+async function checkDepth({ log, state }: Timeline): Promise<void> {
+  await log.fetch(0, state.seq)
+  for (const record of log.records(0, state.seq))
+    walkJson(record.data, (_, depth) => {
+      if (depth > MAX_EVENT_DEPTH) refuse(`event ${firstSeqOf(record)} is nested deeper than the limit of 1,000 levels`)
+    })
+}
+
 /**
  * Stores a log file, or a session of this store that is in a later format, as a format-0 session that can be resumed.
  * The source is only read, and a different session with the same id is never overwritten.
  */
 export async function importSession(
-  { sessions }: Store,
+  { sessions: { core } }: Store,
   ref: SessionRef,
   options: { readonly id?: string } = {},
 ): Promise<ImportReport> {
-  const source = await sessions.reader.read(ref, { checkpoint: false })
+  const source = await core.reader.read(ref, { saveSnapshot: false })
   const { header, timeline, tornTail } = source
+  await checkDepth(timeline)
   const isLater = header.version > 0
   const isInStore =
     isLater &&
-    (await sessions.reader.peek(header.id).then(
+    (await core.reader.peek(header.id).then(
       (stored) => stored.header.version > 0,
       () => false,
     ))
@@ -81,8 +93,8 @@ export async function importSession(
   const log = isLater ? fromLaterFormat(source, id, notes) : { header: toStoredHeader({ ...header, id }), timeline }
   const { missingBlobs } = await copyLog(
     log,
-    sessions,
-    typeof ref === 'string' ? sessions.blobs : blobsBeside(ref.file, sessions.blobs),
+    core,
+    typeof ref === 'string' ? core.blobs : blobsBeside(ref.file, core.blobs),
   )
   if (missingBlobs > 0) notes.add(`${missingBlobs} of its files were found neither beside the log nor in the store`)
   return { header: log.header, notes: [...notes] }

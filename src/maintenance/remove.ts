@@ -1,36 +1,29 @@
+import type { StoreProblem } from '../contract/backend.ts'
+import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
+import type { Intent } from '../contract/journal.ts'
+import { messageOf, quote } from '../events/errors.ts'
 import type { SessionQuery } from '../query/query.ts'
-import type { StoreProblem } from '../store/backend.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
-import { carryBlobs, hashesOf } from './carry-blobs.ts'
+import type { StoreCore } from '../store/store-core.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
+import { finishIntents, recordIntent, removeUnderLock } from './intents.ts'
 
 export interface RemovalReport {
+  /** Gone, with every copy of their text that the store made. */
   readonly removed: string[]
   /** Sessions that stay, and hold events which they inherited from a removed one. */
   readonly forks: string[]
   readonly problems: StoreProblem[]
 }
 
-async function eraseFromIndex({ sessions }: Store, ids: readonly string[]): Promise<void> {
-  const index = await sessions.workshop.openSearchIndex()
-  try {
-    await index.remove(ids)
-    await index.scrub?.()
-  } catch (error) {
-    if (!index.discardIfDamaged(error)) throw error
-  } finally {
-    await index.close()
-  }
-}
+type RemovalOptions = WorkOptions & ChangeOptions
 
 /** Gives a function that finds the forks of some sessions, as the store stands now. */
-async function forkFinder({ sessions }: Store): Promise<(ids: readonly string[]) => string[]> {
+async function forkFinder({ backend }: StoreCore): Promise<(ids: readonly string[]) => string[]> {
   const children = new Map<unknown, string[]>()
-  for (const { header } of (await sessions.persistence.scan()).sessions) {
-    const { id, parentSession, seedLength } = header
+  for (const { id, parentSession, seedLength } of await backend.catalog.children({ mayLag: true }))
     if (seedLength && !children.get(parentSession)?.push(id)) children.set(parentSession, [id])
-  }
   return (ids) => {
     const line = new Set(ids)
     // A set is iterated to its growing end, so forks of forks are found too.
@@ -39,77 +32,109 @@ async function forkFinder({ sessions }: Store): Promise<(ids: readonly string[])
   }
 }
 
-/** A fork holds none of the blobs that it inherited, until the session that does is about to go. */
-async function bequeath({ sessions }: Store, held: readonly string[], heirs: readonly string[]): Promise<void> {
-  for (const heir of heirs) {
-    // One that cannot be read now may be repaired, and then need any of them.
-    const used = await sessions.reader.read(heir).then(
-      ({ timeline }) => hashesOf(timeline),
-      () => new Set(held),
-    )
-    await carryBlobs(
-      held.filter((hash) => used.has(hash)),
-      sessions.blobs,
-      sessions.blobs,
-      heir,
-    )
-  }
+/** Removes a log, unless it has changed since `revision`. What is outside the log is left to `finishIntents`. */
+function removeLog(
+  core: StoreCore,
+  id: string,
+  revision: string | undefined,
+  options: RemovalOptions,
+): Promise<Intent | undefined> {
+  const { catalog } = core.backend
+  return core.pool.withLock(id, {}, async (lock) => {
+    if (!(await catalog.has(id))) throw new SessionNotFoundError(id)
+    if (revision !== undefined && (await catalog.peek(id)).revision !== revision) return undefined
+    checkNotInForeignUse(id, lock, options)
+    const intent = await recordIntent(core, 'remove', id)
+    await removeUnderLock(core, lock, intent)
+    return intent
+  })
 }
 
-/** Deletes sessions for good, with every copy of their text that the store made. One that someone owns is refused. */
-export async function removeSessions(
-  store: Store,
-  ids: readonly string[],
-  options: WorkOptions & ChangeOptions = {},
+const unfinished = (id: string, error: unknown): StoreProblem => ({
+  ...problemFrom(id, error),
+  message: `session ${quote(id)} was deleted, but copies of its text may remain: ${messageOf(error)}. Run this again.`,
+})
+
+/** `chosen` gives each id the revision at which it may be removed, or `undefined` for any. */
+async function removeChosen(
+  core: StoreCore,
+  chosen: ReadonlyMap<string, string | undefined>,
+  options: RemovalOptions,
 ): Promise<RemovalReport> {
-  const removed: string[] = []
-  const problems: StoreProblem[] = []
-  const distinct = [...new Set(ids)]
+  core.pool.checkOpen()
+  await Promise.allSettled(core.live.list().map((session) => core.live.handleOf(session)?.flush()))
   // Forks are looked for first, because the line to one may run through a session that is about to go.
-  await Promise.allSettled(store.sessions.list().map((live) => store.sessions.flush(live)))
-  const forksOf = await forkFinder(store)
-  for (const [done, id] of distinct.entries()) {
+  const forksOf = await forkFinder(core)
+  const leftByOthers = await pendingRemovals(core)
+  const intents: Intent[] = []
+  const gone: string[] = []
+  const problems: StoreProblem[] = []
+  for (const [done, [id, revision]] of [...chosen].entries()) {
     if (options.signal?.aborted) break
-    options.onProgress?.({ done, total: distinct.length })
+    options.onProgress?.({ done, total: chosen.size })
     try {
-      await store.sessions.withUpkeep(id, async (claim) => {
-        checkNotInForeignUse(id, claim, options)
-        const held = await store.sessions.blobs.heldBy(id)
-        if (held.length > 0) {
-          const heirs = forksOf([id]).filter((fork) => !removed.includes(fork))
-          await bequeath(store, held, heirs)
-          // Before the log, because once that is gone nothing would lead to them after a crash.
-          await store.sessions.blobs.release(id)
-        }
-        await claim.remove()
-      })
-      removed.push(id)
+      const intent = await removeLog(core, id, revision, options)
+      if (intent && intents.push(intent)) gone.push(id)
     } catch (error) {
-      problems.push(problemFrom(id, error))
+      const isAbsent = error instanceof SessionNotFoundError
+      const hasChanged = revision !== undefined && (isAbsent || error instanceof SessionLockedError)
+      if (isAbsent && leftByOthers.has(id)) gone.push(id)
+      else if (!hasChanged) problems.push(problemFrom(id, error))
     }
   }
-  if (removed.length > 0) {
-    await eraseFromIndex(store, removed)
-    await store.sessions.workshop.scrub?.()
+
+  let removed: string[] = []
+  try {
+    const finished = new Set((await finishIntents(core, intents)).map(({ sessionId }) => sessionId))
+    const stillPending = gone.some((id) => !finished.has(id)) ? await pendingRemovals(core) : new Set()
+    const isDone = (id: string): boolean => finished.has(id) || !stillPending.has(id)
+    removed = gone.filter(isDone)
+    for (const id of gone) if (!isDone(id)) problems.push(unfinished(id, new SessionLockedError(id)))
+  } catch (error) {
+    if (gone.length === 0) throw error
+    for (const id of gone) problems.push(unfinished(id, error))
   }
   options.signal?.throwIfAborted()
-  return { removed, forks: removed.length > 0 ? forksOf(distinct) : [], problems }
+  return { removed, forks: forksOf(gone), problems }
+}
+
+/** The sessions whose removal has begun and not finished. */
+export async function pendingRemovals({ backend }: StoreCore): Promise<Set<string>> {
+  return new Set(
+    (await backend.journal.pending()).flatMap(({ kind, sessionId }) => (kind === 'remove' ? sessionId : [])),
+  )
+}
+
+/**
+ * Deletes sessions for good, with every copy of their text that the store made. One that someone owns is refused. It
+ * also finishes any deletion that was killed.
+ */
+export function removeSessions(
+  store: Store,
+  ids: readonly string[],
+  options: RemovalOptions = {},
+): Promise<RemovalReport> {
+  return removeChosen(store.sessions.core, new Map(ids.map((id) => [id, undefined])), options)
 }
 
 /** Deletes the sessions that were last active before a time. It leaves those that are running or cannot be read. */
 export async function pruneSessions(
-  store: Store & { readonly query: SessionQuery },
-  { before, dryRun, ...options }: WorkOptions & ChangeOptions & { readonly before: number; readonly dryRun?: boolean },
+  { sessions: { core }, query }: Store & { readonly query: SessionQuery },
+  { before, dryRun, ...options }: RemovalOptions & { readonly before: number; readonly dryRun?: boolean },
 ): Promise<RemovalReport> {
   if (!Number.isFinite(before)) throw new TypeError('before must be a time in milliseconds')
-  const summaries = await store.query.summarizeSessions([], options)
-  // A new fork of an old session may hold only old events.
-  const old = summaries.filter(
-    ({ state, lastActivity, header }) =>
-      (state === 'idle' || state === 'crashed') && Math.max(lastActivity, header.createdAt) < before,
-  )
-  const ids = old.map(({ header }) => header.id)
-  return dryRun
-    ? { removed: ids, forks: (await forkFinder(store))(ids), problems: [] }
-    : removeSessions(store, ids, options)
+  // Each summary is at least as new as its revision, so a session that is used after this listing is not removed.
+  const { sessions } = await core.persistence.scan(options.signal)
+  const revisions = new Map(sessions.map(({ header, revision }) => [header.id, revision]))
+  const chosen = new Map<string, string>()
+  for await (const { summary } of query.summarizeEach(sessions, options)) {
+    const { state, lastActivity, header } = summary
+    // A new fork of an old session may hold only old events.
+    const isOld = (state === 'idle' || state === 'crashed') && Math.max(lastActivity, header.createdAt) < before
+    const revision = revisions.get(header.id)
+    if (isOld && revision !== undefined) chosen.set(header.id, revision)
+  }
+  if (!dryRun) return removeChosen(core, chosen, options)
+  const removed = [...chosen.keys()]
+  return { removed, forks: (await forkFinder(core))(removed), problems: [] }
 }

@@ -2,8 +2,8 @@ import { quote, SessionFormatUnsupportedError, SessionValidationError } from '..
 import type { Envelope } from '../events/event.ts'
 import { checkWritableVersion, type SessionHeader, toStoredHeader } from '../events/header.ts'
 import { KNOWN_SESSION_EVENT_TYPES } from '../events/vocabulary.ts'
-import type { Salvage } from '../store/backend.ts'
-import { SessionPersistenceCorruptionError } from '../store/errors.ts'
+import type { Salvage } from '../contract/files.ts'
+import { SessionPersistenceCorruptionError } from '../contract/errors.ts'
 import { hashOf } from '../store/hash.ts'
 import { loadLog } from '../store/loaded-log.ts'
 import { type Branch, sortSalvage } from './branches.ts'
@@ -96,14 +96,15 @@ function planFrom(id: string, salvage: Salvage, ignoreTypes: readonly string[]):
 
 /** Mends one damaged log, and keeps the original beside it. A log that needs nothing is not touched. */
 export async function repairSession(store: Store, id: string, options: RepairOptions = {}): Promise<RepairReport> {
-  const { sessions } = store
+  const { core } = store.sessions
+  const { reader, pool, backend } = core
   const { dryRun, ignoreTypes = [] } = options
   const unchanged: RepairReport = { sessionId: id, changes: [], losses: [], forks: [] }
 
   const plan = async (): Promise<Plan | { tornBytes: number } | undefined> => {
     let isLater = false
     try {
-      const log = await sessions.reader.open(id, { ignoreCheckpoint: true })
+      const log = await reader.open(id, { ignoreSnapshot: true })
       isLater = log.header.version > 0
       const { timeline, tornTail } = await loadLog(log)
       timeline.state.checkTypesAreKnown(log.location)
@@ -113,10 +114,9 @@ export async function repairSession(store: Store, id: string, options: RepairOpt
       const isMendable =
         (error instanceof SessionPersistenceCorruptionError || isUnknownType) &&
         !/\.v\d+\.jsonl[^/]*$/.test(error.location?.path ?? '')
-      if (!isMendable || isLater || !sessions.workshop.salvage) throw error
-      if (isUnknownType)
-        await sessions.reader.peek(id).then(({ header }) => checkWritableVersion(header, error.location!))
-      return planFrom(id, await sessions.workshop.salvage(id), ignoreTypes)
+      if (!isMendable || isLater || !backend.files) throw error
+      if (isUnknownType) await reader.peek(id).then(({ header }) => checkWritableVersion(header, error.location!))
+      return planFrom(id, await backend.files.salvage(id), ignoreTypes)
     }
   }
 
@@ -125,12 +125,11 @@ export async function repairSession(store: Store, id: string, options: RepairOpt
   if ('tornBytes' in first) {
     const report = { ...unchanged, changes: [`moved ${first.tornBytes} bytes of an unfinished write to a side file`] }
     if (dryRun) return report
-    await sessions.withUpkeep(id, async (claim) => checkNotInForeignUse(id, claim, options))
-    const cut = await sessions.withClaim(
-      id,
-      {},
-      async ({ log }) => (await loadLog(log!)).tornTail && log!.cutTornTail(),
-    )
+    const cut = await pool.withLock(id, {}, async (lock) => {
+      checkNotInForeignUse(id, lock, options)
+      const log = await lock.open()
+      return log && (await loadLog(log)).tornTail && lock.file?.cutTornTail()
+    })
     return { ...report, keptAt: cut?.keptAt }
   }
   const reportOf = ({ sessionId, changes, losses, forks }: Plan): RepairReport => ({
@@ -140,19 +139,20 @@ export async function repairSession(store: Store, id: string, options: RepairOpt
     forks,
   })
   if (dryRun) return reportOf(first)
-  return sessions.withUpkeep(id, async (claim) => {
-    checkNotInForeignUse(id, claim, options)
+  return pool.withLock(id, {}, async (lock) => {
+    checkNotInForeignUse(id, lock, options)
     // The log may have changed before it was locked.
     const final = await plan()
     if (!final || 'tornBytes' in final) return unchanged
     // Forks come first. If the repair stops here, the next one finds them already stored.
-    for (const fork of final.forkLogs) await copyLog(fork, sessions)
+    for (const fork of final.forkLogs) await copyLog(fork, core)
     const { header, timeline } = final.log
-    const { keptAt } = await claim.replace({
+    let keptAt: string | undefined
+    await lock.replace({
       header,
       records: repacked(timeline),
-      keepOriginal: true,
-      accept: (written) => checkReadsBack(written, timeline),
+      onOriginalKept: (path) => (keptAt = path),
+      verify: (written) => checkReadsBack(written, timeline),
     })
     return { ...reportOf(final), keptAt }
   })

@@ -1,11 +1,11 @@
 import { messageOf, quote } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
-import { coreOf, type Session } from '../session/session.ts'
-import type { Notes } from '../store/backend.ts'
+import type { Session } from '../session/session.ts'
+import type { DerivedCache } from '../contract/derived-cache.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { Warn } from '../store/warnings.ts'
 import type { StoredPoint } from '../store/writer.ts'
-import { type Activity, activityOf, noteFor } from './cache-note.ts'
+import { type Activity, activityOf, entryFor } from './cache-entry.ts'
 import type { ProjectionRegistry } from './registry.ts'
 import type { ProjectionRows } from './unit.ts'
 
@@ -39,22 +39,22 @@ interface Progress {
 export class CacheWriter {
   readonly #sessions: SessionStore
   readonly #registry: ProjectionRegistry
-  readonly #notes: Notes
+  readonly #cache: DerivedCache
   readonly #options: CacheOptions
   readonly #progress = new WeakMap<Session, Progress>()
   readonly #running = new Set<Promise<void>>()
 
-  constructor(sessions: SessionStore, registry: ProjectionRegistry, notes: Notes, options: CacheOptions) {
+  constructor(sessions: SessionStore, registry: ProjectionRegistry, cache: DerivedCache, options: CacheOptions) {
     this.#sessions = sessions
     this.#registry = registry
-    this.#notes = notes
+    this.#cache = cache
     this.#options = options
-    sessions.on('session/event', (session, event) => this.#hear(session, event))
+    sessions.on('session/event', (session, event) => this.#onEvent(session, event))
     sessions.on('session/disposed', (session) => {
       const progress = this.#progress.get(session)
       if (progress ? progress.takenAt < session.seq : session.seq > 0 && session.seq <= SHORT_SEED) this.#due(session)
     })
-    sessions.beforeClose(async () => {
+    sessions.core.beforeClose(async () => {
       while (this.#running.size > 0) await Promise.all(this.#running)
     })
   }
@@ -62,9 +62,9 @@ export class CacheWriter {
   /** Takes the rows, flushes the session, and then stores them. */
   async write(session: Session): Promise<void> {
     const taken = this.#take(session, { skipOdd: false })
-    const writer = this.#sessions.writerOf(session)
-    await writer?.flush()
-    const point = writer?.point
+    const handle = this.#sessions.core.live.handleOf(session)
+    await handle?.flush()
+    const point = handle?.writer?.point
     if (point && point.seq >= taken.activity.events) await this.#store(session, taken, point)
   }
 
@@ -74,7 +74,7 @@ export class CacheWriter {
     return progress
   }
 
-  #hear(session: Session, { type, seq }: SessionEvent): void {
+  #onEvent(session: Session, { type, seq }: SessionEvent): void {
     const progress = this.#progressOf(session, seq)
     if (type === 'turn/end' || seq + 1 - progress.takenAt >= this.#options.writeEveryEvents) this.#due(session)
     else progress.timer ??= setTimeout(() => this.#due(session), this.#options.writeIntervalMs).unref()
@@ -96,7 +96,7 @@ export class CacheWriter {
   }
 
   #storeWhenDurable(session: Session, progress: Progress): void {
-    const writer = this.#sessions.writerOf(session)
+    const writer = this.#sessions.core.live.handleOf(session)?.writer
     const wasWaiting = progress.waiting !== undefined
     progress.waiting = this.#take(session, { skipOdd: true })
     const check = (point: StoredPoint | undefined): void => {
@@ -109,12 +109,17 @@ export class CacheWriter {
   }
 
   #take(session: Session, options: { skipOdd: boolean }): Taken {
-    return { rows: this.#registry.foldOf(session).rows(options), activity: activityOf(coreOf(session).timeline.state) }
+    return { rows: this.#registry.foldOf(session).rows(options), activity: activityOf(session.timeline.state) }
   }
 
-  #store({ id, header }: Session, taken: Taken, { seq, mark, revision }: StoredPoint): Promise<void> {
-    const note = noteFor(header, { ...taken, mark, revision: seq === taken.activity.events ? revision : undefined })
-    return this.#notes.write('projections', id, note)
+  #store({ header }: Session, taken: Taken, point: StoredPoint): Promise<void> {
+    const { seq, fingerprint, revision } = point
+    const entry = entryFor(header, {
+      ...taken,
+      fingerprint,
+      revision: seq === taken.activity.events ? revision : undefined,
+    })
+    return this.#cache.write('projections', point, entry)
   }
 
   #inBackground({ id }: Session, work: Promise<void>): void {

@@ -1,8 +1,8 @@
 import type { SessionHeader } from '../events/header.ts'
 import type { Session } from '../session/session.ts'
-import type { Notes } from '../store/backend.ts'
+import type { DerivedCache } from '../contract/derived-cache.ts'
 import type { SessionStore } from '../store/session-store.ts'
-import { noteOf } from './cache-note.ts'
+import { entryOf } from './cache-entry.ts'
 import { type CacheOptions, CacheWriter } from './cache-writer.ts'
 import { ColdReader } from './cold-reader.ts'
 import { ProjectionRegistry } from './registry.ts'
@@ -13,18 +13,19 @@ export class Projections extends ProjectionRegistry {
   /** @internal */
   readonly cold: ColdReader
   readonly #writer: CacheWriter
-  readonly #notes: Notes
+  readonly #cache: DerivedCache
 
-  constructor(sessions: SessionStore, notes: Notes, options: CacheOptions) {
-    super(sessions, notes, options.onWarning)
-    this.#notes = notes
-    this.#writer = new CacheWriter(sessions, this, notes, options)
-    this.cold = new ColdReader(this, sessions.reader, notes)
+  constructor(sessions: SessionStore, options: CacheOptions) {
+    const { cache } = sessions.core.backend
+    super(sessions, cache, options.onWarning)
+    this.#cache = cache
+    this.#writer = new CacheWriter(sessions, this, cache, options)
+    this.cold = new ColdReader(this, sessions.core.reader, cache)
   }
 
   /** What the cache holds, without a look at the log. It may be stale; `asOfSeq` says by how much. */
   cachedSnapshot(header: SessionHeader): ProjectionSnapshot | undefined {
-    const rows = noteOf(header, this.#notes.readNow?.('projections', header.id))?.rows ?? {}
+    const rows = entryOf(header, this.#cache.readNow?.('projections', header.id))?.rows ?? {}
     const units = this.units.filter((unit) => isShown(unit) && servingRow(unit, rows))
     return units.length > 0 ? this.newFold(units, rows).snapshot() : undefined
   }

@@ -3,13 +3,13 @@ import { messageOf, quote, refuse } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import { isName, isUint } from '../events/json.ts'
 import { exactRecords } from '../session/event-log.ts'
-import { coreOf, type Session } from '../session/session.ts'
-import type { Notes } from '../store/backend.ts'
+import type { Session } from '../session/session.ts'
+import type { DerivedCache } from '../contract/derived-cache.ts'
 import { History } from '../store/history.ts'
 import { Listeners } from '../store/listeners.ts'
-import type { LiveSessions } from '../store/live-sessions.ts'
+import type { SessionStore } from '../store/session-store.ts'
 import type { Warn } from '../store/warnings.ts'
-import { noteOf } from './cache-note.ts'
+import { entryOf } from './cache-entry.ts'
 import { Fold, type UnitFailed } from './fold.ts'
 import {
   isShown,
@@ -33,16 +33,16 @@ export class ProjectionRegistry {
   readonly #listeners = new Listeners<ProjectionListener>()
   readonly #folds = new WeakMap<Session, Fold>()
   readonly #reported = new WeakSet<ProjectionUnit>()
-  readonly #notes: Notes
+  readonly #cache: DerivedCache
   readonly #warn: Warn
 
-  constructor(sessions: LiveSessions, notes: Notes, warn: Warn) {
-    this.#notes = notes
+  constructor(sessions: SessionStore, cache: DerivedCache, warn: Warn) {
+    this.#cache = cache
     this.#warn = warn
     sessions.on('session/created', (session) =>
       this.#inherit(session, sessions.get(session.header.parentSession ?? '')),
     )
-    sessions.on('session/event', (session, event) => this.#hear(session, event))
+    sessions.on('session/event', (session, event) => this.#onEvent(session, event))
   }
 
   /** Returns the function that unregisters it. Of several units with one key, the first serves. */
@@ -67,7 +67,7 @@ export class ProjectionRegistry {
     }
   }
 
-  /** Tells of each unit whose state an append changes. */
+  /** Calls the listener for each unit whose state an append changes. */
   onChanged(listener: ProjectionListener): () => void {
     return this.#listeners.add(listener)
   }
@@ -87,12 +87,13 @@ export class ProjectionRegistry {
   /** Builds a session's states without holding up the event loop, so that the synchronous calls are quick. */
   async ready(session: Session): Promise<void> {
     if (!this.#folds.has(session)) {
-      const [note] = await this.#notes.read('projections', [session.id]).catch(() => [])
-      if (!this.#folds.has(session)) this.#start(session, this.#believedRows(session, note))
+      const [entry] = await this.#cache.read('projections', [session.id]).catch(() => [])
+      const rows = await this.#believedRows(session, entry)
+      if (!this.#folds.has(session)) this.#start(session, rows)
     }
     for (let fold; (fold = this.#current(session)).next < session.seq;) {
       const to = Math.min(session.seq, fold.next + EVENTS_BETWEEN_YIELDS)
-      await coreOf(session).timeline.log.fetch(fold.next, to)
+      await session.timeline.log.fetch(fold.next, to)
       this.#catchUp(session, fold, to)
       if (to < session.seq) await yieldToEventLoop()
     }
@@ -157,8 +158,9 @@ export class ProjectionRegistry {
   #current(session: Session): Fold {
     const fold = this.#folds.get(session)
     if (fold?.units === this.#units) return fold
-    const canBeCached = coreOf(session).timeline.log.prefix !== undefined
-    const cached = canBeCached ? this.#believedRows(session, this.#notes.readNow?.('projections', session.id)) : {}
+    const canBeCached = session.timeline.log.prefix !== undefined
+    const believed = canBeCached ? this.#believedRows(session, this.#cache.readNow?.('projections', session.id)) : {}
+    const cached = believed instanceof Promise ? {} : believed
     // A unit that took the place of another with the same key and version must not inherit its state.
     const rows = Object.entries(fold?.rows({ skipOdd: true }) ?? {})
     const kept = rows.filter(([key]) => fold!.units.includes(this.#registered.get(key)?.unit as ProjectionUnit))
@@ -171,16 +173,19 @@ export class ProjectionRegistry {
     return fold
   }
 
-  #believedRows(session: Session, stored: unknown): ProjectionRows {
-    const note = noteOf(session.header, stored)
-    const source = coreOf(session).timeline.log.prefix?.source
+  #believedRows(session: Session, stored: unknown): ProjectionRows | Promise<ProjectionRows> {
+    const entry = entryOf(session.header, stored)
+    const source = session.timeline.log.prefix?.source
     const isOwnLog = source instanceof History && source.log.header.id === session.id
-    return note && isOwnLog && source.log.startsWith(note.mark) ? note.rows : {}
+    if (!entry || !isOwnLog) return {}
+    const rowsIf = (isPrefix: boolean): ProjectionRows => (isPrefix ? entry.rows : {})
+    const answer = source.startsWith(entry.fingerprint)
+    return typeof answer === 'boolean' ? rowsIf(answer) : answer.then(rowsIf, () => ({}))
   }
 
   #catchUp(session: Session, fold: Fold, to: number): void {
     if (fold.next >= to) return
-    for (const record of exactRecords(coreOf(session).timeline.log, fold.next, to)) fold.add(record)
+    for (const record of exactRecords(session, fold.next, to)) fold.add(record)
   }
 
   /** A fork at its parent's end starts from the parent's states. A session with no past has nothing to read. */
@@ -189,36 +194,36 @@ export class ProjectionRegistry {
     else if (
       parent &&
       this.isReady(parent) &&
-      coreOf(session).timeline.parent?.deref() === coreOf(parent).timeline &&
+      session.timeline.parent?.deref() === parent.timeline &&
       parent.seq === session.firstLiveSeq
     ) {
       this.#start(session, this.foldOf(parent).rows({ skipOdd: true }))
     }
   }
 
-  #hear(session: Session, event: SessionEvent): void {
+  #onEvent(session: Session, event: SessionEvent): void {
     if (this.#listeners.all.length === 0) {
       const fold = this.#folds.get(session)
       if (fold?.next === event.seq) fold.addEvent(event)
       return
     }
-    if (coreOf(session).isHistoryRemote && this.#folds.get(session)?.next !== event.seq)
+    if (session.lacksHistory && this.#folds.get(session)?.next !== event.seq)
       return void this.ready(session).catch(() => {})
     const changes: [unit: ProjectionUnit, state: unknown][] = []
     const fold = this.foldOf(session, event.seq)
     fold.onChange = (unit, state) => isShown(unit) && changes.push([unit, state])
     fold.addEvent(event)
     fold.onChange = undefined
-    // Listeners are told once every unit has the event, so that a snapshot which one takes is whole.
-    for (const [unit, state] of changes) this.#tell(session, unit, state, event.seq)
+    // Listeners are called once every unit has the event, so that a snapshot which one takes is whole.
+    for (const [unit, state] of changes) this.#notify(session, unit, state, event.seq)
   }
 
-  #tell(session: Session, unit: ProjectionUnit, state: unknown, seq: number): void {
+  #notify(session: Session, unit: ProjectionUnit, state: unknown, seq: number): void {
     for (const listener of this.#listeners.all) {
       try {
         listener(session, unit.key, viewOf(unit, state), seq)
       } catch (cause) {
-        const message = `telling of a change to projection ${quote(unit.key)} failed: ${messageOf(cause)}`
+        const message = `a listener to projection ${quote(unit.key)} failed: ${messageOf(cause)}`
         this.#warn({ code: 'TURNLOG_LISTENER_FAILED', message, cause })
       }
     }

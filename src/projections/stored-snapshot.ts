@@ -10,6 +10,6 @@ export async function snapshotOfLog(
 ): Promise<ProjectionSnapshot> {
   if (typeof ref === 'string') return projections.coldSnapshot(ref)
   const fold = projections.newFold(projections.units)
-  await sessions.reader.read(ref, { visit: (record) => fold.add(record) })
+  await sessions.core.reader.read(ref, { visit: (record) => fold.add(record) })
   return fold.snapshot()
 }

@@ -3,7 +3,7 @@ import { isSurfaceEvent, type SessionEvent } from '../events/event.ts'
 import { deepFreeze, fieldsOf, isObject } from '../events/json.ts'
 import { expandRow, firstSeqOf, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { ContentBlock, Message, TurnEndReason } from '../events/shapes.ts'
-import { coreOf, type Session } from '../session/session.ts'
+import type { Session } from '../session/session.ts'
 import { messageIn } from '../session/surface.ts'
 
 /** One thing that happened, as a person would want to read it. */
@@ -34,11 +34,11 @@ export class Transcriber {
       if (type === 'assistant/message') this.#chunks = []
       const { interrupted, error } = fieldsOf(record.data)
       const { code } = fieldsOf(error)
-      const notes = {
+      const cache = {
         ...(interrupted === true && { interrupted: true as const }),
         ...(typeof code === 'string' && { errorCode: code }),
       }
-      this.#emit({ kind: 'message', seq, time, message, ...notes })
+      this.#emit({ kind: 'message', seq, time, message, ...cache })
     } else if (type === 'step/end' || type === 'llm/retry' || type === 'turn/end') {
       this.finish()
       if (record.type === 'turn/end' && isObject(record.data))
@@ -70,7 +70,7 @@ function transcribe(records: Iterable<StorageRecord>): TranscriptEntry[] {
 }
 
 function* recordsOf(session: Session, from: number): Generator<StorageRecord> {
-  for (const record of coreOf(session).timeline.log.records(from, session.seq)) {
+  for (const record of session.records(from, session.seq)) {
     yield isPackedRow(record) ? record : deepFreeze(record)
   }
 }
@@ -81,7 +81,7 @@ export const transcript = (source: Session | readonly SessionEvent[]): Transcrip
 
 /** What the model had streamed in the last step, if that never became a message: after a crash, for example. */
 export function unfinishedOutput(session: Session): ContentBlock[] {
-  const { stepSeq } = coreOf(session).timeline.state.lifecycle
+  const { stepSeq } = session.lifecycle
   if (stepSeq < 0) return []
   const last = transcribe(recordsOf(session, stepSeq)).findLast(
     (entry) => entry.kind === 'unfinished' || (entry.kind === 'message' && entry.message.role === 'assistant'),

@@ -4,11 +4,11 @@ import type { SessionHeader } from '../events/header.ts'
 import { isUint } from '../events/json.ts'
 import { isPackedRow } from '../events/packed-rows.ts'
 import { readEvents } from '../session/event-log.ts'
-import { coreOf } from '../session/session.ts'
 import type { Timeline } from '../session/timeline.ts'
-import type { Listing } from '../store/backend.ts'
-import { SessionNotFoundError } from '../store/errors.ts'
-import type { EventSurface } from '../store/search-index.ts'
+import type { Listing } from '../contract/backend.ts'
+import { SessionNotFoundError } from '../contract/errors.ts'
+import type { EventSurface } from '../contract/search-index.ts'
+import { untilAborted } from '../store/abort.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import { fromStore, queryError } from './errors.ts'
 import { type EventRecord, type SessionRecord, type WithProblems, withProblems } from './records.ts'
@@ -101,20 +101,24 @@ export class Corpus {
     try {
       const live = this.#sessions.get(id)
       if (live) {
-        if (!this.#sessions.writerOf(live)?.point) await this.#checkNoRival(live.header)
-        await coreOf(live).timeline.log.fetch(from, to)
-        return use(new SessionView(live.header, coreOf(live).timeline))
+        if (!this.#sessions.core.live.handleOf(live)?.writer?.point) await this.#checkNoRival(live.header)
+        await live.timeline.log.fetch(from, to)
+        return use(new SessionView(live.header, live.timeline))
       }
-      const { header, timeline, closers } = await this.#sessions.reader.read(id, { signal })
-      await timeline.log.fetch(from, to)
-      return use(new SessionView(header, timeline.addOwn(closers)))
+      const { reader } = this.#sessions.core
+      const reading = reader.withLog(id, async (log) => {
+        const { header, timeline, closers } = await reader.read(log, { signal })
+        await timeline.log.fetch(from, to)
+        return use(new SessionView(header, timeline.addOwn(closers)))
+      })
+      return await untilAborted(reading, signal)
     } catch (error) {
       throw fromStore(error, signal)
     }
   }
 
   async #checkNoRival(header: SessionHeader): Promise<void> {
-    const stored = await this.#sessions.reader.peek(header.id).catch((error: unknown) => {
+    const stored = await this.#sessions.core.reader.peek(header.id).catch((error: unknown) => {
       if (!(error instanceof SessionNotFoundError)) throw error
     })
     if (stored && identityOf(stored.header) !== identityOf(header))

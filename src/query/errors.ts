@@ -1,6 +1,6 @@
-import { messageOf } from '../events/errors.ts'
+import { messageOf, TurnlogError } from '../events/errors.ts'
 import { SurfaceError } from '../session/surface.ts'
-import { SessionNotFoundError, SessionPersistenceCorruptionError } from '../store/errors.ts'
+import { SessionNotFoundError, SessionPersistenceCorruptionError } from '../contract/errors.ts'
 
 type Cause =
   | 'SESSION_NOT_FOUND'
@@ -24,7 +24,7 @@ type Cause =
 
 export type SessionQueryErrorCode = `SESSION_QUERY_${Cause}`
 
-export class SessionQueryError extends Error {
+export class SessionQueryError extends TurnlogError {
   override readonly name = 'SessionQueryError'
   readonly code: SessionQueryErrorCode
 

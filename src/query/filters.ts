@@ -1,6 +1,6 @@
 import { quote } from '../events/errors.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
-import type { EventSurface, IndexSearch, SearchRange } from '../store/search-index.ts'
+import type { EventSurface, IndexSearch, SearchRange } from '../contract/search-index.ts'
 import { queryError } from './errors.ts'
 import type { EventRecord, SessionRecord } from './records.ts'
 

@@ -1,22 +1,25 @@
 import { SessionFormatUnsupportedError } from '../events/errors.ts'
+import { checkHeapHolds } from '../events/heap-guard.ts'
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
-import type { SessionSnapshot, StoreProblem } from '../store/backend.ts'
-import { SessionNotFoundError, SessionPersistenceCorruptionError } from '../store/errors.ts'
+import type { SessionSnapshot, StoredLog } from '../contract/log.ts'
+import type { StoreProblem } from '../contract/backend.ts'
+import { SessionNotFoundError, SessionPersistenceCorruptionError } from '../contract/errors.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { OnProgress } from '../store/progress.ts'
 import type { StoreReader } from '../store/reader.ts'
-import type { IndexChange, IndexedSession, SearchDocument, SearchIndex } from '../store/search-index.ts'
+import type { IndexChange, IndexedSession, SearchDocument, SearchIndex } from '../contract/search-index.ts'
 import { surfaceOf } from './corpus.ts'
 import { eventText } from './event-text.ts'
 import { indexTerms } from './words.ts'
 
 /** One transaction takes about this much text. Larger ones are quicker, and keep other processes waiting longer. */
 const BATCH_CHARACTERS = 8 * 1024 * 1024
+const BYTES_TO_INDEX_A_CHARACTER = 4
 
 /** How far a session is indexed, or why it is not. */
 type State =
   | {
-      readonly mark: string
+      readonly fingerprint: string
       readonly seq: number
       readonly generation: number
       readonly revision: string
@@ -81,7 +84,10 @@ export class Indexer {
         for (const { text } of change.documents) characters += text.length
       }
       if (batch.length === 0) break
-      await this.#index.update(batch.map(([, change]) => change))
+      await this.#index.update(
+        batch.map(([, change]) => change),
+        (change) => this.#isCurrent(change),
+      )
       indexed = await read()
       for (const [session, { id, next: wanted }] of batch) {
         // Another process got in first, perhaps with an older look at the log.
@@ -92,6 +98,17 @@ export class Indexer {
     }
     if (total > 0) onProgress?.({ done: total, total })
     return [...problems.values()]
+  }
+
+  /** Whether the log still has the events that a change was made from. */
+  async #isCurrent({ id, next, fingerprint, documents }: IndexChange): Promise<boolean> {
+    if (documents.length === 0) return true
+    try {
+      if ((await this.#reader.peek(id)).revision === next.revision) return true
+      return await (await this.#reader.read(id, { saveSnapshot: false })).history.startsWith(fingerprint)
+    } catch {
+      return false
+    }
   }
 
   async #removeUnlisted(
@@ -110,7 +127,8 @@ export class Indexer {
     signal: AbortSignal | undefined,
   ): Promise<IndexChange | undefined> {
     try {
-      const change = await this.#readNew(id, entry && (JSON.parse(entry.state) as State), signal)
+      const state = entry && (JSON.parse(entry.state) as State)
+      const change = await this.#reader.withLog(id, (log) => this.#readNew(log, state, signal))
       return change.next.state === entry?.state ? undefined : { id, expected: entry?.state, ...change }
     } catch (error) {
       signal?.throwIfAborted()
@@ -120,17 +138,24 @@ export class Indexer {
       const isLasting =
         error instanceof SessionPersistenceCorruptionError || error instanceof SessionFormatUnsupportedError
       return isLasting
-        ? { id, expected: entry?.state, next: entryFor({ revision, problem }), from: 0, documents: [] }
+        ? {
+            id,
+            expected: entry?.state,
+            next: entryFor({ revision, problem }),
+            fingerprint: revision,
+            from: 0,
+            documents: [],
+          }
         : undefined
     }
   }
 
   async #readNew(
-    id: string,
+    log: StoredLog,
     state: State | undefined,
     signal: AbortSignal | undefined,
   ): Promise<Omit<IndexChange, 'id' | 'expected'>> {
-    const before = state?.problem ? undefined : state
+    const before = state?.problem || !state?.fingerprint ? undefined : state
     const from = before?.seq ?? 0
     const texts: Text[] = []
     const visit = (record: StorageRecord): void => {
@@ -138,17 +163,19 @@ export class Indexer {
       const text = eventText(record)
       if (text) texts.push({ seq: record.seq, type: record.type, time: record.time, text })
     }
-    const { history, timeline, closers, hasOwner } = await this.#reader.read(id, {
+    const { history, timeline, closers, hasOwner } = await this.#reader.read(log, {
       from,
       visit,
       signal,
       skipChunks: true,
-      checkpoint: !!before,
+      saveSnapshot: !!before,
     })
-    const { log } = history
-    if (before && !log.startsWith(before.mark)) return this.#readNew(id, undefined, signal)
+    if (before && !(await history.startsWith(before.fingerprint)))
+      return this.#readNew(await this.#reader.open(log.header.id), undefined, signal)
+    const { fingerprint } = history
+    checkHeapHolds(texts.reduce((sum, { text }) => sum + text.length, 0) * BYTES_TO_INDEX_A_CHARACTER)
 
-    // What lies past the mark, such as a crashed turn's closers, is replaced by the next change.
+    // What lies past the fingerprint, such as a crashed turn's closers, is replaced by the next change.
     closers.forEach(visit)
     const { surface, lifecycle } = timeline.addOwn(closers).state
     const { generation } = surface
@@ -160,12 +187,12 @@ export class Indexer {
       terms: indexTerms(each.text),
     }))
     const next = entryFor({
-      mark: log.mark,
-      seq: log.markedSeq,
+      fingerprint,
+      seq: log.length,
       generation,
       revision: log.revision,
       isRunning: hasOwner && lifecycle.inTurn,
     })
-    return { next, from, documents, surface: wasReplaced && before ? [...nodes] : undefined }
+    return { next, fingerprint, from, documents, surface: wasReplaced && before ? [...nodes] : undefined }
   }
 }

@@ -1,4 +1,4 @@
-import type { Clause, Phrase } from '../store/search-index.ts'
+import type { Clause, Phrase } from '../contract/search-index.ts'
 import { queryError } from './errors.ts'
 import { type Word, wordsOf } from './words.ts'
 

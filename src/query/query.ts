@@ -5,7 +5,7 @@ import { isUint } from '../events/json.ts'
 import { snapshotJsonValue } from '../events/snapshot.ts'
 import type { Projections } from '../projections/projections.ts'
 import { foldRecords } from '../session/timeline.ts'
-import type { Backend, SessionSnapshot } from '../store/backend.ts'
+import type { SessionSnapshot } from '../contract/log.ts'
 import type { WorkOptions } from '../store/progress.ts'
 import { Semaphore } from '../store/queues.ts'
 import type { SessionStore } from '../store/session-store.ts'
@@ -58,15 +58,10 @@ export class SessionQuery {
   readonly #summaries: Summaries
   readonly #options: QueryOptions
 
-  constructor(
-    sessions: SessionStore,
-    projections: Projections,
-    backend: Pick<Backend, 'owned' | 'openSearchIndex'>,
-    options: QueryOptions,
-  ) {
+  constructor(sessions: SessionStore, projections: Projections, options: QueryOptions) {
     this.#corpus = new Corpus(sessions)
-    this.#searcher = new Searcher(sessions, this.#corpus, () => backend.openSearchIndex(), options)
-    this.#summaries = new Summaries(sessions, this.#corpus, projections, backend)
+    this.#searcher = new Searcher(sessions, this.#corpus, options)
+    this.#summaries = new Summaries(sessions, this.#corpus, projections)
     this.#options = options
   }
 

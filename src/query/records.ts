@@ -1,6 +1,6 @@
 import type { SessionHeader } from '../events/header.ts'
-import type { StoreProblem } from '../store/backend.ts'
-import type { EventSurface } from '../store/search-index.ts'
+import type { StoreProblem } from '../contract/backend.ts'
+import type { EventSurface } from '../contract/search-index.ts'
 
 export interface SessionRecord {
   readonly header: SessionHeader

@@ -1,11 +1,13 @@
 import { messageOf, quote } from '../events/errors.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { isInt } from '../events/json.ts'
-import type { SessionSnapshot, StoreProblem } from '../store/backend.ts'
+import type { SessionSnapshot } from '../contract/log.ts'
+import type { StoreProblem } from '../contract/backend.ts'
+import { untilAborted } from '../store/abort.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
 import { Semaphore } from '../store/queues.ts'
-import type { Candidate, Clause, IndexSearch, SearchIndex } from '../store/search-index.ts'
+import type { Candidate, Clause, IndexSearch, SearchIndex } from '../contract/search-index.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { Corpus } from './corpus.ts'
 import { Cursor, keyOf } from './cursor.ts'
@@ -56,19 +58,16 @@ export class Searcher {
   readonly #sessions: SessionStore
   readonly #corpus: Corpus
   readonly #options: SearchOptions
-  readonly #openIndex: () => Promise<SearchIndex>
   readonly #turns = new Semaphore(1)
   readonly #closing = new AbortController()
-  #index: SearchIndex | undefined
 
-  constructor(sessions: SessionStore, corpus: Corpus, openIndex: () => Promise<SearchIndex>, options: SearchOptions) {
+  constructor(sessions: SessionStore, corpus: Corpus, options: SearchOptions) {
     this.#sessions = sessions
     this.#corpus = corpus
-    this.#openIndex = openIndex
     this.#options = options
-    sessions.beforeClose(() => {
+    sessions.core.beforeClose(() => {
       this.#closing.abort(queryError('INDEX_FAILED', 'the store is closed'))
-      return this.#turns.run(async () => this.#index?.close())
+      return this.#turns.run(async () => {})
     })
   }
 
@@ -118,8 +117,8 @@ export class Searcher {
       const cursor = new Cursor(request.cursor, ['events', plan, sessionId], [session.createdAt, session.cwd])
       if (length === 0) return { session, items: [] }
       const live = this.#sessions.get(sessionId)
-      const stored = await Promise.resolve(live && this.#sessions.writerOf(live)?.flush())
-        .then(() => this.#sessions.reader.peek(sessionId))
+      const stored = await Promise.resolve(live && this.#sessions.core.live.handleOf(live)?.flush())
+        .then(() => this.#sessions.core.reader.peek(sessionId))
         .catch((error: unknown) => Promise.reject(fromStore(error)))
       const [problem] = await this.#catchUp(index, [stored], false, { ...call, signal })
       if (problem)
@@ -165,15 +164,15 @@ export class Searcher {
     isWholeStore: boolean,
     call: WorkOptions,
   ): Promise<StoreProblem[]> {
-    return new Indexer(this.#sessions.reader, index).catchUp(listed, { isWholeStore, ...call })
+    return new Indexer(this.#sessions.core.reader, index).catchUp(listed, { isWholeStore, ...call })
   }
 
   /** The index is never ahead of the log, so what live sessions have not stored yet is stored first. */
   async #storeLiveEvents(): Promise<StoreProblem[]> {
     const problems: StoreProblem[] = []
     const flushes = this.#sessions.list().map((session) =>
-      this.#sessions
-        .writerOf(session)
+      this.#sessions.core.live
+        .handleOf(session)
         ?.flush()
         .catch((error: unknown) => problems.push(problemFrom(session.id, error))),
     )
@@ -190,14 +189,16 @@ export class Searcher {
     const signal = outer ? AbortSignal.any([outer, this.#closing.signal]) : this.#closing.signal
     try {
       await this.#turns.enter(signal)
-      try {
-        const index = (this.#index ??= await this.#openIndex())
-        return await use(index, signal).catch((error: unknown) =>
+      const run = async (): Promise<T> => {
+        const index = await this.#sessions.core.backend.openSearchIndex()
+        return use(index, signal).catch((error: unknown) =>
           index.discardIfDamaged(error) ? use(index, signal) : Promise.reject(error),
         )
-      } finally {
-        this.#turns.leave()
       }
+      return await untilAborted(
+        run().finally(() => this.#turns.leave()),
+        outer,
+      )
     } catch (error) {
       if (outer?.aborted) throw queryError('ABORTED', 'the search was cancelled', outer.reason)
       throw error instanceof SessionQueryError

@@ -1,15 +1,15 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
 import type { SessionHeader } from '../events/header.ts'
-import { activityOf } from '../projections/cache-note.ts'
+import { activityOf } from '../projections/cache-entry.ts'
 import type { ColdFold } from '../projections/cold-reader.ts'
 import type { Fold } from '../projections/fold.ts'
 import type { Projections } from '../projections/projections.ts'
 import { NO_STATS, type SessionStats } from '../projections/stats-unit.ts'
 import type { ProjectionUnit } from '../projections/unit.ts'
 import { addUsage, type ModelUsage } from '../projections/usage-unit.ts'
-import { coreOf } from '../session/session.ts'
-import type { Backend, SessionSnapshot, StoreProblem } from '../store/backend.ts'
-import { SessionNotFoundError } from '../store/errors.ts'
+import type { StoreProblem } from '../contract/backend.ts'
+import type { SessionSnapshot } from '../contract/log.ts'
+import { SessionNotFoundError } from '../contract/errors.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { Corpus } from './corpus.ts'
@@ -72,13 +72,11 @@ export class Summaries {
   readonly #sessions: SessionStore
   readonly #corpus: Corpus
   readonly #projections: Projections
-  readonly #backend: Pick<Backend, 'owned'>
 
-  constructor(sessions: SessionStore, corpus: Corpus, projections: Projections, backend: Pick<Backend, 'owned'>) {
+  constructor(sessions: SessionStore, corpus: Corpus, projections: Projections) {
     this.#sessions = sessions
     this.#corpus = corpus
     this.#projections = projections
-    this.#backend = backend
   }
 
   /** The built-in units only, so that a unit which was added later does not make a listing read every log. */
@@ -88,12 +86,12 @@ export class Summaries {
 
   async foldOf(id: string, signal?: AbortSignal): Promise<ColdFold> {
     const live = this.#sessions.get(id)
-    if (!live) return this.#projections.cold.fold(id, this.#units, signal)
+    if (!live) return this.#projections.cold.fold(id, this.#units, signal, true)
     await this.#projections.ready(live)
     return {
       header: live.header,
       fold: this.#projections.foldOf(live),
-      activity: activityOf(coreOf(live).timeline.state),
+      activity: activityOf(live.timeline.state),
     }
   }
 
@@ -125,10 +123,14 @@ export class Summaries {
   ): Promise<Fold> {
     const live = this.#sessions.get(id)
     if (!live)
-      return this.#projections.cold.inherited(stored ?? (await this.#sessions.reader.peek(id)), this.#units, signal)
+      return this.#projections.cold.inherited(
+        stored ?? (await this.#sessions.core.reader.peek(id)),
+        this.#units,
+        signal,
+      )
     await live.loadHistory()
     const fold = this.#projections.newFold(this.#units)
-    for (const record of coreOf(live).timeline.log.records(0, Math.min(seedLength, live.seq))) fold.add(record)
+    for (const record of live.records(0, Math.min(seedLength, live.seq))) fold.add(record)
     return fold
   }
 
@@ -141,7 +143,7 @@ export class Summaries {
     for (let start = 0; start < records.length; start += SESSIONS_AT_ONCE) {
       const some = records.slice(start, start + SESSIONS_AT_ONCE)
       const listed = some.flatMap(({ header, live }) => (live ? [] : stored.get(header.id)!))
-      const owned = await this.#backend.owned(listed.map(({ header }) => header.id))
+      const owned = await this.#sessions.core.backend.catalog.owned(listed.map(({ header }) => header.id))
       const cached = new Map(
         (await this.#projections.cold.current(listed, this.#units)).map((cold) => [cold?.header.id, cold]),
       )

@@ -1,5 +1,5 @@
 import type { SessionEvent } from '../events/event.ts'
-import { coreOf, type Session } from '../session/session.ts'
+import type { Session } from '../session/session.ts'
 import { queryError } from './errors.ts'
 import { eventText } from './event-text.ts'
 import type { SearchEventFilter, SessionFilter } from './filters.ts'
@@ -101,7 +101,7 @@ export class ToolCall {
     const { session } = this.#caller
     if (sessionId === session?.id) {
       // The step that is asking holds the query itself, which would always match.
-      const { stepSeq } = coreOf(session).timeline.state.lifecycle
+      const { stepSeq } = session.lifecycle
       if (stepSeq < 0) throw queryError('TOOL_NO_CURRENT_STEP', 'This session has not begun a step yet.')
       filters.push({ kind: 'seq', to: stepSeq - 1 })
     }

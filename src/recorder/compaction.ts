@@ -3,9 +3,9 @@ import { textOf } from '../events/content.ts'
 import { quote, refuse } from '../events/errors.ts'
 import type { Message, RequestHeader } from '../events/shapes.ts'
 import { lastAnswerIn, pairCalls } from '../session/call-pairs.ts'
-import { coreOf, type Session } from '../session/session.ts'
+import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
-import { untilAborted } from './abort.ts'
+import { untilAborted } from '../store/abort.ts'
 import { failureOf } from './failures.ts'
 import { toAnswer, toBlocks, type WholeAnswer } from './model-call.ts'
 import { messagesToSend } from './provider-messages.ts'
@@ -68,7 +68,7 @@ export async function compact(session: Session, options: CompactOptions): Promis
   const { budget, keep = budget / 2, countTokens = estimateTokens, signal = new AbortController().signal } = options
   if (!(budget > 0)) refuse(`budget must be a positive number of tokens, not ${quote(budget)}`)
   if (!(keep >= 0 && keep < budget)) refuse(`keep must be at least 0 and less than the budget, not ${quote(keep)}`)
-  const { state } = coreOf(session).timeline
+  const { state } = session.timeline
   const { nodes } = state.surface
   const tokens = nodes.map((node) => countTokens(messageIn(node)))
   const tokensBefore = sum(tokens)

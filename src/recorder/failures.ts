@@ -1,9 +1,9 @@
-import { messageOf } from '../events/errors.ts'
+import { messageOf, TurnlogError } from '../events/errors.ts'
 import { fieldsOf, isName } from '../events/json.ts'
 import type { CancelCause, Failure } from '../events/shapes.ts'
 
 /** The model's stream ended with a failure. */
-export class ModelError extends Error {
+export class ModelError extends TurnlogError {
   override readonly name = 'ModelError'
   readonly failure: Failure
 

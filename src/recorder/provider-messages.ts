@@ -2,7 +2,7 @@ import { blocksOf } from '../events/content.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
 import type { Message } from '../events/shapes.ts'
 import { pairCalls } from '../session/call-pairs.ts'
-import { coreOf, type Session } from '../session/session.ts'
+import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { sendableCall, sendableContent, sendableOutput } from './provider-blocks.ts'
 
@@ -86,4 +86,4 @@ export function messagesToSend(nodes: readonly SurfaceNode[], { provider }: Prov
 
 /** A session's messages, mended where a provider would refuse them. The log and `deriveMessages()` stay verbatim. */
 export const providerMessages = (session: Session, target: ProviderTarget = {}): Message[] =>
-  messagesToSend(coreOf(session).timeline.state.surface.nodes, target)
+  messagesToSend(session.surfaceNodes, target)

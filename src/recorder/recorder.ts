@@ -2,6 +2,7 @@ import { quote, refuse } from '../events/errors.ts'
 import { fieldsOf, isName, type JsonValue } from '../events/json.ts'
 import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
 import { Session } from '../session/session.ts'
+import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import { compact, type Compaction, type CompactOptions } from './compaction.ts'
 import type { Model, Reply } from './model-call.ts'
 import type { ToolContext, ToolRequest } from './tool-call.ts'
@@ -80,7 +81,7 @@ export class Recorder {
   /** If the messages are over the budget, replaces the oldest by a summary and flushes. Otherwise gives `undefined`. */
   async compact(options: CompactOptions): Promise<Compaction | undefined> {
     const compaction = await compact(this.#session, options)
-    if (compaction) await this.#host.flush()
+    if (compaction) await untilAborted(this.#host.flush(), options.signal, ABORT_GRACE_MS)
     return compaction
   }
 

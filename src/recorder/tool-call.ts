@@ -5,7 +5,7 @@ import type { JsonValue } from '../events/json.ts'
 import type { ContentBlock } from '../events/shapes.ts'
 import { missingResult } from '../session/closers.ts'
 import type { Session } from '../session/session.ts'
-import { untilAborted } from './abort.ts'
+import { untilAborted } from '../store/abort.ts'
 import { failureOf } from './failures.ts'
 import { toBlocks } from './model-call.ts'
 

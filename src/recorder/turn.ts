@@ -1,14 +1,15 @@
 import { randomUUID } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
+import { checkLoadable } from '../events/load-checks.ts'
 import type { ContentBlock, MessageSource, RequestHeader, TurnEndReason, UserMessage } from '../events/shapes.ts'
 import { snapshotPayload } from '../events/snapshot.ts'
 import { checkPayload } from '../events/vocabulary.ts'
 import { missingResult } from '../session/closers.ts'
 import type { Lifecycle } from '../session/lifecycle.ts'
 import { canonicalHeader, headerEquals } from '../session/request-header.ts'
-import { coreOf, type Session } from '../session/session.ts'
-import { SessionStateError } from '../store/errors.ts'
-import { ABORT_GRACE_MS, untilAborted } from './abort.ts'
+import type { Session } from '../session/session.ts'
+import { SessionStateError } from '../contract/errors.ts'
+import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import { cancelCauseOf, failureOf } from './failures.ts'
 import { type Model, ModelCall, type Reply, toBlocks } from './model-call.ts'
 import { providerMessages } from './provider-messages.ts'
@@ -32,6 +33,12 @@ export interface TurnHost {
   beforeRequest(): Promise<void>
 }
 
+function checkTurnEnd(turn: number, reason: unknown): void {
+  const data = snapshotPayload({ turn, reason })
+  checkPayload('turn/end', data)
+  checkLoadable({ type: 'turn/end', seq: 0, time: 0, data })
+}
+
 /** The sessions that have sent a request since they came alive. */
 const hasRequested = new WeakSet<Session>()
 
@@ -45,6 +52,7 @@ export class Turn {
   readonly signal: AbortSignal
   readonly #session: Session
   readonly #host: TurnHost
+  readonly #callerSignal: AbortSignal | undefined
   readonly #abortGraceMs: number
   readonly #runningTools = new Set<Promise<unknown>>()
   /** Messages that came while the model or a tool was at work. They must not part a call from its result. */
@@ -59,6 +67,7 @@ export class Turn {
     this.signal = AbortSignal.any(signal ? [signal] : [])
     // Each parallel tool listens, and more than ten of them is no leak.
     setMaxListeners(0, this.signal)
+    this.#callerSignal = signal && this.signal
     this.#session = session
     this.#host = host
     this.#abortGraceMs = abortGraceMs
@@ -90,7 +99,7 @@ export class Turn {
     this.#stepIsUsed = true
     try {
       const messages = providerMessages(this.#session, header.config)
-      await this.#host.beforeRequest()
+      await this.#unlessStuck(this.#host.beforeRequest())
       await this.#flush()
       signal.throwIfAborted()
       this.#checkOpen()
@@ -128,7 +137,10 @@ export class Turn {
     return answers
   }
 
-  /** Waits for running tools, closes the turn and flushes. With `blocked`, calls that await approval stay unanswered. */
+  /**
+   * Waits for running tools, closes the turn and flushes. With `blocked`, calls that await approval stay unanswered.
+   * A malformed reason closes the turn as failed, and is then thrown.
+   */
   end(reason?: TurnEndReason): Promise<TurnEndReason> {
     return (this.#ending ??= this.#close(reason))
   }
@@ -139,7 +151,7 @@ export class Turn {
   }
 
   get #at(): Lifecycle {
-    return coreOf(this.#session).timeline.state.lifecycle
+    return this.#session.lifecycle
   }
 
   #checkOpen(): void {
@@ -150,11 +162,16 @@ export class Turn {
 
   async #flush(): Promise<void> {
     try {
-      await this.#host.flush()
+      await this.#unlessStuck(this.#host.flush())
     } catch (error) {
       this.#storageFailure = { error }
       throw error
     }
+  }
+
+  /** After an abort, a store that does not answer is not waited for. It keeps the events, and goes on trying. */
+  #unlessStuck<T>(storing: Promise<T>): Promise<T> {
+    return untilAborted(storing, this.#callerSignal, ABORT_GRACE_MS)
   }
 
   #stepForCalls(): { turn: number; step: number } {
@@ -212,11 +229,25 @@ export class Turn {
   async #close(given: TurnEndReason | undefined): Promise<TurnEndReason> {
     this.#modelCall?.stop({ keep: this.signal.aborted })
     await Promise.allSettled(this.#runningTools)
-    const reason = given ?? this.#defaultReason()
+    const refusal = this.#refusalOf(given)
+    const reason: TurnEndReason = refusal
+      ? { kind: 'error', error: failureOf(refusal) }
+      : (given ?? this.#defaultReason())
     if (this.#at.inStep) this.#closeStep({ leaveCalls: reason.kind === 'blocked' })
     this.#appendWaitingMessages()
     this.#session.append('turn/end', { turn: this.number, reason })
-    await this.#host.flush()
+    await this.#unlessStuck(this.#host.flush())
+    if (refusal) throw refusal
     return reason
+  }
+
+  /** Why a reason cannot be stored, if it cannot. It is asked first, because the turn must close all the same. */
+  #refusalOf(reason: TurnEndReason | undefined): unknown {
+    try {
+      if (reason !== undefined && reason !== null) checkTurnEnd(this.number, reason)
+      return undefined
+    } catch (error) {
+      return error
+    }
   }
 }

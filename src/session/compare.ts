@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { toJson } from '../events/lines.ts'
 import { eventsIn } from './event-log.ts'
 import type { Timeline } from './timeline.ts'
 
@@ -12,7 +13,7 @@ export async function startsWith(whole: Timeline, start: Timeline): Promise<bool
     const to = Math.min(length, from + EVENTS_AT_ONCE)
     await Promise.all([whole.log.fetch(from, to), start.log.fetch(from, to)])
     const [ours, theirs] = [[...whole.log.records(from, to)], [...start.log.records(from, to)]]
-    if (ours.length === theirs.length && JSON.stringify(ours) === JSON.stringify(theirs)) continue
+    if (ours.length === theirs.length && ours.every((record, at) => toJson(record) === toJson(theirs[at]))) continue
     if (!isDeepStrictEqual(eventsIn(ours, from, to), eventsIn(theirs, from, to))) return false
   }
   return true

@@ -96,6 +96,13 @@ export class EventLog implements RecordSource {
     this.tail = rest
   }
 
+  /** Brings the stored prefix into memory, so that the log no longer depends on where that is kept. */
+  async loadPrefix(): Promise<void> {
+    await this.fetch(0, Infinity)
+    this.tail = this.#tailBetween(0, Infinity)
+    this.#prefix = undefined
+  }
+
   /** A log of the first `length` events, which shares this one's stored prefix and records. */
   fork(length: number): EventLog {
     const prefix = this.#prefix

@@ -1,7 +1,7 @@
-import { quote } from '../events/errors.ts'
+import { quote, TurnlogError } from '../events/errors.ts'
 import { createHeader, type SessionHeader } from '../events/header.ts'
 import { isUint } from '../events/json.ts'
-import { type Session, sessionAround } from './session.ts'
+import { Session } from './session.ts'
 import type { Timeline } from './timeline.ts'
 
 export type SessionForkErrorCode =
@@ -11,7 +11,7 @@ export type SessionForkErrorCode =
   | 'INVALID_BOUNDARY'
   | 'OPEN_TURN'
 
-export class SessionForkError extends Error {
+export class SessionForkError extends TurnlogError {
   override readonly name = 'SessionForkError'
   readonly code: SessionForkErrorCode
 
@@ -20,6 +20,9 @@ export class SessionForkError extends Error {
     this.code = code
   }
 }
+
+export const childExists = (childId: string): SessionForkError =>
+  new SessionForkError(`session ${quote(childId)} already exists`, 'SESSION_ALREADY_EXISTS')
 
 /** A detached child that inherits the parent's events up to and including seq `boundary`, or else all of them. */
 export function forkSession(
@@ -41,5 +44,5 @@ export function forkSession(
     const reason = `cannot fork ${quote(parent.id)} inside turn ${turn}; choose the seq of a turn/end`
     throw new SessionForkError(reason, 'OPEN_TURN')
   }
-  return sessionAround(header, inherited, { isSeeded: true })
+  return Session.around(header, inherited, { isSeeded: true })
 }

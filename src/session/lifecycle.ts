@@ -11,7 +11,7 @@ export interface PendingCall {
   readonly callSeq?: number
 }
 
-/** Where a log stands in its turns, steps and calls. Immutable plain JSON, so forks and checkpoints can share it. */
+/** Where a log stands in its turns, steps and calls. Immutable plain JSON, so forks and snapshots can share it. */
 export interface Lifecycle {
   /** The latest turn, or 0. */
   readonly turn: number

@@ -91,11 +91,15 @@ export class Surface {
   }
 
   get nodes(): readonly SurfaceNode[] {
-    if (this.#deferred) {
-      this.#nodes = this.#deferred.load().concat(this.#nodes)
-      this.#deferred = undefined
-    }
+    this.load()
     return this.#nodes
+  }
+
+  /** Loads the deferred nodes now. */
+  load(): void {
+    if (!this.#deferred) return
+    this.#nodes = this.#deferred.load().concat(this.#nodes)
+    this.#deferred = undefined
   }
 
   get view(): SurfaceView {

@@ -3,7 +3,8 @@ import { quote, refuse } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import { isUint } from '../events/json.ts'
 import { readEvents } from '../session/event-log.ts'
-import { SessionNotFoundError, SessionPersistenceCorruptionError, SessionStorageError } from './errors.ts'
+import { SessionNotFoundError, SessionPersistenceCorruptionError, SessionStorageError } from '../contract/errors.ts'
+import { untilAborted } from './abort.ts'
 import { History } from './history.ts'
 import type { StoreReader } from './reader.ts'
 
@@ -31,12 +32,12 @@ export async function* followLog(
   let createdAt: number | undefined
 
   async function nextPage(): Promise<SessionEvent[]> {
-    if (history && !(await history.log.refresh())) history = undefined
+    if (history && !(await reader.refresh(history.log))) history = undefined
     // Any later record may have an older shape, and upgrading leaves the others as they are.
     history ??= new History((await reader.read(id, { signal })).history.log, true)
-    const { header, markedSeq } = history.log
+    const { header, length } = history.log
     if (header.createdAt !== (createdAt ??= header.createdAt)) throw new SessionNotFoundError(id)
-    const to = Math.min(markedSeq, next + PAGE_EVENTS)
+    const to = Math.min(length, next + PAGE_EVENTS)
     await history.fetch(next, to)
     return readEvents(history, next, to)
   }
@@ -47,7 +48,7 @@ export async function* followLog(
     let pause = POLL_MS - (Date.now() % POLL_MS)
     let page: SessionEvent[] = []
     try {
-      page = await nextPage()
+      page = await untilAborted(nextPage(), signal)
     } catch (error) {
       if (closed.aborted) return
       // A writer that undid a failed write changes bytes that were already seen. Opening the log anew settles it.

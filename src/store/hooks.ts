@@ -7,7 +7,7 @@ import type { Warn } from './warnings.ts'
 export interface SessionHooks {
   /** A session was published. A synchronous throw cancels that. */
   'session/created': (session: Session) => unknown
-  /** An event was appended. Events of a seed are not told. */
+  /** An event was appended. It is not called for the events of a seed. */
   'session/event': (session: Session, event: SessionEvent) => unknown
   /** `flush` was called, and waits for this listener. */
   'session/flush': (session: Session) => unknown
@@ -31,7 +31,7 @@ export class Hooks {
     'session/disposed': new Listeners(),
   }
   readonly #warn: Warn
-  source: ListenerSource | undefined
+  #source: ListenerSource | undefined
 
   constructor(warn: Warn) {
     this.#warn = warn
@@ -41,6 +41,12 @@ export class Hooks {
     if (!Object.hasOwn(this.#listeners, name))
       throw new TypeError(`the hooks are ${Object.keys(this.#listeners).join(', ')}, not ${name}`)
     return this.#listeners[name].add(listener)
+  }
+
+  /** Returns the function that removes it. */
+  addSource(source: ListenerSource): () => void {
+    this.#source = source
+    return () => void (this.#source = undefined)
   }
 
   created(session: Session): void {
@@ -75,7 +81,7 @@ export class Hooks {
     event?: SessionEvent,
   ): readonly SessionHooks[Name][] {
     const own = this.#listeners[name].all
-    const others = this.source?.(name, session, event)
+    const others = this.#source?.(name, session, event)
     return others?.length ? [...own, ...(others as readonly SessionHooks[Name][])] : own
   }
 

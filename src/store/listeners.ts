@@ -1,4 +1,4 @@
-/** A list that is replaced and never changed, so a listener may come or go while the others are being told. */
+/** A list that is replaced and never changed, so a listener may come or go while the others are being called. */
 export class Listeners<Listener> {
   all: readonly Listener[] = []
   /** By registration, because one function may be added twice. */

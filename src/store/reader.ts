@@ -1,10 +1,13 @@
-import { quote, refuse } from '../events/errors.ts'
+import type { CompleteBackend } from '../contract/backend.ts'
+import { SessionNotFoundError } from '../contract/errors.ts'
+import type { SessionSnapshot, StoredLog } from '../contract/log.ts'
+import { quote, refuse, SessionTooLargeError, TurnlogError } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { deepFreeze, isUint } from '../events/json.ts'
 import { expandRow, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { TornTail } from '../session/session.ts'
-import type { Backend, SessionSnapshot, StoredLog } from './backend.ts'
+import { untilAborted } from './abort.ts'
 import { type LoadedLog, loadLog, type LoadOptions } from './loaded-log.ts'
 
 /** A session's id in the store, or a log file anywhere. */
@@ -18,9 +21,11 @@ export interface StoredEvents {
 }
 
 export interface ReadOptions extends LoadOptions {
-  /** A sweep over a whole store turns this off, so as not to leave a checkpoint for every session. */
-  readonly checkpoint?: boolean
+  /** A sweep over a whole store turns this off, so as not to leave a snapshot for every session. */
+  readonly saveSnapshot?: boolean
 }
+
+const MOST_ATTEMPTS = 5
 
 export interface ReadLog extends LoadedLog {
   readonly header: SessionHeader
@@ -31,52 +36,94 @@ export interface ReadLog extends LoadedLog {
 
 /** Reads stored sessions without owning them. It never changes a log. */
 export class StoreReader {
-  readonly #backend: Backend
+  readonly #backend: CompleteBackend
   readonly #openFile: (path: string) => StoredLog
 
-  constructor(backend: Backend, openFile: (path: string) => StoredLog) {
+  constructor(backend: CompleteBackend, openFile: (path: string) => StoredLog) {
     this.#backend = backend
     this.#openFile = openFile
   }
 
   /** A session's header and revision, without opening its log. */
   peek(id: string): Promise<SessionSnapshot> {
-    return this.#backend.peek(id)
+    return this.#backend.catalog.peek(id)
   }
 
   /** Whether the session has a writer now. */
   async hasOwner(id: string): Promise<boolean> {
-    return (await this.#backend.owned([id])).has(id)
+    return (await this.#backend.catalog.owned([id])).has(id)
   }
 
   /** The log as it is stored, not yet checked. */
-  async open(ref: SessionRef, options?: { ignoreCheckpoint?: boolean }): Promise<StoredLog> {
+  async open(ref: SessionRef, options?: { ignoreSnapshot?: boolean }): Promise<StoredLog> {
     return typeof ref === 'string' ? this.#backend.read(ref, options) : this.#openFile(ref.file)
+  }
+
+  /** As `StoredLog.refresh`, for any backend. */
+  async refresh(log: StoredLog): Promise<boolean> {
+    return log.refresh ? log.refresh() : (await this.peek(log.header.id)).revision === log.revision
+  }
+
+  /**
+   * Runs work on a log that maintenance may replace or remove meanwhile. If the work fails and the log has changed, it
+   * runs again on the new one, so it must not keep anything from a failed attempt.
+   */
+  async withLog<T>(
+    ref: SessionRef,
+    work: (log: StoredLog) => Promise<T>,
+    options?: { ignoreSnapshot?: boolean },
+  ): Promise<T> {
+    for (let attempt = 1; ; attempt++) {
+      const log = await this.open(ref, options)
+      try {
+        return await work(log)
+      } catch (error) {
+        if (typeof ref !== 'string' || attempt === MOST_ATTEMPTS || !(await this.#hasChanged(log, error))) throw error
+      }
+    }
   }
 
   /** Loads a log even if it has an unknown event type, which is enough for viewing it. */
   async read(ref: SessionRef | StoredLog, options: ReadOptions = {}): Promise<ReadLog> {
     options.signal?.throwIfAborted()
-    const log = typeof ref !== 'string' && 'header' in ref ? ref : await this.open(ref)
+    if (typeof ref !== 'string' && 'header' in ref) return untilAborted(this.#load(ref, options), options.signal)
+    // A visitor has already heard part of a failed attempt, so the caller must be the one to try again.
+    const load = (log: StoredLog): Promise<ReadLog> => this.#load(log, options)
+    return untilAborted(options.visit ? this.open(ref).then(load) : this.withLog(ref, load), options.signal)
+  }
+
+  /** Whether a failure to read may be due to the log having been replaced. Rejects if it was removed. */
+  async #hasChanged(log: StoredLog, error: unknown): Promise<boolean> {
+    if (!(error instanceof TurnlogError) || error instanceof SessionTooLargeError) return false
+    const now = await this.open(log.header.id).catch((failure: unknown) =>
+      failure instanceof SessionNotFoundError ? Promise.reject(failure) : log,
+    )
+    return now.revision !== log.revision || now.location.path !== log.location.path
+  }
+
+  async #load(log: StoredLog, options: ReadOptions): Promise<ReadLog> {
     const loaded = await loadLog(log, options)
     const { header, hasOwner } = log
     const { state } = loaded.timeline
-    // An owner is in the middle of its writes, and keeps the checkpoint itself.
+    // An owner is in the middle of its writes, and keeps the snapshot itself.
     if (hasOwner) return { ...loaded, header, hasOwner, tornTail: undefined, closers: [] }
-    if (options.checkpoint !== false) await loaded.checkpointer.save(state.capture())
+    if (options.saveSnapshot !== false) await loaded.snapshotter.save(state.capture())
     return { ...loaded, header, hasOwner, closers: state.closers() }
   }
 
   /** The stored events from seq `from` on. */
   async events(id: string, from: number, signal?: AbortSignal): Promise<{ log: ReadLog; events: SessionEvent[] }> {
     if (!isUint(from)) refuse(`fromSeq must be a whole number, not ${quote(from)}`)
-    const events: SessionEvent[] = []
-    const visit = (record: StorageRecord): void => {
-      if (isPackedRow(record)) expandRow(record, events, from)
-      else events.push(deepFreeze(record))
-    }
-    const log = await this.read(id, { from, visit, signal })
-    log.timeline.state.checkTypesAreKnown(log.history.log.location)
-    return { log, events }
+    signal?.throwIfAborted()
+    return this.withLog(id, async (stored) => {
+      const events: SessionEvent[] = []
+      const visit = (record: StorageRecord): void => {
+        if (isPackedRow(record)) expandRow(record, events, from)
+        else events.push(deepFreeze(record))
+      }
+      const log = await this.read(stored, { from, visit, signal })
+      log.timeline.state.checkTypesAreKnown(stored.location)
+      return { log, events }
+    })
   }
 }

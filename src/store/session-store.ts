@@ -1,25 +1,42 @@
+import { randomUUID } from 'node:crypto'
+import { SessionExistsError } from '../contract/errors.ts'
+import { quote } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
-import { checkWritableVersion, createHeader, type SessionMeta } from '../events/header.ts'
-import { forkSession, SessionForkError } from '../session/fork.ts'
-import type { Session } from '../session/session.ts'
-import type { Backend, Claim, StoredLog, UpkeepClaim } from './backend.ts'
-import { SessionNotFoundError } from './errors.ts'
+import { createHeader, type SessionHeader, type SessionMeta } from '../events/header.ts'
+import { childExists, forkSession, SessionForkError } from '../session/fork.ts'
+import { Session } from '../session/session.ts'
 import { followLog } from './follow.ts'
-import { Keepers, type PrepareOptions } from './keepers.ts'
-import { LiveSessions } from './live-sessions.ts'
-import { SessionPersistence } from './persistence.ts'
-import { KeyedQueue } from './queues.ts'
-import { type SessionRef, StoreReader } from './reader.ts'
-import { Blobs } from './blobs.ts'
-import type { Writer } from './writer.ts'
-import { type TakeOptions, type WriteOptions, Writers } from './writers.ts'
+import type { TakeRequest } from './handle-pool.ts'
+import type { SessionHooks } from './hooks.ts'
+import type { SessionPersistence } from './persistence.ts'
+import type { SessionRef } from './reader.ts'
+import type { StoreCore } from './store-core.ts'
+import { forkStored } from './stored-fork.ts'
+
+export interface CreateSessionOptions {
+  /** Events to begin with. They are copied, and checked as on loading. */
+  readonly seed?: readonly SessionEvent[]
+  readonly meta?: SessionMeta
+}
+
+export type PrepareSessionOptions =
+  | (CreateSessionOptions & { readonly seedSource?: undefined })
+  | { readonly seed: readonly SessionEvent[]; readonly meta: SessionHeader; readonly seedSource: 'persistence' }
 
 export interface ResumeOptions {
   readonly signal?: AbortSignal
-  /** How long to wait for another owner to release the session. Default: the store's `lockWaitMs`. */
+  /**
+   * The longest to wait for the session, whoever has it. Without it, `acquire` waits its turn behind other callers in
+   * this process, and any other owner is given the store's `lockWaitMs`.
+   */
   readonly lockWaitMs?: number
   /** On PostgreSQL, false fetches only what the model sees. `events` then needs `loadHistory()` first. */
   readonly history?: boolean
+}
+
+export interface AcquireOptions extends ResumeOptions {
+  /** Used only if the session has to be created. */
+  readonly meta?: SessionMeta
 }
 
 export interface FollowOptions {
@@ -31,140 +48,134 @@ export interface FollowOptions {
   readonly wait?: boolean
 }
 
-export interface AcquireOptions extends ResumeOptions {
-  /** Used only if the session has to be created. */
-  readonly meta?: SessionMeta
-}
-
-/** Shared by every store in the process, because an application may well open one folder twice. */
-const acquirers = new KeyedQueue()
-
-/** Live sessions that are stored: the object behind `log.sessions`. */
-export class SessionStore extends LiveSessions {
+/** The object behind `log.sessions`. It holds no state of its own, so one store may have several. */
+export class SessionStore {
   readonly persistence: SessionPersistence
   /** @internal */
-  readonly blobs: Blobs
-  /** @internal */
-  readonly reader: StoreReader
-  readonly #backend: Backend
-  readonly #writers: Writers
-  readonly #keepers: Keepers
-  readonly #closingJobs: (() => Promise<void>)[] = []
-  readonly #closed = new AbortController()
-  #closing: Promise<void> | undefined
+  readonly core: StoreCore
+  readonly #beforePublish: ((session: Session) => void) | undefined
 
-  constructor(backend: Backend, openFile: (path: string) => StoredLog, options: WriteOptions) {
-    const warn = options.onWarning
-    super(warn)
-    const writers = new Writers(backend, options)
-    const keepers = new Keepers(writers)
-    const reader = new StoreReader(backend, openFile)
-    this.#backend = backend
-    this.#writers = writers
-    this.#keepers = keepers
-    this.reader = reader
-    this.blobs = new Blobs(backend.blobs)
-    this.persistence = new SessionPersistence({ backend, reader, writers, keepers, sessions: this, warn })
-    this.keepWith((session, isFreshId) => keepers.keep(session, isFreshId))
+  /** @internal `beforePublish` gets each session that is made live through this object, before any listener does. */
+  constructor(core: StoreCore, beforePublish?: (session: Session) => void) {
+    this.core = core
+    this.persistence = core.persistence
+    this.#beforePublish = beforePublish
+  }
+
+  /** Adds a listener, and returns the function that removes it. */
+  on<Name extends keyof SessionHooks>(name: Name, listener: SessionHooks[Name]): () => void {
+    return this.core.hooks.on(name, listener)
+  }
+
+  /** A live session. */
+  get(id: string): Session | undefined {
+    return this.core.live.get(id)
+  }
+
+  /** The live sessions, in order of entry. */
+  list(): Session[] {
+    return this.core.live.list()
+  }
+
+  /** A new live session. It is stored with its first event. */
+  create(id?: string, options: CreateSessionOptions = {}): Session {
+    return this.#publish(this.prepare(id, options), id === undefined)
+  }
+
+  /** A new session that is not live yet: `enter` and `announce` do the rest of `create`. */
+  prepare(id?: string, options: PrepareSessionOptions = {}): Session {
+    if (id !== undefined && this.get(id)) throw new SessionExistsError(id, 'live')
+    if (options.seedSource === 'persistence')
+      return Session.fromRestore(id ?? options.meta.id, options.seed, options.meta)
+    return Session.create(id ?? randomUUID(), options.seed, options.meta)
+  }
+
+  /** Makes a session live without calling any listener. Returns the function that detaches it. */
+  enter(session: Session): () => void {
+    return this.core.live.enter(session)
+  }
+
+  /** Calls the `session/created` listeners, once. */
+  announce(session: Session): void {
+    this.core.live.announce(session)
   }
 
   /** Takes ownership of a stored session, repairs what a crash left, and makes it live. */
   resume(id: string, { signal, lockWaitMs, history }: ResumeOptions = {}): Promise<Session> {
-    return this.#bringToLife(id, { signal, lockWaitMs, history }, this.publisher())
+    return this.#open(id, { signal, lockWaitMs, history })
   }
 
   /** Resumes the session, or creates it. Callers in this process take turns; each must release it. */
   async acquire(id: string, { meta, signal, lockWaitMs, history }: AcquireOptions = {}): Promise<Session> {
-    const publish = this.publisher()
-    const header = createHeader(id, meta)
-    this.#backend.checkHeader?.(header)
-    let leave: (() => void) | undefined = await acquirers.enter(`${this.#backend.identity}\0${id}`, signal)
-    const onDone = (): void => {
-      leave?.()
-      leave = undefined
+    return this.#open(id, { header: createHeader(id, meta), takesTurns: true, signal, lockWaitMs, history })
+  }
+
+  /** Resolves once every event so far is durable and every `session/flush` listener is done. */
+  async flush(session: Session): Promise<boolean> {
+    await this.core.live.flush(session)
+    return true
+  }
+
+  /**
+   * Ends a session's life here: flushes it, then gives up ownership. If the flush fails this rejects, and the store
+   * keeps the events and goes on trying.
+   */
+  release(session: Session): Promise<void> {
+    return this.core.live.release(session)
+  }
+
+  /** A live child of a live session, with its events up to and including seq `boundary`. */
+  fork(source: Session | string, boundary?: number, childId?: string): Session {
+    if (childId !== undefined && this.get(childId)) throw childExists(childId)
+    const id = typeof source === 'string' ? source : source.id
+    const parent = this.get(id)
+    if (!parent) {
+      throw new SessionForkError(`session ${quote(id)} is not live; forkStored forks a stored one`, 'SESSION_NOT_FOUND')
     }
-    return this.#bringToLife(id, { header, signal, lockWaitMs, history, onDone }, publish).catch((error: unknown) => {
-      onDone()
-      throw error
-    })
+    if (typeof source !== 'string' && source !== parent) {
+      throw new SessionForkError(`another object is the live session ${quote(id)}`, 'SESSION_NOT_LIVE')
+    }
+    const child = forkSession(parent.header, parent.timeline, boundary, childId ?? randomUUID())
+    return this.#publish(child, childId === undefined)
   }
 
   /** As `fork`, for a session that need not be live. The parent is only read: a crashed turn is closed in the child. */
   async forkStored(source: SessionRef, boundary?: number, childId?: string): Promise<Session> {
-    this.#writers.checkOpen()
-    const publish = this.publisher()
-    if (childId !== undefined) this.checkChildId(childId, !!this.get(childId) || (await this.#backend.has(childId)))
+    const { pool, backend } = this.core
+    pool.checkOpen()
+    if (childId !== undefined && (this.get(childId) || (await backend.catalog.has(childId)))) throw childExists(childId)
     if (typeof source === 'string') {
       await this.get(source)?.loadHistory()
-      if (this.get(source)) return this.forkLive(source, boundary, childId, publish)
-      await this.#writers.drained(source)
+      if (this.get(source)) return this.fork(source, boundary, childId)
+      await pool.drained(source)
     }
-    const { header, timeline, closers, history } = await this.reader.read(source).catch((error: unknown) => {
-      throw error instanceof SessionNotFoundError ? new SessionForkError(error.message, 'SESSION_NOT_FOUND') : error
-    })
-    checkWritableVersion(header, history.log.location)
-    timeline.state.checkTypesAreKnown(history.log.location)
-    await timeline.addOwn(closers).log.fetch(0, timeline.state.seq)
-    return publish(this.withId(childId, (chosen) => forkSession(header, timeline, boundary, chosen)))
+    return forkStored(this.core, { source, boundary, childId, publish: (child) => this.#publish(child) })
   }
 
   /** A session's stored events from seq `from` on, and then each new one, whichever process writes it. */
   follow(id: string, { from = 0, signal, wait }: FollowOptions = {}): AsyncGenerator<SessionEvent, void> {
-    this.#writers.checkOpen()
-    const mayYetBeStored = (): boolean => wait === true || this.#writers.has(id)
-    return followLog(this.reader, id, { from, signal, closed: this.#closed.signal, mayYetBeStored })
-  }
-
-  /** @internal */
-  withClaim<T>(id: string, options: TakeOptions, work: (claim: Claim) => Promise<T>): Promise<T> {
-    return this.#writers.withClaim(id, options, work)
-  }
-
-  /** @internal */
-  withUpkeep<T>(id: string, work: (claim: UpkeepClaim) => Promise<T>): Promise<T> {
-    return this.#writers.withUpkeep(id, work)
-  }
-
-  /** @internal What upkeep and the viewer need of the backend, beyond its logs and claims. */
-  get workshop(): Pick<Backend, 'notes' | 'salvage' | 'scrub' | 'openSearchIndex'> {
-    return this.#backend
-  }
-
-  /** @internal For features that follow what is durable. */
-  writerOf(session: Session): Writer | undefined {
-    return this.#keepers.writerOf(session)
-  }
-
-  /** @internal Work that must end after the last batch, and before the backend closes. */
-  beforeClose(job: () => Promise<void>): void {
-    this.#closingJobs.push(job)
+    const { pool, reader, closed } = this.core
+    pool.checkOpen()
+    const mayYetBeStored = (): boolean => wait === true || pool.writerFor(id) !== undefined
+    return followLog(reader, id, { from, signal, closed, mayYetBeStored })
   }
 
   /** Releases every session. Rejects if anything could not be stored. */
   close(): Promise<void> {
-    return (this.#closing ??= this.#close())
+    return this.core.close()
   }
 
-  async #close(): Promise<void> {
-    this.#closed.abort()
-    await this.persistence.idle()
-    // A writer's failure is reported by `writers.close`, which also knows those of earlier releases.
-    const released = Promise.allSettled(this.list().map((session) => this.release(session)))
+  async #open(id: string, request: TakeRequest & ResumeOptions): Promise<Session> {
+    const prepared = await this.core.live.prepareStored(id, request)
     try {
-      await this.#writers.close()
-    } finally {
-      await released
-      for (const job of this.#closingJobs) await job()
-      await this.#backend.close()
-    }
-  }
-
-  async #bringToLife(id: string, options: PrepareOptions, publish: (session: Session) => Session): Promise<Session> {
-    const prepared = await this.#keepers.prepare(id, options)
-    try {
-      return publish(prepared.session)
+      return this.#publish(prepared.session)
     } finally {
       prepared[Symbol.dispose]()
     }
+  }
+
+  #publish(session: Session, isFreshId = false): Session {
+    this.#beforePublish?.(session)
+    return this.core.live.publish(session, { isFreshId })
   }
 }

@@ -1,6 +1,7 @@
-// The copy of a surface that a checkpoint keeps: lines of JSON arrays. They are ASCII, because decoding UTF-8 would take
+// The copy of a surface that a snapshot keeps: lines of JSON arrays. They are ASCII, because decoding UTF-8 would take
 // longer than parsing does.
 import { unicodeEscape } from '../events/escapes.ts'
+import { parseWithinHeap } from '../events/heap-guard.ts'
 import { LF } from '../events/lines.ts'
 import { readEvents, type RecordSource } from '../session/event-log.ts'
 import type { SurfaceNode } from '../session/surface.ts'
@@ -35,7 +36,7 @@ export function* encodeSurface(load: () => readonly SurfaceNode[], mayRefer: boo
 export function decodeSurface(copy: Buffer, log: RecordSource): SurfaceNode[] {
   const pieces: (SurfaceNode | number)[][] = []
   for (let start = 0, end; (end = copy.indexOf(LF, start)) > 0; start = end + 1) {
-    pieces.push(JSON.parse(copy.toString('latin1', start, end)) as (SurfaceNode | number)[])
+    pieces.push(parseWithinHeap(copy.toString('latin1', start, end)) as (SurfaceNode | number)[])
   }
   return pieces.flat().map((node) => {
     if (typeof node !== 'number') return node

@@ -4,7 +4,7 @@ import { fieldsOf } from '../events/json.ts'
 import { expandRow, isPackedRow } from '../events/packed-rows.ts'
 import { snapshotJsonValue } from '../events/snapshot.ts'
 import { exactRecords } from '../session/event-log.ts'
-import { coreOf, type Session } from '../session/session.ts'
+import type { Session } from '../session/session.ts'
 import { beforeExit } from '../store/exit-flush.ts'
 import { Listeners } from '../store/listeners.ts'
 import type { SessionStore } from '../store/session-store.ts'
@@ -46,7 +46,7 @@ export class SessionTelemetry {
     this.#pipeline = pipeline
     this.#warn = warn
     if (!pipeline) return
-    sessions.beforeClose(() => this.shutdown())
+    sessions.core.beforeClose(() => this.shutdown())
     this.#stops.push(beforeExit(() => this.#drainBeforeExit(pipeline)))
     if (mode === 'FEEDBACK_ONLY') {
       this.#stops.push(
@@ -125,8 +125,8 @@ export class SessionTelemetry {
   #sendThrough(session: Session, feedbackSeq: number): void {
     const cursor = this.#cursorOf(session)
     const send = async (): Promise<void> => {
-      await this.#sessions.writerOf(session)?.flush()
-      for (const record of exactRecords(coreOf(session).timeline.log, cursor.next, feedbackSeq + 1)) {
+      await this.#sessions.core.live.handleOf(session)?.flush()
+      for (const record of exactRecords(session, cursor.next, feedbackSeq + 1)) {
         if (this.#pipeline?.isFull) await this.#pipeline.flush()
         if (!this.#pipeline) return
         const event = isPackedRow(record) ? expandRow(record, [], 0, record.seq0 + 1)[0]! : record

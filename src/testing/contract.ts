@@ -88,7 +88,7 @@ const CHECKS: Record<string, Check> = {
     same(await storedIn(first, 's'), session.events)
   },
 
-  async 'a long session resumes from its checkpoint as from a full replay'(first, second) {
+  async 'a long session resumes from its snapshot as from a full replay'(first, second) {
     let events: SessionEvent[] = []
     for (const [log, turns] of [
       [first, 12],

@@ -4,7 +4,7 @@ import type { Session } from '../session/session.ts'
 
 const APPEND = { surfaceOp: 'append' } as const
 
-/** Text that does not compress, so that a few events make a log long enough for a checkpoint. */
+/** Text that does not compress, so that a few events make a log long enough for a snapshot. */
 export const noise = (length: number): string => randomBytes(length / 2).toString('hex')
 
 export const say = (session: Session, text: string): SessionEvent =>

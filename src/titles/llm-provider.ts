@@ -4,7 +4,7 @@ import { textOf } from '../events/content.ts'
 import { refuse } from '../events/errors.ts'
 import { isInt } from '../events/json.ts'
 import type { Message } from '../events/shapes.ts'
-import { untilAborted } from '../recorder/abort.ts'
+import { untilAborted } from '../store/abort.ts'
 import { ModelError } from '../recorder/failures.ts'
 import {
   isStream,
@@ -15,7 +15,6 @@ import {
   toChunk,
   type WholeAnswer,
 } from '../recorder/model-call.ts'
-import { coreOf } from '../session/session.ts'
 import type { TitleProvider, TitleRequest } from './provider-runs.ts'
 import { SessionTitleInvalidError } from './stored-titles.ts'
 
@@ -106,7 +105,7 @@ function llmTitles(
     )
     const signal = AbortSignal.any([outer, deadline.signal])
     const ask = async (): Promise<WholeAnswer> => {
-      await coreOf(session).host?.flush()
+      await session.host?.flush()
       signal.throwIfAborted()
       const request = { config: { ...route, maxTokens }, system, messages, signal, sessionId: session.id }
       return answerOf(await callModel({ ...request, purpose: 'session-title' }), signal)

@@ -2,8 +2,8 @@ import { messageOf, quote } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import { isPackedRow } from '../events/packed-rows.ts'
-import { untilAborted } from '../recorder/abort.ts'
-import { coreOf, type Session } from '../session/session.ts'
+import { untilAborted } from '../store/abort.ts'
+import type { Session } from '../session/session.ts'
 import type { Warn } from '../store/warnings.ts'
 import { SessionTitleInvalidError, StoredTitles } from './stored-titles.ts'
 import { type Prompt, promptIn, type TitleState } from './title-unit.ts'
@@ -141,7 +141,7 @@ export class ProviderRuns {
   }
 
   #promptsOf(session: Session, work: Work): Prompt[] {
-    for (const record of coreOf(session).timeline.log.records(work.scanned, session.seq, { skipChunks: true })) {
+    for (const record of session.records(work.scanned, session.seq, { skipChunks: true })) {
       const prompt = isPackedRow(record) ? undefined : promptIn(record)
       if (prompt) work.prompts.push(prompt)
     }

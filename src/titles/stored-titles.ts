@@ -1,3 +1,4 @@
+import { TurnlogError } from '../events/errors.ts'
 import type { SessionEventMap } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import type { ProjectionRegistry } from '../projections/registry.ts'
@@ -6,7 +7,7 @@ import type { Warn } from '../store/warnings.ts'
 import { normaliseTitle } from './normalise.ts'
 import { fallbackOf, type FallbackOptions, type TitleSnapshot, type TitleState } from './title-unit.ts'
 
-export class SessionTitleInvalidError extends Error {
+export class SessionTitleInvalidError extends TurnlogError {
   override readonly name = 'SessionTitleInvalidError'
 }
 

@@ -2,20 +2,20 @@ import { quote, refuse } from '../events/errors.ts'
 import { isName } from '../events/json.ts'
 import type { ProjectionRegistry } from '../projections/registry.ts'
 import type { Session } from '../session/session.ts'
-import { SessionStateError } from '../store/errors.ts'
-import type { LiveSessions } from '../store/live-sessions.ts'
+import { SessionStateError } from '../contract/errors.ts'
+import type { SessionStore } from '../store/session-store.ts'
 import { ProviderRuns, type TitleProvider } from './provider-runs.ts'
 import { StoredTitles, type TitleOptions } from './stored-titles.ts'
 import { titleOf, type TitleSnapshot, titleUnit } from './title-unit.ts'
 
 /** Session titles: the object behind `log.titles`. The latest `session/title` event wins. */
 export class SessionTitles {
-  readonly #sessions: LiveSessions
+  readonly #sessions: SessionStore
   readonly #options: TitleOptions
   readonly #stored: StoredTitles
   #runs: ProviderRuns | undefined
 
-  constructor(sessions: LiveSessions, projections: ProjectionRegistry, options: TitleOptions) {
+  constructor(sessions: SessionStore, projections: ProjectionRegistry, options: TitleOptions) {
     this.#sessions = sessions
     this.#options = options
     this.#stored = new StoredTitles(projections, options)

@@ -49,8 +49,8 @@ export interface SessionStatus {
   /** Absent while the log is being read for the first time, and `length` is how far that has come. */
   readonly state?: SessionState
   readonly length: number
-  readonly mark: string
-  /** The log no longer begins as it did at the mark that the caller gave. */
+  readonly fingerprint: string
+  /** The log no longer begins as it did at the fingerprint that the caller gave. */
   readonly wasReplaced: boolean
   readonly oddities: string[]
 }

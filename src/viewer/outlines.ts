@@ -1,5 +1,5 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
-import type { Notes } from '../store/backend.ts'
+import type { DerivedCache } from '../contract/derived-cache.ts'
 import { KeyedQueue } from '../store/queues.ts'
 import type { Progress } from './api.ts'
 import { emptyOutline, extendOutline, type Outline, OUTLINE_VERSION } from './outline.ts'
@@ -15,8 +15,8 @@ interface Kept {
   readonly version: number
   readonly outline: Outline
   /** Of the log that it was made from. */
-  mark: string
-  markedSeq: number
+  fingerprint: string
+  length: number
   savedAt: number
 }
 
@@ -30,20 +30,23 @@ export class OutlinePending extends Error {
   }
 }
 
-function isOf({ stored }: WatchedLog, kept: Kept | undefined): kept is Kept {
-  if (kept?.version !== OUTLINE_VERSION) return false
-  // Events that were read out of a torn tail lie past the mark, and may be gone.
-  return kept.mark === stored.mark || (kept.outline.next <= kept.markedSeq && stored.startsWith(kept.mark))
+async function isOf({ history }: WatchedLog, kept: Kept | undefined): Promise<boolean> {
+  if (kept?.version !== OUTLINE_VERSION || !kept.fingerprint) return false
+  // Events that were read out of a torn tail lie past the fingerprint, and may be gone.
+  return (
+    kept.fingerprint === history.fingerprint ||
+    (kept.outline.next <= kept.length && history.startsWith(kept.fingerprint))
+  )
 }
 
 /** Builds each log's outline once, a slice at a time, then adds only what is new. A long log's is stored. */
 export class Outlines {
-  readonly #notes: Notes
+  readonly #cache: DerivedCache
   readonly #kept = new WeakMap<WatchedLog, Kept>()
   readonly #queue = new KeyedQueue()
 
-  constructor(notes: Notes) {
-    this.#notes = notes
+  constructor(cache: DerivedCache) {
+    this.#cache = cache
   }
 
   /** Goes on with the outline until it covers the log, or `isEnough`, or its slice of time is over. */
@@ -54,8 +57,8 @@ export class Outlines {
     return this.#queue.run(log.stored.header.id, async () => {
       const kept = await this.#keptFor(log)
       const { outline } = kept
-      const { length, stored } = log
-      Object.assign(kept, { mark: stored.mark, markedSeq: stored.markedSeq })
+      const { length, history } = log
+      Object.assign(kept, { fingerprint: history.fingerprint, length: history.log.length })
       for (
         const deadline = Date.now() + SLICE_MS;
         outline.next < length && !isEnough(outline) && Date.now() < deadline;
@@ -77,20 +80,21 @@ export class Outlines {
 
   async #keptFor(log: WatchedLog): Promise<Kept> {
     const known = this.#kept.get(log)
-    if (isOf(log, known)) return known
-    const [note] = typeof log.ref === 'string' ? await this.#notes.read('outline', [log.ref]).catch(() => []) : []
-    const stored = note as Kept | undefined
-    const kept = isOf(log, stored)
-      ? stored
-      : { version: OUTLINE_VERSION, outline: emptyOutline(), mark: '', markedSeq: 0, savedAt: 0 }
+    if (known && (await isOf(log, known))) return known
+    const [entry] = typeof log.ref === 'string' ? await this.#cache.read('outline', [log.ref]).catch(() => []) : []
+    const stored = entry as Kept | undefined
+    const kept =
+      stored && (await isOf(log, stored))
+        ? stored
+        : { version: OUTLINE_VERSION, outline: emptyOutline(), fingerprint: '', length: 0, savedAt: 0 }
     this.#kept.set(log, kept)
     return kept
   }
 
-  async #saveIfDue({ ref }: WatchedLog, kept: Kept): Promise<void> {
+  async #saveIfDue({ ref, stored }: WatchedLog, kept: Kept): Promise<void> {
     if (typeof ref !== 'string' || kept.outline.next - kept.savedAt < SAVE_EVERY_EVENTS) return
     kept.savedAt = kept.outline.next
     // In a store that cannot be written, it lasts as long as this process.
-    await this.#notes.write('outline', ref, kept).catch(() => {})
+    await this.#cache.write('outline', stored, kept).catch(() => {})
   }
 }

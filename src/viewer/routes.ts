@@ -9,7 +9,7 @@ import { SessionQueryError } from '../query/errors.ts'
 import { linksOf, runsOf } from '../query/event-links.ts'
 import { messageIn } from '../session/surface.ts'
 import { isBlobHash } from '../store/blobs.ts'
-import { SessionNotFoundError } from '../store/errors.ts'
+import { SessionNotFoundError } from '../contract/errors.ts'
 import { problemFrom } from '../store/problems.ts'
 import { blobsBeside } from '../maintenance/carry-blobs.ts'
 import type { Answers } from './api.ts'
@@ -41,8 +41,8 @@ function answerFailure(error: Error, context: Context): Response {
 }
 
 export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap<string, string>): Hono {
-  const logs = new OpenLogs(store.sessions.reader, files)
-  const outlines = new Outlines(store.sessions.workshop.notes)
+  const logs = new OpenLogs(store.sessions.core.reader, files)
+  const outlines = new Outlines(store.sessions.core.backend.cache)
   const search = new Search(store.query)
   const withLog = <T>(query: Query, use: (log: WatchedLog) => Promise<T>): Promise<T> =>
     logs.with(needed(textIn(query, 'id'), 'id'), use)
@@ -64,7 +64,7 @@ export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap
         refuse('a log file outside the store cannot be searched; "turnlog import" brings it in')
       return search.page({ query: textIn(query, 'q') ?? '', sessionId, cursor: textIn(query, 'cursor') })
     },
-    status: (query) => withLog(query, (log) => log.status(textIn(query, 'mark'))),
+    status: (query) => withLog(query, (log) => log.status(textIn(query, 'fingerprint'))),
     summary: ofLog(async ({ ref }) => {
       const { title, sessionStats, tokenUsage } = (await snapshotOfLog(store, ref)).values
       return { title: title ?? undefined, turns: sessionStats!.turns, tokens: totalTokens(tokenUsage!) }

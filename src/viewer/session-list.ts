@@ -4,7 +4,8 @@ import type { SessionHeader } from '../events/header.ts'
 import type { Turnlog } from '../open.ts'
 import { totalTokens } from '../projections/usage-unit.ts'
 import type { Summarised } from '../query/summaries.ts'
-import type { Listing, SessionSnapshot, StoreProblem } from '../store/backend.ts'
+import type { Listing, StoreProblem } from '../contract/backend.ts'
+import type { SessionSnapshot } from '../contract/log.ts'
 import type { ListChanges, SessionRow } from './api.ts'
 
 /** A request waits this long for logs to be read. The rest of them come with later requests. */

@@ -5,19 +5,19 @@ import type { StorageRecord } from '../events/packed-rows.ts'
 import { odditiesOf } from '../projections/wording.ts'
 import { queryError } from '../query/errors.ts'
 import { eventsIn, exactRecords, type RecordHint } from '../session/event-log.ts'
-import type { StoredLog } from '../store/backend.ts'
+import type { StoredLog } from '../contract/log.ts'
 import { History } from '../store/history.ts'
 import { Semaphore } from '../store/queues.ts'
 import type { ReadLog, SessionRef, StoreReader } from '../store/reader.ts'
 import type { SessionStatus } from './api.ts'
 
 const LOOK_AGAIN_MS = 10
-/** A log that has a checkpoint loads well within this. */
+/** A log that has a snapshot loads well within this. */
 const QUICK_LOAD_MS = 100
 
 /**
  * A stored log that is kept open, so that each page and each look for news costs only its own events. One that has no
- * checkpoint takes a while to load, and its start can be read meanwhile.
+ * snapshot takes a while to load, and its start can be read meanwhile.
  */
 export class WatchedLog {
   readonly ref: SessionRef
@@ -42,12 +42,16 @@ export class WatchedLog {
     return this.#history.log
   }
 
+  get history(): History {
+    return this.#history
+  }
+
   get hasOwner(): boolean {
     return this.#hasOwner
   }
 
   get length(): number {
-    return this.#atRest?.timeline.state.seq ?? this.stored.markedSeq
+    return this.#atRest?.timeline.state.seq ?? this.stored.length
   }
 
   /** What resuming would append to a log that a crash cut off. */
@@ -57,22 +61,24 @@ export class WatchedLog {
 
   /** Resolves once the log is known to go on past this seq, or has been loaded. */
   async reach(seq: number): Promise<void> {
-    while (!this.#loaded && this.stored.markedSeq <= seq) await Promise.race([this.#firstLoad, sleep(LOOK_AGAIN_MS)])
+    while (!this.#loaded && this.stored.length <= seq) await Promise.race([this.#firstLoad, sleep(LOOK_AGAIN_MS)])
   }
 
-  /** Takes in what has been stored since. `knownMark` is what the caller's pages were read from. */
-  async status(knownMark: string | undefined): Promise<SessionStatus> {
+  /** Takes in what has been stored since. `knownFingerprint` is what the caller's pages were read from. */
+  async status(knownFingerprint: string | undefined): Promise<SessionStatus> {
     if (this.#loaded) await this.#turns.run(() => this.#catchUp())
     else await Promise.all([this.reach(0), Promise.race([this.#firstLoad, sleep(QUICK_LOAD_MS)])])
     // A caller that has pages must be told whether they hold, which only the whole log can say.
-    if (knownMark !== undefined && !this.stored.startsWith(knownMark)) await this.#firstLoad
-    const { header, mark } = this.stored
+    const wasReplaced = async (): Promise<boolean> =>
+      knownFingerprint !== undefined && !(await this.#history.startsWith(knownFingerprint))
+    const isReplaced = (await wasReplaced()) && (await this.#firstLoad.then(wasReplaced))
+    const { log, fingerprint } = this.#history
     return {
-      header,
+      header: log.header,
       state: this.#loaded && (this.#hasOwner ? 'running' : this.closers.length > 0 ? 'crashed' : 'idle'),
       length: this.length,
-      mark,
-      wasReplaced: knownMark !== undefined && !this.stored.startsWith(knownMark),
+      fingerprint,
+      wasReplaced: isReplaced,
       oddities: this.#atRest ? odditiesOf(this.#atRest) : [],
     }
   }
@@ -108,7 +114,7 @@ export class WatchedLog {
   /** An owner checks its own events. Once it has gone, or if another program wrote, the log is loaded again. */
   async #catchUp(): Promise<void> {
     const hasOwner = typeof this.ref === 'string' && (await this.#reader.hasOwner(this.ref))
-    const isSameLog = await this.stored.refresh().catch(() => false)
+    const isSameLog = await this.#reader.refresh(this.stored).catch(() => false)
     if (isSameLog && hasOwner) this.#hasOwner = true
     else if (!isSameLog || this.#atRest === undefined || this.stored.revision !== this.#loaded!.revision)
       await this.#load(await this.#reader.open(this.ref))

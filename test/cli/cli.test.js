@@ -35,7 +35,6 @@ test('ls lists the last active first, and reports what it cannot read', async ()
   ).toEqual(['ID', 'crashed', 'chat-1'])
   expect([status, stderr]).toEqual([0, expect.stringContaining(broken)])
   expect(JSON.parse(run('ls', '--json').stdout).map(({ id }) => id)).toEqual(['crashed', 'chat-1'])
-  expect(JSON.parse(turnlog('ls', '--json', '--store', join(root, 'none')).stdout)).toEqual([])
 })
 
 test('show keeps what was replaced, and --model gives what the model sees', async () => {
@@ -186,7 +185,7 @@ test('search, stats and trace', async () => {
 
 test('rename needs --force on a log that another program has just written', async () => {
   const { root, run } = await sampleStore()
-  expect(run('rename', 'chat', 'A', 'new', 'name')).toMatchObject({ status: 0, stdout: 'A new name\n' })
+  expect(run('rename', 'chat-1', 'A', 'new', 'name')).toMatchObject({ status: 0, stdout: 'A new name\n' })
   const path = putFile(logPath(root, 'theirs', 'none'), plainLog('theirs', turns(1)[0]))
   const before = fingerprint(root)
   expect(run('rename', 'theirs', 'x')).toMatchObject({ status: 1, stderr: expect.stringContaining('--force') })

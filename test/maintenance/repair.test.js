@@ -194,7 +194,7 @@ test.skipIf(!hasReference)('every repairable reference log resumes after doctor 
   const root = copyOfReference('damaged/store')
   const doctor = (...flags) => JSON.parse(turnlog('doctor', '--json', '--store', root, ...flags).stdout)
   const before = fingerprint(root)
-  expect(new Set(doctor().faults.map(({ sessionId }) => sessionId)).size).toBe(18)
+  expect(new Set(doctor().faults.map(({ sessionId }) => sessionId)).size).toBe(22)
   expect([doctor('--dry-run').repaired.length, fingerprint(root)]).toEqual([13, before])
   const { faults, repaired: reports } = doctor('--repair', '--force', '--ignore-type', 'acme/note')
   expect(faults.map(({ sessionId }) => sessionId).sort()).toEqual([

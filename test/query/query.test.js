@@ -19,7 +19,8 @@ async function corpus() {
   putFile(logPath(first.root, 'bad', 'none'), `${plainLog('bad', turns(1)[0])}oops\n`)
   putFile(logPath(first.root, 'headless'), 'junk')
   const log = await openStore(first.root, { writeBatchMaxDelayMs: 60_000 })
-  await log.sessions.forkStored('root', undefined, 'kid')
+  const { events: seed } = await log.persistence.readFrom('root', 0)
+  log.sessions.create('kid', { seed, meta: { cwd: '/a', parentSession: 'root', seedLength: seed.length } })
   return log
 }
 

@@ -43,7 +43,7 @@ onBackends((newStore) => {
   test('an empty file is a file, and a hash is never a path', async () => {
     const { blobs } = await openStore(newStore())
     expect(await blobs.get(await blobs.put('s', new Uint8Array()))).toEqual(Buffer.alloc(0))
-    await expect(blobs.get({ $blob: '../../x' })).rejects.toThrow('not the hash')
+    await expect(blobs.get({ $blob: '../x' })).rejects.toThrow('not the hash')
   })
 })
 

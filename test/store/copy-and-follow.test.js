@@ -60,7 +60,7 @@ onBackends((newStore) => {
     await expect.poll(() => output, { timeout: 20_000 }).toBe(lines(session.readEvents(7)))
 
     const commands = {
-      'rename ch Named': 'Named',
+      'rename chat Named': 'Named',
       'fork ch --turn 1 --id kid': 'kid',
       ls: 'Named',
       'show ch': 'Hi there!',

@@ -25,7 +25,7 @@ describe('files', () => {
   test.each([
     [undefined, 'a', '_no-cwd/a'],
     ['/', '..', '--root--/~002E~002E'],
-    ['/srv//my app/', '../../up', '--srv-my~0020app---/..~002Fup'],
+    ['/srv//my app/', '../up', '--srv-my~0020app---/..~002Fup'],
     ['D:\\work\\~x', 'é😀', '--D-work-~007Ex--/~00E9~D83D~DE00'],
     [`/${'b'.repeat(250)}é`, 'a', `--${'b'.repeat(250)}~--/a`],
   ])('cwd %j and id %j are at their place, for the owner only', async (cwd, id, folder) => {

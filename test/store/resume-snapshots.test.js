@@ -15,7 +15,6 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { registerEventType, SessionFormatUnsupportedError, SessionValidationError } from '../../src/index.ts'
-import { coreOf } from '../../src/session/session.ts'
 import { attempt, attempts } from '../support/arbitraries.js'
 import { addConversation, addTurn, APPEND, userMessage } from '../support/events.js'
 import { frame, lines, plainLog } from '../support/files.js'
@@ -40,7 +39,7 @@ const flip = (path, at) => {
 const resumed = (root) =>
   inStore(root, async ({ sessions }) => {
     const session = await sessions.resume('s')
-    const { lifecycle, pluginTypes } = coreOf(session).timeline.state
+    const { lifecycle, pluginTypes } = session.timeline.state
     const { header, surface, seq } = session
     const events = session.readEvents(0, session.firstLiveSeq)
     return JSON.stringify([
@@ -62,7 +61,7 @@ function replayed(root) {
 }
 
 const usesCheckpoint = (root) =>
-  inStore(root, async ({ sessions }) => (await sessions.reader.open('s')).checkpoint !== undefined)
+  inStore(root, async ({ sessions }) => (await sessions.core.reader.open('s')).snapshot !== undefined)
 
 function live(root, steps, options, midway = () => {}) {
   return inStore(
@@ -99,7 +98,7 @@ const MISHAPS = {
   'an edit in the middle of the log': ({ path, at }) => flip(path, at),
   'a cut log': ({ path, at }) => truncateSync(path, at % statSync(path).size),
   async 'an append by another program'({ root, path, compression }) {
-    const { timeline } = await inStore(root, ({ sessions }) => sessions.reader.read('s'))
+    const { timeline } = await inStore(root, ({ sessions }) => sessions.core.reader.read('s'))
     const text = lines([
       { type: 'user/message', seq: timeline.state.seq, time: 0, data: userMessage('foreign'), ...APPEND },
     ])

@@ -1,6 +1,5 @@
 // Appends that are mostly right for where the session stands, with odd text and now and then one part spoiled.
 import fc from 'fast-check'
-import { coreOf } from '../../src/session/session.ts'
 import { APPEND, assistantMessage, callBlock, CONFIG, resultMessage, text, userMessage } from './events.js'
 
 const oddText = fc.oneof(
@@ -68,7 +67,7 @@ export function* places(holder) {
 
 /** Tries one of `attempts` on a session. */
 export function attempt(session, { move, words, pick, spoil }) {
-  const now = coreOf(session).timeline.state.lifecycle
+  const now = session.timeline.state.lifecycle
   const [type, ...parts] = structuredClone(
     MOVES[move]({ session, now, at: { turn: now.turn, step: now.step }, words, pick }),
   )

@@ -90,10 +90,10 @@ test('a bad request is told what is wrong with it', async () => {
   const web = await served()
   const refusals = [
     ['status', {}, 400, 'give the parameter id'],
-    ['status', { id: '../../s' }, 404, 'session "../s" was not found in this store'],
+    ['status', { id: '../s' }, 404, 'session "../s" was not found in this store'],
     ['transcript', { id: 's', from: '-1' }, 400, 'from must be a whole number, not "-1"'],
     ['event', { id: 's', seq: 99 }, 404, 'session "s" has no event 99'],
-    ['blob', { hash: '../../lock' }, 400, '"../lock" is not the hash of a blob'],
+    ['blob', { hash: '../lock' }, 400, '"../lock" is not the hash of a blob'],
     ['search', { q: ' ' }, 400, 'the query must be some text, without NUL'],
   ]
   for (const [name, query, status, message] of refusals)

@@ -32,7 +32,14 @@ async function serve(store, ...args) {
   return web
 }
 
-async function watch({ sessions: { reader } }, id) {
+async function watch(
+  {
+    sessions: {
+      core: { reader },
+    },
+  },
+  id,
+) {
   const log = new WatchedLog(reader, id, await reader.open(id))
   await log.reach(Infinity)
   return log
@@ -186,28 +193,28 @@ onBackends((newStore) => {
     const at = openStep(session)
     stream(session, at, ['one', ' two'])
     await store.sessions.flush(session)
-    const status = (mark) => web.get('status', { id: 's', ...(mark && { mark }) })
+    const status = (fingerprint) => web.get('status', { id: 's', ...(fingerprint && { fingerprint }) })
     const listed = async () => (await web.get('sessions')).sessions.map(({ id, state }) => `${id} ${state}`)
     const tail = async () => (await web.get('transcript', { id: 's', from: session.seq })).tail
 
     await expect.poll(status, WAIT).toMatchObject({ state: 'running', length: 13 })
     await expect.poll(listed, WAIT).toEqual(['s running'])
-    const { mark } = await status()
+    const { fingerprint } = await status()
     stream(session, at, [' three'])
     await store.sessions.flush(session)
-    expect(await status(mark)).toMatchObject({ length: 14, wasReplaced: false })
+    expect(await status(fingerprint)).toMatchObject({ length: 14, wasReplaced: false })
     expect(await tail()).toMatchObject([{ kind: 'unfinished', isStreaming: true, parts: [{ text: 'one two three' }] }])
 
     await store.sessions.release(session)
-    expect(await status(mark)).toMatchObject({ state: 'crashed', wasReplaced: false })
+    expect(await status(fingerprint)).toMatchObject({ state: 'crashed', wasReplaced: false })
     expect(await tail()).toMatchObject([{ kind: 'unfinished' }, { text: 'Turn 2 was interrupted by a crash' }])
     await expect.poll(listed, WAIT).toEqual(['s crashed'])
 
     await removeSessions(store, ['s'])
-    await expect(status(mark)).rejects.toMatchObject({ status: 404 })
+    await expect(status(fingerprint)).rejects.toMatchObject({ status: 404 })
     await expect.poll(() => web.get('sessions', { since: 1 }), WAIT).toMatchObject({ sessions: [], removed: ['s'] })
     await store.sessions.release((session = addTurn(addTurn(store.sessions.create('s'), 'another'))))
-    await expect.poll(() => status(mark), WAIT).toMatchObject({ state: 'idle', wasReplaced: true })
+    await expect.poll(() => status(fingerprint), WAIT).toMatchObject({ state: 'idle', wasReplaced: true })
     expect((await web.get('steps', { id: 's' })).steps).toHaveLength(2)
   })
 })

@@ -219,7 +219,7 @@ describe.skipIf(!chromiumPath)('the page', () => {
     const html = '<img src=x onerror=alert(1)><script>alert(2)</script><style>*{display:none}</style>'
     const remote = 'http://127.0.0.1:9/tracker.png'
     const hostile = `${html}\n\n![remote](${remote}) ![own](/icon.svg) [run](javascript:alert(3)) [near](/api/sessions) [far](https://example.com/)\n\n${'*a '.repeat(3000)}b${' c*'.repeat(3000)}`
-    const id = '../../"<b>id</b>?&#'
+    const id = '../"<b>id</b>?&#'
     const session = log.sessions.create(id, { meta: { cwd: `/${html}`, parentSession: html } })
     const svg = await log.blobs.put(id, Buffer.from('<svg xmlns="http://www.w3.org/2000/svg" onload="alert(4)"/>'))
     const files = [

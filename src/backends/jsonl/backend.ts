@@ -1,45 +1,37 @@
+import { readdirSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
+import type { Backend, Listing } from '../../contract/backend.ts'
+import type { BlobStore } from '../../contract/blob-store.ts'
+import type { Catalog } from '../../contract/catalog.ts'
+import type { DerivedCache } from '../../contract/derived-cache.ts'
+import { SessionLockedError, SessionNotFoundError } from '../../contract/errors.ts'
+import type { LogFiles, Salvage } from '../../contract/files.ts'
+import type { MaintenanceJournal } from '../../contract/journal.ts'
+import type { LockRequest, LogLock } from '../../contract/lock.ts'
+import type { SessionSnapshot, StoredLog } from '../../contract/log.ts'
+import type { SearchIndex } from '../../contract/search-index.ts'
 import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
-import { checkWritableVersion, type SessionHeader } from '../../events/header.ts'
-import type {
-  Backend,
-  BlobShelf,
-  Claim,
-  ClaimRequest,
-  FirstBatch,
-  Listing,
-  Notes,
-  OwnedLog,
-  Salvage,
-  SessionSnapshot,
-  StoredLog,
-  UpkeepClaim,
-} from '../../store/backend.ts'
-import {
-  SessionExistsError,
-  SessionLockedError,
-  SessionNotFoundError,
-  SessionOwnershipLostError,
-} from '../../store/errors.ts'
-import type { SearchIndex } from '../../store/search-index.ts'
+import type { SessionHeader } from '../../events/header.ts'
+import { retry } from '../../store/retry.ts'
+import { makeFolders } from '../folders.ts'
+import { explain, explaining } from '../system-errors.ts'
 import { blobFiles } from './blob-files.ts'
-import { Catalog } from './catalog.ts'
-import { CheckpointFiles } from './checkpoint-files.ts'
-import { createLog } from './create-log.ts'
+import { cacheFiles } from './cache-files.ts'
+import { type FindOptions, FolderCatalog } from './catalog.ts'
 import { makeFoldersFor } from './derived-files.ts'
 import { type Compression, ENCODINGS } from './encodings.ts'
 import { type FileSystem, isAbsent, nodeFileSystem, revisionOf, statIfPresent } from './file-system.ts'
+import { FolderLock } from './folder-lock.ts'
 import { salvageOf } from './folder-salvage.ts'
 import { locationOf } from './header-line.ts'
-import { FolderLock } from './folder-lock.ts'
-import { FolderUpkeep } from './folder-maintenance.ts'
+import { journalFiles } from './journal-files.ts'
 import { LaterLog } from './later-log.ts'
-import { type FoundLog, LogFile, peekAt } from './log-file.ts'
-import { noteFiles } from './note-files.ts'
-import { OwnedLogFile } from './owned-log-file.ts'
-import { DERIVED_FOLDER, idFolderName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
-import { type InspectedFolder, inspectFolder } from './session-folder.ts'
-import { explain } from '../system-errors.ts'
+import { type FolderStore, LockedFolder } from './locked-folder.ts'
+import { LogFile, peekAt } from './log-file.ts'
+import { DERIVED_FOLDER, idFolderName, isTemporaryName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
+import { removeTemporaryFiles } from './replace-log.ts'
+import { type InspectedFolder, inspectFolder, logIn } from './session-folder.ts'
+import { SnapshotFiles } from './snapshot-files.ts'
 
 export interface JsonlOptions {
   /** For new logs. An existing log keeps the encoding it has. */
@@ -47,17 +39,15 @@ export interface JsonlOptions {
   readonly fileSystem?: FileSystem
 }
 
-function logIn(folder: InspectedFolder): FoundLog {
-  if (!folder.header) throw folder.error
-  return folder.found
-}
+/** A log may be moved or removed between finding it and opening it. */
+const WHILE_MOVING = { waitMs: 50, longestPauseMs: 5, isTransient: isAbsent }
 
 /** An owner may come or go while the log's size is being read, so the lock is probed on both sides of that. */
-function openForReading(path: string, checkpoints?: CheckpointFiles): LogFile | LaterLog {
+function openForReading(path: string, snapshots?: SnapshotFiles): LogFile | LaterLog {
   const hadOwner = FolderLock.isHeld(dirname(path))
-  const found = peekAt(path, checkpoints)
+  const found = peekAt(path, snapshots)
   if (found.header.version > 0) return new LaterLog(found)
-  const log = new LogFile(found, checkpoints)
+  const log = new LogFile(found, snapshots)
   log.hasOwner = hadOwner || FolderLock.isHeld(dirname(path))
   return log
 }
@@ -72,24 +62,24 @@ export function openLogFile(path: string): StoredLog {
 }
 
 /** A folder of format-0 logs, one folder a session. */
-export class JsonlBackend implements Backend {
+export class JsonlBackend implements Backend, Catalog, LogFiles {
   readonly identity: string
-  readonly notes: Notes
-  readonly blobs: BlobShelf
+  readonly catalog: Catalog = this
+  readonly files: LogFiles = this
+  readonly cache: DerivedCache
+  readonly blobs: BlobStore
+  readonly journal: MaintenanceJournal
   readonly #root: string
-  readonly #fileName: string
-  readonly #disk: FileSystem
-  readonly #catalog: Catalog
-  /** Folders above the root that have an entry which may not be durable yet. */
-  readonly #unsynced = new Set<string>()
+  readonly #folders: FolderCatalog
+  readonly #store: FolderStore
 
-  constructor(root: string, { compression, fileSystem = nodeFileSystem }: JsonlOptions) {
-    this.identity = this.#root = resolve(root)
-    this.#fileName = ENCODINGS[compression].fileName
-    this.#disk = fileSystem
-    this.notes = noteFiles(this.#root)
-    this.blobs = blobFiles(this.#root, fileSystem)
-    this.#catalog = new Catalog(this.#root)
+  constructor(given: string, { compression, fileSystem: disk = nodeFileSystem }: JsonlOptions) {
+    const root = (this.identity = this.#root = resolve(given))
+    this.cache = cacheFiles(root)
+    this.blobs = blobFiles(root, disk)
+    this.journal = journalFiles(root, disk)
+    this.#folders = new FolderCatalog(root)
+    this.#store = { root, disk, catalog: this.#folders, fileName: ENCODINGS[compression].fileName, unsynced: new Set() }
   }
 
   checkHeader({ id }: SessionHeader): void {
@@ -100,22 +90,29 @@ export class JsonlBackend implements Backend {
   }
 
   locate(header: SessionHeader): SessionLocation {
-    return locationOf(join(this.#root, properFolder(header), this.#fileName))
+    return locationOf(join(this.#root, properFolder(header), this.#store.fileName))
+  }
+
+  storeExists(): Promise<boolean> {
+    return this.#explaining('look', async () => statIfPresent(this.#root) !== undefined)
   }
 
   list(signal?: AbortSignal): Promise<Listing> {
-    return this.#explained('list the sessions', () => this.#catalog.list(signal))
+    return this.#explaining('list the sessions', () => this.#folders.list(signal))
+  }
+
+  children(options?: { readonly mayLag?: boolean }): Promise<SessionHeader[]> {
+    return this.#explaining('list the sessions', () => this.#folders.children(options))
   }
 
   has(id: string): Promise<boolean> {
-    return this.#explained(`look for session ${quote(id)}`, async () => !!(await this.#catalog.find(id)))
+    const find = async (): Promise<boolean> => !!(await this.#folders.find(id, { isLikelyNew: true }))
+    return this.#explaining(`look for session ${quote(id)}`, find)
   }
 
   peek(id: string): Promise<SessionSnapshot> {
-    return this.#explained(`read session ${quote(id)}`, async () => {
-      const folder = await this.#catalog.find(id)
-      if (!folder) throw new SessionNotFoundError(id)
-      const { header, stats } = logIn(folder)
+    return this.#explaining(`read session ${quote(id)}`, async () => {
+      const { header, stats } = logIn(await this.#findStored(id))
       return { header, revision: revisionOf(stats) }
     })
   }
@@ -123,7 +120,7 @@ export class JsonlBackend implements Backend {
   async owned(ids: readonly string[]): Promise<Set<string>> {
     const owned = new Set<string>()
     for (const id of ids) {
-      const folder = this.#catalog.listedFolder(id) ?? (await this.#catalog.find(id))?.folder
+      const folder = this.#folders.listedFolder(id) ?? (await this.#folders.find(id))?.folder
       if (folder !== undefined && FolderLock.isHeld(`${this.#root}/${folder}`)) owned.add(id)
     }
     return owned
@@ -135,136 +132,92 @@ export class JsonlBackend implements Backend {
     return new FtsIndex(path, () => makeFoldersFor(this.#root, path))
   }
 
-  read(id: string, { ignoreCheckpoint = false } = {}): Promise<LogFile | LaterLog> {
-    return this.#explained(`read session ${quote(id)}`, async () => {
-      const checkpoints = ignoreCheckpoint ? undefined : new CheckpointFiles(this.#root, id)
-      const folder = await this.#catalog.find(id, checkpoints)
-      if (!folder) throw new SessionNotFoundError(id)
-      const log = openForReading(logIn(folder).path, checkpoints)
-      return log instanceof LogFile ? log.loadCheckpoint() : log
-    })
-  }
-
-  async readRaw(id: string): Promise<{ header: SessionHeader; content: string }> {
-    const log = await this.read(id)
-    await log.replay(() => {})
-    return { header: log.header, content: [...log.text()].join('') }
+  read(id: string, { ignoreSnapshot = false } = {}): Promise<StoredLog> {
+    const open = async (): Promise<StoredLog> => {
+      const snapshots = ignoreSnapshot ? undefined : new SnapshotFiles(this.#root, id)
+      const log = openForReading(logIn(await this.#findStored(id, { snapshots })).path, snapshots)
+      return log instanceof LogFile ? log.loadSnapshot() : log
+    }
+    return this.#explaining(`read session ${quote(id)}`, () => retry(open, WHILE_MOVING))
   }
 
   async salvage(id: string): Promise<Salvage> {
-    const folder = await this.#catalog.find(id)
-    if (!folder) throw new SessionNotFoundError(id)
-    return salvageOf(this.#root, folder)
+    return salvageOf(this.#root, await this.#findStored(id))
   }
 
-  claimForUpkeep(id: string): Promise<UpkeepClaim> {
-    return this.#explained(`lock session ${quote(id)}`, async () => {
-      const stored = await this.#catalog.find(id)
-      if (!stored) throw new SessionNotFoundError(id)
-      const lock = FolderLock.tryTake(join(this.#root, stored.folder))
-      if (!lock) throw new SessionLockedError(id)
-      return new FolderUpkeep({ root: this.#root, disk: this.#disk, catalog: this.#catalog }, lock, stored)
-    })
-  }
-
-  /** Listing drops removed sessions from the catalog. */
-  async scrub(): Promise<void> {
-    await this.list()
-  }
-
-  claim(id: string, { header, isFreshId }: ClaimRequest): Promise<Claim> {
-    return this.#explained(`open session ${quote(id)} for writing`, async () => {
-      const checkpoints = new CheckpointFiles(this.#root, id)
-      const stored = isFreshId ? undefined : await this.#catalog.find(id, checkpoints)
+  lock(id: string, { header, isFreshId }: LockRequest): Promise<LogLock> {
+    return this.#explaining(`open session ${quote(id)} for writing`, async () => {
+      const snapshots = new SnapshotFiles(this.#root, id)
+      const stored = isFreshId ? undefined : await this.#folders.find(id, { snapshots, isLikelyNew: !!header })
       if (!stored && !header) throw this.#isBeingCreated(id) ? new SessionLockedError(id) : new SessionNotFoundError(id)
-      if (stored) checkWritableVersion(logIn(stored).header, locationOf(logIn(stored).path))
       const folder = stored?.folder ?? this.#makeFolder(header!)
       const lock = FolderLock.tryTake(join(this.#root, folder))
       if (!lock) throw new SessionLockedError(id)
-      let claim: Claim | undefined
+      let isEmpty = false
       try {
         // What was seen before the lock was taken may be out of date.
-        const current = inspectFolder(this.#root, folder, checkpoints)
-        if (current) return (claim = await this.#claimStored(id, lock, logIn(current), checkpoints))
-        if (stored || (!isFreshId && (await this.#hasRival(id, folder)))) throw new SessionLockedError(id)
-        return (claim = this.#claimNew(lock, folder))
-      } finally {
-        if (!claim) lock.release()
+        const found = inspectFolder(this.#root, folder, snapshots)
+        isEmpty = !found
+        if (found?.header && found.header.id !== id)
+          refuse(
+            `the folder for session ${quote(id)} holds session ${quote(found.header.id)}: move ${lock.folder} away`,
+          )
+        if (!found && (stored || (await this.#hasRival(folder, header!, isFreshId)))) throw new SessionLockedError(id)
+        return new LockedFolder(this.#store, { id, lock, folder, found, snapshots })
+      } catch (error) {
+        if (isEmpty) lock.releaseAndRemove()
+        else lock.release()
+        throw error
       }
     })
   }
 
-  async close(): Promise<void> {}
-
-  async #claimStored(id: string, lock: FolderLock, found: FoundLog, checkpoints: CheckpointFiles): Promise<Claim> {
-    if (found.header.id !== id) {
-      refuse(`the folder for session ${quote(id)} holds session ${quote(found.header.id)}: move ${lock.folder} away`)
-    }
-    const log = await new OwnedLogFile(this.#disk, lock, found, checkpoints).loadCheckpoint()
-    return {
-      log,
-      create: () => Promise.reject(new SessionExistsError(id, 'stored')),
-      release: async () => lock.release(log.size),
-    }
-  }
-
-  #claimNew(lock: FolderLock, folder: string): Claim {
-    let created: OwnedLog | undefined
-    return {
-      log: undefined,
-      create: async (header, batch) => {
-        created = await this.#explained(`store session ${quote(header.id)}`, () => this.#create(lock, header, batch))
-        return created
-      },
-      release: async () => {
-        if (!created) return lock.releaseAndRemove()
-        lock.release(created.size)
-        await this.#catalog.note(folder).catch(() => {})
-      },
-    }
-  }
-
-  async #create(lock: FolderLock, header: SessionHeader, batch: FirstBatch): Promise<OwnedLog> {
-    const { folder } = lock
-    lock.noteWriting()
-    const above = [...this.#unsynced]
-    const folders = [folder, dirname(folder), this.#root, ...above]
-    const { found, layout } = await createLog(this.#disk, {
-      path: join(folder, this.#fileName),
-      header,
-      batch,
-      folders,
-    }).catch((error: unknown) => {
-      throw isAbsent(error) && !statIfPresent(folder)
-        ? new SessionOwnershipLostError(header.id, `${folder} was moved or deleted`)
-        : error
+  /** Also deletes what a process that was killed while creating a log left behind, such as a fork's copy of its parent. */
+  scrub(removed: readonly string[]): Promise<void> {
+    return this.#explaining('clear what was deleted', async () => {
+      for (const folder of await this.#folders.foldersWithoutHeader()) {
+        const path = join(this.#root, folder)
+        const isUnfinished = (): boolean =>
+          !inspectFolder(this.#root, folder) &&
+          !!statIfPresent(path)?.isDirectory() &&
+          readdirSync(path).some(isTemporaryName)
+        const lock = isUnfinished() && FolderLock.tryTake(path)
+        if (!lock) continue
+        removeTemporaryFiles(path)
+        if (inspectFolder(this.#root, folder)) lock.release()
+        else lock.releaseAndRemove()
+      }
+      if (removed.length > 0) this.#folders.erase(removed)
     })
-    for (const synced of above) this.#unsynced.delete(synced)
-    return new OwnedLogFile(this.#disk, lock, found, new CheckpointFiles(this.#root, header.id), layout)
+  }
+
+  async #findStored(id: string, options?: FindOptions): Promise<InspectedFolder> {
+    const folder = await this.#folders.find(id, options)
+    if (!folder) throw new SessionNotFoundError(id)
+    return folder
   }
 
   #makeFolder(header: SessionHeader): string {
     const folder = properFolder(header)
-    for (const changed of this.#catalog.makeFolder(folder))
-      if (changed.length < this.#root.length) this.#unsynced.add(changed)
+    for (const changed of makeFolders(join(this.#root, folder)))
+      if (changed.length < this.#root.length) this.#store.unsynced.add(changed)
     return folder
   }
 
-  #isBeingCreated(id: string, ownFolder?: string): boolean {
-    const folders = this.#catalog.projects().map((project) => `${project}/${idFolderName(id)}`)
-    return folders.some((folder) => folder !== ownFolder && FolderLock.isHeld(join(this.#root, folder)))
+  #isBeingCreated(id: string, ownFolder?: string, options?: { inEveryProject: boolean }): boolean {
+    const isLocked = (folder: string): boolean => folder !== ownFolder && FolderLock.isHeld(join(this.#root, folder))
+    return this.#folders.namedFolders(id, options).some(isLocked)
   }
 
   /** An id is unique in the store, but a creator with another `cwd` locks another folder. Both then step back. */
-  async #hasRival(id: string, ownFolder: string): Promise<boolean> {
-    return this.#isBeingCreated(id, ownFolder) || !!(await this.#catalog.find(id))
+  async #hasRival(ownFolder: string, header: SessionHeader, isFreshId: boolean | undefined): Promise<boolean> {
+    const isAnnounced = this.#folders.announce(ownFolder, header)
+    if (isFreshId) return false
+    if (this.#isBeingCreated(header.id, ownFolder, { inEveryProject: !isAnnounced })) return true
+    return !!(await this.#folders.find(header.id, { isLikelyNew: isAnnounced }))
   }
 
-  async #explained<T>(action: string, work: () => Promise<T>): Promise<T> {
-    try {
-      return await work()
-    } catch (error) {
-      throw explain(error, `could not ${action} in ${this.#root}`)
-    }
+  #explaining<T>(action: string, work: () => Promise<T>): Promise<T> {
+    return explaining(`could not ${action} in ${this.#root}`, work)
   }
 }

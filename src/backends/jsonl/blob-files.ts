@@ -1,8 +1,8 @@
-// .blobs/<hash> has the bytes, and the empty file .blobs/holders/<holder>/<hash> says that a session needs them.
+// .blobs/<hash> has the bytes, and the empty file .blobs/holders/<owner>/<hash> is a reference to them.
 import fs from 'node:fs'
 import { join } from 'node:path'
-import type { BlobShelf } from '../../store/backend.ts'
-import { SessionStorageError } from '../../store/errors.ts'
+import type { BlobStore } from '../../contract/blob-store.ts'
+import { SessionStorageError } from '../../contract/errors.ts'
 import { retry } from '../../store/retry.ts'
 import { FileLock } from '../file-lock.ts'
 import { makeFolders } from '../folders.ts'
@@ -14,9 +14,9 @@ const LOCK_WAIT_MS = 30_000
 
 const namesIn = (folder: string): string[] => (fs.existsSync(folder) ? fs.readdirSync(folder) : [])
 
-export function blobFiles(root: string, disk: FileSystem): BlobShelf {
+export function blobFiles(root: string, disk: FileSystem): BlobStore {
   const folder = join(root, BLOB_FOLDER)
-  const holders = join(folder, 'holders')
+  const owners = join(folder, 'holders')
   const temporary = join(folder, 'tmp')
 
   function takeLock(): FileLock {
@@ -25,15 +25,15 @@ export function blobFiles(root: string, disk: FileSystem): BlobShelf {
     return lock
   }
 
-  /** Or a release could delete bytes that another session has just been promised. */
+  /** Without the lock, a release could delete bytes to which another session has just been given a reference. */
   async function exclusively(work: () => Promise<void>): Promise<void> {
     let lock: FileLock | undefined
     try {
-      for (const changed of makeFolders(holders)) await syncFolder(disk, changed)
+      for (const changed of makeFolders(owners)) await syncFolder(disk, changed)
       lock = await retry(takeLock, {
         waitMs: LOCK_WAIT_MS,
         longestPauseMs: 5,
-        mayPass: (error) => error instanceof SessionStorageError,
+        isTransient: (error) => error instanceof SessionStorageError,
       })
       fs.rmSync(temporary, { force: true })
       await work()
@@ -51,28 +51,54 @@ export function blobFiles(root: string, disk: FileSystem): BlobShelf {
         isAbsent(error) ? undefined : Promise.reject(explain(error, `could not read ${folder}`)),
       )
 
+  const referencesOf = (owner: string): string[] => namesIn(join(owners, owner))
+
+  async function addReferences(owner: string, hashes: readonly string[]): Promise<void> {
+    makeFolders(join(owners, owner))
+    for (const hash of hashes) await withFileAsync(join(owners, owner, hash), 'a', async () => {})
+    await Promise.all([join(owners, owner), owners].map((each) => syncFolder(disk, each)))
+  }
+
   return {
     get,
-    heldBy: async (holder) => namesIn(join(holders, holder)),
-    put: (holder, hash, bytes) =>
+    referencesOf: async (owner) => referencesOf(owner),
+    put: (owner, hash, bytes) =>
       exclusively(async () => {
-        makeFolders(join(holders, holder))
-        await withFileAsync(join(holders, holder, hash), 'a', async () => {})
+        await addReferences(owner, [hash])
         if (!(await get(hash))?.equals(bytes)) {
           await withFileAsync(temporary, 'ax', (fd) => writeAll(disk, fd, bytes).then(() => disk.sync(fd)))
           await disk.rename(temporary, join(folder, hash))
         }
-        await Promise.all([join(holders, holder), holders, folder].map((each) => syncFolder(disk, each)))
-      }),
-    async release(holder) {
-      if (!fs.existsSync(join(holders, holder))) return
-      await exclusively(async () => {
-        const others = namesIn(holders).filter((name) => name !== holder)
-        const needed = new Set(others.flatMap((name) => namesIn(join(holders, name))))
-        for (const hash of namesIn(join(holders, holder)))
-          if (!needed.has(hash)) fs.rmSync(join(folder, hash), { force: true })
-        fs.rmSync(join(holders, holder), { recursive: true, force: true })
         await syncFolder(disk, folder)
+      }),
+    async addReferences(owner, hashes) {
+      const stored = (): string[] => hashes.filter((hash) => fs.existsSync(join(folder, hash)))
+      if (stored().length > 0) await exclusively(() => addReferences(owner, stored()))
+    },
+    async moveReferences(from, to, kept) {
+      if (!fs.existsSync(join(owners, from))) return
+      await exclusively(async () => {
+        const moved = referencesOf(from).filter((hash) => !kept.includes(hash))
+        if (moved.length === 0) return
+        // Renaming the folder needs no free space, so it is used whenever it does the job.
+        if (kept.length === 0 && !fs.existsSync(join(owners, to)))
+          await disk.rename(join(owners, from), join(owners, to))
+        else {
+          await addReferences(to, moved)
+          for (const hash of moved) fs.rmSync(join(owners, from, hash))
+        }
+        await syncFolder(disk, owners)
+      })
+    },
+    async release(released) {
+      if (!released.some((owner) => fs.existsSync(join(owners, owner)))) return
+      await exclusively(async () => {
+        const leaving = new Set(released)
+        const needed = new Set(namesIn(owners).flatMap((owner) => (leaving.has(owner) ? [] : referencesOf(owner))))
+        for (const hash of released.flatMap(referencesOf))
+          if (!needed.has(hash)) fs.rmSync(join(folder, hash), { force: true })
+        await syncFolder(disk, folder)
+        for (const owner of released) fs.rmSync(join(owners, owner), { recursive: true, force: true })
       })
     },
   }

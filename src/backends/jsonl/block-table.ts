@@ -48,7 +48,7 @@ export class BlockTable {
   }
 
   /** How many of `numbers` will never change. */
-  get sealedLength(): number {
+  get fixedLength(): number {
     return Math.max(0, this.numbers.length - FIELDS)
   }
 
@@ -87,9 +87,9 @@ export class BlockTable {
   }
 
   /** Returns a function that forgets what is added from now on. */
-  mark(): () => void {
-    const { sealedLength } = this
-    const last = this.numbers.slice(sealedLength)
-    return () => void this.numbers.splice(sealedLength, Infinity, ...last)
+  savepoint(): () => void {
+    const { fixedLength } = this
+    const last = this.numbers.slice(fixedLength)
+    return () => void this.numbers.splice(fixedLength, Infinity, ...last)
   }
 }

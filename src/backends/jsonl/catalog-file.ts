@@ -1,6 +1,6 @@
 import { constants } from 'node:fs'
 import type { SessionHeader } from '../../events/header.ts'
-import { EMPTY_EXTENT, extend, openDerived, readSealed, seal } from './derived-files.ts'
+import { EMPTY_EXTENT, extend, openDerived, readChecksummed, checksummed, rewriteChecksummed } from './derived-files.ts'
 import { DERIVED_FOLDER } from './paths.ts'
 import type { ReadableFolder } from './session-folder.ts'
 
@@ -31,6 +31,14 @@ const fromRow = (row: Row): ReadableFolder => ({
   ignored: row[8],
 })
 
+/** Small enough that erasing one session rewrites little of the file. */
+const ROWS_PER_RECORD = 256
+
+const recordsOf = (folders: readonly ReadableFolder[]): Buffer[] =>
+  Array.from({ length: Math.ceil(folders.length / ROWS_PER_RECORD) }, (_, index) =>
+    checksummed(folders.slice(index * ROWS_PER_RECORD, (index + 1) * ROWS_PER_RECORD).map(toRow)),
+  )
+
 /** The headers seen so far, so that listing opens only the logs that changed. Later rows replace earlier ones. */
 export class CatalogFile {
   readonly #root: string
@@ -45,13 +53,13 @@ export class CatalogFile {
 
   read(): Map<string, ReadableFolder> {
     const folders = new Map<string, ReadableFolder>()
-    const { values, isWhole } = readSealed(this.#path)
+    const { values, isWhole } = readChecksummed(this.#path)
     let rows = 0
     for (const record of values as Row[][]) {
       record.forEach((row) => folders.set(row[0], fromRow(row)))
       rows += record.length
     }
-    this.#waste = isWhole ? rows - folders.size + values.length : Infinity
+    this.#waste = isWhole ? rows - folders.size + values.length - Math.ceil(rows / ROWS_PER_RECORD) : Infinity
     return folders
   }
 
@@ -59,10 +67,21 @@ export class CatalogFile {
   async add(changed: readonly ReadableFolder[]): Promise<void> {
     try {
       const file = await openDerived(this.#root, this.#path, constants.O_APPEND)
-      await file.write(seal(changed.map(toRow))).finally(() => file.close())
+      await file.write(Buffer.concat(recordsOf(changed))).finally(() => file.close())
     } catch {
       // A store that cannot be written is listed from its logs each time.
     }
+  }
+
+  /** Removes the rows of these sessions, in place. */
+  erase(ids: readonly string[]): void {
+    const erased = new Set(ids)
+    const needles = ids.length > 16 ? ['"id":'] : ids.map((id) => `"id":${JSON.stringify(id)}`)
+    rewriteChecksummed(this.#path, (json) =>
+      needles.some((needle) => json.includes(needle))
+        ? (JSON.parse(json.toString()) as Row[]).filter((row) => !erased.has(row[7].id))
+        : undefined,
+    )
   }
 
   /** Brings the file up to date, by adding to it unless too much of it is waste. It never rejects. */
@@ -75,6 +94,11 @@ export class CatalogFile {
     if (removed === 0 && this.#waste <= 8 + all.size / 8) return changed.length > 0 ? this.add(changed) : undefined
     if (removed === 0 && all.size === 0) return
     this.#waste = 0
-    await extend(this.#root, this.#path, EMPTY_EXTENT, [seal(Array.from(all.values(), toRow))]).catch(() => {})
+    await extend(
+      this.#root,
+      this.#path,
+      EMPTY_EXTENT,
+      all.size > 0 ? recordsOf([...all.values()]) : [checksummed([])],
+    ).catch(() => {})
   }
 }

@@ -1,14 +1,12 @@
-import { readdirSync } from 'node:fs'
-import { basename, dirname, join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
-import { codeOf, messageOf, quote } from '../../events/errors.ts'
-import type { Listing, StoreProblem } from '../../store/backend.ts'
-import { SessionStorageError } from '../../store/errors.ts'
-import { makeFolders } from '../folders.ts'
+import type { Listing, StoreProblem } from '../../contract/backend.ts'
+import { quote } from '../../events/errors.ts'
+import type { SessionHeader } from '../../events/header.ts'
 import { CatalogFile } from './catalog-file.ts'
-import type { CheckpointFiles } from './checkpoint-files.ts'
-import { isAbsent, statIfPresent } from './file-system.ts'
-import { BLOB_FOLDER, DERIVED_FOLDER, idFolderName } from './paths.ts'
+import { addHint, hintedProjects, removeHints } from './folder-hints.ts'
+import { FEW_FOLDERS, FolderIndex } from './folder-index.ts'
+import { idFolderName } from './paths.ts'
 import {
   chooseCopy,
   idOf,
@@ -18,63 +16,84 @@ import {
   type ReadableFolder,
   type SessionFolder,
 } from './session-folder.ts'
-import { isOutOfDescriptors } from '../system-errors.ts'
+import type { SnapshotFiles } from './snapshot-files.ts'
+import { StoreFolders } from './store-folders.ts'
 
 const FOLDERS_BETWEEN_YIELDS = 1024
 const HEADERS_BETWEEN_YIELDS = 128
 
+export interface FindOptions {
+  readonly snapshots?: SnapshotFiles
+  /** The id is expected to be new, so a store with many projects is not searched project by project. */
+  readonly isLikelyNew?: boolean
+}
+
 /** Which session is in which folder of a store. The folders are the truth; the catalog only saves reading them. */
-export class Catalog {
+export class FolderCatalog {
   readonly #root: string
+  readonly #folders: StoreFolders
   readonly #file: CatalogFile
+  readonly #index: FolderIndex
+  /** The rows of the catalog file, and those that have been read since. */
   #known: Map<string, ReadableFolder> | undefined
+  #unsaved: ReadableFolder[] = []
   #listed = new Map<string, SessionFolder>()
-  /** For each project that was searched: its change time then, and its folders that are not named after their id. */
-  readonly #searched = new Map<string, { changedAt: number; misnamed: ReadableFolder[] }>()
+  #projectCount = 0
 
   constructor(root: string) {
     this.#root = root
+    this.#folders = new StoreFolders(root)
     this.#file = new CatalogFile(root)
-  }
-
-  projects(): string[] {
-    try {
-      return readdirSync(this.#root).filter((name) => name !== DERIVED_FOLDER && name !== BLOB_FOLDER)
-    } catch (error) {
-      if (codeOf(error) === 'ENOENT') return []
-      if (codeOf(error) !== 'ENOTDIR') throw error
-      const advice = '. Give a folder, or sqlite:PATH for a database; a log file goes in place of a session id.'
-      throw new SessionStorageError(`${this.#root} is not a folder`, error, advice)
-    }
+    this.#index = new FolderIndex(this.#folders, (folder) => this.#headerIn(folder))
   }
 
   /** The folder that holds a session. Only if none is named after it are the others searched. */
-  async find(id: string, checkpoints?: CheckpointFiles): Promise<InspectedFolder | undefined> {
-    const projects = this.projects()
-    const inspect = (folders: string[]): InspectedFolder[] =>
-      folders
-        .flatMap((folder) => inspectFolder(this.#root, folder, checkpoints) ?? [])
-        .filter((copy) => idOf(copy) === id)
-    const name = idFolderName(id)
-    const named = inspect(projects.map((project) => `${project}/${name}`).filter((folder) => this.#exists(folder)))
-    const others = named.some(({ header }) => header) ? [] : await this.#misnamed(projects)
-    const misnamed = others.filter(({ header }) => header.id === id).map(({ folder }) => folder)
-    const found = chooseCopy([...named, ...inspect(misnamed)])
+  async find(id: string, { snapshots, isLikelyNew }: FindOptions = {}): Promise<InspectedFolder | undefined> {
+    const tried = new Set<string>()
+    const copies: InspectedFolder[] = []
+    const isAmong = (folders: readonly string[]): boolean => {
+      for (const folder of folders) {
+        const copy = !tried.has(folder) && inspectFolder(this.#root, folder, snapshots)
+        if (copy && idOf(copy) === id) copies.push(copy)
+        tried.add(folder)
+      }
+      return copies.some(({ header }) => header)
+    }
+    const hasManyProjects = this.#projectCount > FEW_FOLDERS
+    const isFound =
+      isAmong(this.namedFolders(id)) ||
+      (hasManyProjects && !isLikelyNew && isAmong(this.namedFolders(id, { inEveryProject: true })))
+    if (!isFound) isAmong((await this.#currentIndex()).foldersOf(id))
+    const found = chooseCopy(copies)
     if (found && this.#listed.has(id)) this.#listed.set(id, found)
     return found
   }
 
+  /** The folders that exist and are named after an id. With many projects, only those that are hinted or indexed. */
+  namedFolders(id: string, { inEveryProject = false } = {}): string[] {
+    const isQuick = this.#projectCount > FEW_FOLDERS && !inEveryProject
+    const projects = isQuick ? hintedProjects(this.#root, id) : this.#projects()
+    const named = projects.map((project) => `${project}/${idFolderName(id)}`)
+    return [...named, ...(isQuick ? this.#index.foldersOf(id) : [])].filter((folder) => this.#folders.stat(folder))
+  }
+
   /** Every folder that holds the session, copies included. */
   async foldersOf(id: string): Promise<string[]> {
-    const projects = this.projects()
-    const folders = [
-      ...projects.map((project) => `${project}/${idFolderName(id)}`),
-      ...(await this.#misnamed(projects)).map(({ folder }) => folder),
-    ]
-    return folders.filter((folder) => {
+    const folders = new Set([...(await this.#currentIndex()).foldersOf(id), ...this.namedFolders(id)])
+    return [...folders].filter((folder) => {
       const copy = inspectFolder(this.#root, folder)
       return copy && idOf(copy) === id
     })
+  }
+
+  async children({ mayLag = false } = {}): Promise<SessionHeader[]> {
+    if (mayLag) return (await this.#currentIndex()).children()
+    const { sessions } = await this.list()
+    return sessions.flatMap(({ header }) => (header.parentSession === undefined ? [] : [header]))
+  }
+
+  async foldersWithoutHeader(): Promise<string[]> {
+    return (await this.#currentIndex()).foldersWithoutHeader()
   }
 
   /** Where a session of the last listing was last seen. */
@@ -82,21 +101,32 @@ export class Catalog {
     return this.#listed.get(id)?.folder
   }
 
-  /** Makes a session's folder, as `makeFolders` does. */
-  makeFolder(folder: string): string[] {
-    const project = dirname(folder)
-    const searched = this.#searched.get(project)
-    const wasCurrent = searched && searched.changedAt === this.#changedAt(project)
-    const changed = makeFolders(join(this.#root, folder))
-    // Without this, each new session would make the next one search the whole project again.
-    if (wasCurrent) searched.changedAt = this.#changedAt(project) ?? 0
-    return changed
+  /**
+   * Records that this process is putting a session in a folder. Returns false if other processes may not learn of it.
+   * Hints are written well before any process relies on them, because each counts the projects at its own times.
+   */
+  announce(folder: string, header: SessionHeader): boolean {
+    this.#index.set(folder, header)
+    if (this.#projectCount <= FEW_FOLDERS / 2) this.#projects()
+    return this.#projectCount <= FEW_FOLDERS / 2 || addHint(this.#root, header.id, dirname(folder))
   }
 
-  /** Notes a session that this process wrote, so that no listing has to open it. */
-  async note(folder: string): Promise<void> {
+  /** Adds a session that this process wrote to the catalog file, so that no listing has to open it. */
+  async record(folder: string): Promise<void> {
     const inspected = inspectFolder(this.#root, folder)
     if (inspected?.header) await this.#file.add([inspected])
+  }
+
+  /** Forgets a folder that was moved or removed. */
+  forgetFolder(folder: string): void {
+    this.#index.delete(folder)
+    this.#known?.delete(folder)
+  }
+
+  /** Leaves no trace of sessions that were removed. */
+  erase(ids: readonly string[]): void {
+    for (const id of ids) removeHints(this.#root, id)
+    this.#file.erase(ids)
   }
 
   async list(signal?: AbortSignal): Promise<Listing> {
@@ -106,8 +136,8 @@ export class Catalog {
     const changed: ReadableFolder[] = []
     const copies: SessionFolder[] = []
     let kept = 0
-    for (const project of this.projects()) {
-      for (const name of this.#namesIn(project, problems)) {
+    for (const project of this.#projects()) {
+      for (const name of this.#folders.namesIn(project, problems)) {
         const folder = `${project}/${name}`
         const before = known.get(folder)
         const copy = before && this.#isUnchanged(before) ? before : inspectFolder(this.#root, folder)
@@ -126,7 +156,8 @@ export class Catalog {
       }
     }
     this.#known = current
-    if (changed.length > 0) this.#searched.clear()
+    if (changed.length > 0) this.#index.expire()
+    for (const { folder, header } of changed) if (known.has(folder)) this.#index.set(folder, header)
     await this.#file.update(current, changed, known.size - kept)
     return this.#choose(copies, problems)
   }
@@ -159,67 +190,34 @@ export class Catalog {
     return { sessions, problems }
   }
 
-  /** Renamed or copied folders. A project is read again only when its entries change, and a known folder is not opened. */
-  async #misnamed(projects: readonly string[]): Promise<ReadableFolder[]> {
-    const found: ReadableFolder[] = []
-    const added: ReadableFolder[] = []
-    for (const project of projects) {
-      const changedAt = this.#changedAt(project) ?? 0
-      let searched = this.#searched.get(project)
-      if (searched?.changedAt !== changedAt) {
-        const known = (this.#known ??= this.#file.read())
-        searched = { changedAt, misnamed: [] }
-        for (const name of this.#namesIn(project, [])) {
-          const folder = `${project}/${name}`
-          const copy = known.get(folder) ?? inspectFolder(this.#root, folder)
-          if (!copy?.header) continue
-          if (idFolderName(copy.header.id) !== basename(folder)) searched.misnamed.push(copy)
-          if (known.has(folder)) continue
-          known.set(folder, copy)
-          if (added.push(copy) % HEADERS_BETWEEN_YIELDS === 0) await yieldToEventLoop()
-        }
-        this.#searched.set(project, searched)
-      }
-      found.push(...searched.misnamed)
+  #projects(): string[] {
+    const projects = this.#folders.projects()
+    // From now on the index stands in for the projects, so it must not be older than the hints of other processes.
+    if (this.#projectCount <= FEW_FOLDERS && projects.length > FEW_FOLDERS) this.#index.expire()
+    this.#projectCount = projects.length
+    return projects
+  }
+
+  async #currentIndex(): Promise<FolderIndex> {
+    await this.#index.refresh()
+    if (this.#unsaved.length > 0) await this.#file.add(this.#unsaved.splice(0))
+    return this.#index
+  }
+
+  #headerIn(folder: string): SessionHeader | undefined {
+    const known = (this.#known ??= this.#file.read())
+    const copy = known.get(folder) ?? inspectFolder(this.#root, folder)
+    if (copy?.header && !known.has(folder)) {
+      known.set(folder, copy)
+      this.#unsaved.push(copy)
     }
-    if (added.length > 0) await this.#file.add(added)
-    return found
+    return copy?.header
   }
 
   #isUnchanged({ folder, fileName, changedAt, file }: ReadableFolder): boolean {
-    if (this.#changedAt(folder) !== changedAt) return false
-    const stats = this.#stat(`${folder}/${fileName}`)
+    if (this.#folders.changedAt(folder) !== changedAt) return false
+    const stats = this.#folders.stat(`${folder}/${fileName}`)
     return stats?.ctimeMs === file.ctimeMs && stats.size === file.size && stats.ino === file.ino
-  }
-
-  #exists(folder: string): boolean {
-    return this.#stat(folder) !== undefined
-  }
-
-  #changedAt(folder: string): number | undefined {
-    return this.#stat(folder)?.ctimeMs
-  }
-
-  /** A project that we may not enter, such as lost+found, must not keep us from the others. */
-  #stat(relative: string): ReturnType<typeof statIfPresent> {
-    try {
-      return statIfPresent(`${this.#root}/${relative}`)
-    } catch (error) {
-      if (['EACCES', 'ELOOP', 'ENAMETOOLONG'].includes(codeOf(error) as string)) return undefined
-      throw error
-    }
-  }
-
-  #namesIn(project: string, problems: StoreProblem[]): string[] {
-    const path = join(this.#root, project)
-    try {
-      return readdirSync(path)
-    } catch (error) {
-      if (isOutOfDescriptors(error)) throw error
-      if (!isAbsent(error))
-        problems.push({ path, kind: 'unreadable', message: `could not read ${path}: ${messageOf(error)}` })
-      return []
-    }
   }
 
   #ignoredCopy(relative: string, winner: SessionFolder): StoreProblem {

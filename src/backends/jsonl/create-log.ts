@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto'
 import { rmSync, statSync } from 'node:fs'
 import { codeOf, messageOf } from '../../events/errors.ts'
 import { headerLine, type SessionHeader, toStoredHeader } from '../../events/header.ts'
-import type { FirstBatch } from '../../store/backend.ts'
-import { SessionExistsError, SessionOwnershipLostError } from '../../store/errors.ts'
+import type { FirstBatch } from '../../contract/lock.ts'
+import { SessionExistsError, SessionOwnershipLostError } from '../../contract/errors.ts'
 import { blockRuns } from './block-reader.ts'
 import { encodingOf } from './encodings.ts'
 import { type FileSystem, statIfPresent, syncFolder, withFileAsync, writeAll } from './file-system.ts'
@@ -21,7 +21,7 @@ async function copyInherited(
   const parent = inherited?.log
   if (!(parent instanceof LogFile) || parent.encoding !== encoding || !parent.layout.isTidy) return
   const { table } = parent.layout
-  // The runs are fixed before the first pause, because the parent's last block may grow past the fork.
+  // The runs are fixed before the first `await`, because the parent's last block may grow past the fork.
   const runs = [...blockRuns(table, 1, table.indexOf(inherited!.length))]
   let writing: Promise<void> | undefined
   try {

@@ -3,33 +3,62 @@
 import fs from 'node:fs'
 import { dirname } from 'node:path'
 import { crc32 } from 'node:zlib'
+import type { LogVersion } from '../../contract/log.ts'
 import { FILE_MODE, FOLDER_MODE } from '../folders.ts'
-import { readAt, withFile } from './file-system.ts'
+import { readAt, revisionOf, statIfPresent, withFile } from './file-system.ts'
 
-const SEAL_BYTES = 8
+const PREFIX_BYTES = 8
 
-/** JSON behind its length and checksum. */
-export function seal(value: unknown): Buffer {
-  const record = Buffer.from(' '.repeat(SEAL_BYTES) + JSON.stringify(value))
+/** A checksummed record: JSON behind its length and checksum, padded with spaces to `leastLength`. */
+export function checksummed(value: unknown, leastLength = 0): Buffer {
+  const bytes = Buffer.from(' '.repeat(PREFIX_BYTES) + JSON.stringify(value))
+  const record = bytes.length < leastLength ? Buffer.alloc(leastLength, ' ').fill(bytes, 0, bytes.length) : bytes
   record.writeUInt32LE(record.length, 0)
-  record.writeUInt32LE(crc32(record.subarray(SEAL_BYTES)), 4)
+  record.writeUInt32LE(crc32(record.subarray(PREFIX_BYTES)), 4)
   return record
 }
 
-/** The sealed values at the start of a file, up to the first that is not whole. */
-export function readSealed(path: string, most = Infinity): { values: unknown[]; isWhole: boolean } {
+/** The JSON of each record at the start of some bytes, up to the first that is not whole. */
+function* recordsIn(bytes: Buffer): Generator<{ json: Buffer; start: number; end: number }> {
+  for (let start = 0; start + PREFIX_BYTES < bytes.length;) {
+    const end = start + bytes.readUInt32LE(start)
+    const json = bytes.subarray(start + PREFIX_BYTES, end)
+    if (json.length === 0 || crc32(json) !== bytes.readUInt32LE(start + 4)) return
+    yield { json, start, end }
+    start = end
+  }
+}
+
+export function readChecksummed(path: string, most = Infinity): { values: unknown[]; isWhole: boolean } {
   const values: unknown[] = []
   try {
-    let bytes = fs.readFileSync(path)
-    while (bytes.length > SEAL_BYTES && values.length < most) {
-      const json = bytes.subarray(SEAL_BYTES, bytes.readUInt32LE(0))
-      if (json.length === 0 || crc32(json) !== bytes.readUInt32LE(4)) break
-      values.push(JSON.parse(json.toString()))
-      bytes = bytes.subarray(SEAL_BYTES + json.length)
+    const bytes = fs.readFileSync(path)
+    let length = 0
+    for (const { json, end } of recordsIn(bytes)) {
+      length = end
+      if (values.push(JSON.parse(json.toString())) === most) break
     }
-    return { values, isWhole: bytes.length === 0 }
+    return { values, isWhole: length === bytes.length }
   } catch {
     return { values, isWhole: false }
+  }
+}
+
+/** Overwrites each record for which `shorten` gives a value, and cuts off any damaged end. The file never grows. */
+export function rewriteChecksummed(path: string, shorten: (json: Buffer) => unknown): void {
+  if (!fs.existsSync(path)) return
+  const fd = fs.openSync(path, 'r+')
+  try {
+    const bytes = fs.readFileSync(fd)
+    let length = 0
+    for (const { json, start, end } of recordsIn(bytes)) {
+      const value = shorten(json)
+      if (value !== undefined) fs.writeSync(fd, checksummed(value, end - start), 0, end - start, start)
+      length = end
+    }
+    if (length < bytes.length) fs.ftruncateSync(fd, length)
+  } finally {
+    fs.closeSync(fd)
   }
 }
 
@@ -48,13 +77,30 @@ export function openDerived(root: string, path: string, flags: number): Promise<
   return fs.promises.open(path, flags | WRITE, FILE_MODE)
 }
 
-/** For a small value. It writes over the old one, which ext4 does without the flush that truncating would cause. */
-export function writeSealed(root: string, path: string, value: unknown): void {
-  makeFoldersFor(root, path)
-  fs.writeFileSync(path, seal(value), { flag: WRITE as never, mode: FILE_MODE })
+/**
+ * Whether the log is as it was when something was derived from it. Ask after opening the derived file and before
+ * writing to it: a removal that comes later then deletes that file, and one that came earlier is noticed here.
+ */
+export function isAtRevision({ location, revision }: Pick<LogVersion, 'location' | 'revision'>): boolean {
+  const stats = statIfPresent(location.path)
+  return stats !== undefined && revisionOf(stats) === revision
 }
 
-/** The part of a growing file that a checkpoint relies on. */
+/** For a small value. It writes over the old one, which ext4 does without the flush that truncating would cause. */
+export function writeChecksummed(root: string, path: string, value: unknown, log: LogVersion): void {
+  if (!fs.existsSync(path)) {
+    if (!isAtRevision(log)) return
+    makeFoldersFor(root, path)
+  }
+  const fd = fs.openSync(path, WRITE, FILE_MODE)
+  try {
+    if (isAtRevision(log)) fs.writeFileSync(fd, checksummed(value))
+  } finally {
+    fs.closeSync(fd)
+  }
+}
+
+/** The part of a growing file that a snapshot relies on. */
 export interface Extent {
   readonly length: number
   readonly checksum: number
@@ -73,7 +119,13 @@ export function readExtent(path: string, { length, checksum }: Extent): Buffer |
 }
 
 /** Writes the pieces after an extent, and returns the longer extent. Throws if the file no longer reaches that far. */
-export async function extend(root: string, path: string, from: Extent, pieces: Iterable<Buffer>): Promise<Extent> {
+export async function extend(
+  root: string,
+  path: string,
+  from: Extent,
+  pieces: Iterable<Buffer>,
+  isStillWanted = (): boolean => true,
+): Promise<Extent> {
   let { length, checksum } = from
   let file: fs.promises.FileHandle | undefined
   let oldSize = 0
@@ -81,6 +133,7 @@ export async function extend(root: string, path: string, from: Extent, pieces: I
     for (const bytes of pieces) {
       if (!file) {
         file = await openDerived(root, path, 0)
+        if (!isStillWanted()) throw new Error(`${path} is no longer wanted`)
         oldSize = fs.fstatSync(file.fd).size
         if (oldSize < length) throw new Error(`${path} was cut short`)
       }

@@ -29,20 +29,25 @@ export class FolderLock {
     return FileLock.isHeld(`${folder}/${LOCK_FILE}`)
   }
 
-  static vouchesFor(logPath: string, size: number): boolean {
+  /** Whether turnlog was the last to write this log. */
+  static wasLastWriterOf(logPath: string, size: number): boolean {
     const path = `${dirname(logPath)}/${LOCK_FILE}`
-    const note = statIfPresent(path) && readFileSync(path, 'latin1').trim()
-    return note === String(size) || note === OWNED
+    const content = statIfPresent(path) && readFileSync(path, 'latin1').trim()
+    return content === String(size) || content === OWNED
+  }
+
+  get isHeld(): boolean {
+    return this.#lock.isHeld
   }
 
   /** Call it before writing the log. */
-  noteWriting(): void {
-    if (!this.#hasWritten) this.#note(OWNED)
+  recordWriting(): void {
+    if (!this.#hasWritten) this.#record(OWNED)
     this.#hasWritten = true
   }
 
   release(logSize?: number): void {
-    if (this.#hasWritten) this.#note(String(logSize))
+    if (this.#hasWritten) this.#record(String(logSize))
     this.#lock.release()
   }
 
@@ -56,11 +61,11 @@ export class FolderLock {
     }
   }
 
-  #note(text: string): void {
+  #record(text: string): void {
     try {
       this.#lock.write(text.padEnd(16))
     } catch {
-      // Without the note, a command only asks for --force.
+      // Without this record, a command only asks for --force.
     }
   }
 }

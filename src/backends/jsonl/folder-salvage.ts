@@ -1,6 +1,6 @@
 import { readdirSync } from 'node:fs'
 import { dirname, join } from 'node:path'
-import type { Salvage } from '../../store/backend.ts'
+import type { Salvage } from '../../contract/files.ts'
 import { idOfFolderName, properFolder } from './paths.ts'
 import { salvage } from './salvage.ts'
 import { inspectFolder, type SessionFolder } from './session-folder.ts'

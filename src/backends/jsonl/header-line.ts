@@ -8,7 +8,7 @@ import { SESSION_FORMAT_VERSION, type SessionHeader, toStoredHeader } from '../.
 import { fieldsOf, isUint } from '../../events/json.ts'
 import { LATEST_READABLE_VERSION } from '../../events/later-formats.ts'
 import { parseLine } from '../../events/lines.ts'
-import { SessionPersistenceCorruptionError } from '../../store/errors.ts'
+import { SessionPersistenceCorruptionError } from '../../contract/errors.ts'
 import { encodingOf } from './encodings.ts'
 import { readAt } from './file-system.ts'
 import { salvage } from './salvage.ts'

@@ -1,3 +1,5 @@
+import type { ScannedFile, ScanOptions } from '../../contract/files.ts'
+import type { StoredLog } from '../../contract/log.ts'
 import type { SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { LaterFormatReader } from '../../events/later-formats.ts'
@@ -5,18 +7,17 @@ import { checkEnvelope } from '../../events/load-checks.ts'
 import { isPackedRow, seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
 import { recordsIn } from '../../session/event-log.ts'
 import type { TornTail } from '../../session/session.ts'
-import type { StoredLog } from '../../store/backend.ts'
-import { revisionOf, statIfPresent } from './file-system.ts'
+import { isAtRevision } from './derived-files.ts'
 import { type FoundLog, LogFile } from './log-file.ts'
 
 /** A log in one of dsh's later formats, read whole and served as format 0. It is never written. */
-export class LaterLog implements StoredLog {
+export class LaterLog implements StoredLog, ScannedFile {
+  readonly file: ScannedFile = this
+  readonly incompatibility = undefined
   readonly header: SessionHeader
   readonly location: SessionLocation
   readonly revision: string
-  readonly mark: string
   readonly hasOwner = false
-  readonly checkpoint = undefined
   readonly size = 0
   readonly #file: LogFile
   readonly #records: StorageRecord[] = []
@@ -25,19 +26,15 @@ export class LaterLog implements StoredLog {
     this.#file = new LogFile(found)
     this.header = found.header
     this.location = this.#file.location
-    this.mark = this.revision = this.#file.revision
+    this.revision = this.#file.revision
   }
 
-  get markedSeq(): number {
+  get length(): number {
     const last = this.#records.at(-1)
     return last ? seqAfter(last) : 0
   }
 
-  startsWith(mark: string): boolean {
-    return mark === this.mark
-  }
-
-  replay(visit: (record: StorageRecord) => void, signal?: AbortSignal): Promise<TornTail | undefined> {
+  scan(visit: (record: StorageRecord) => void, options?: ScanOptions): Promise<TornTail | undefined> {
     const reader = new LaterFormatReader()
     const convert = (stored: StorageRecord): void => {
       if (!isPackedRow(stored)) checkEnvelope(stored)
@@ -45,7 +42,7 @@ export class LaterLog implements StoredLog {
       visit(record)
       this.#records.push(record)
     }
-    return this.#file.replay(convert, signal)
+    return this.#file.scan(convert, options)
   }
 
   records(from: number, to: number): Iterable<StorageRecord> {
@@ -57,11 +54,6 @@ export class LaterLog implements StoredLog {
   }
 
   async refresh(): Promise<boolean> {
-    const stats = statIfPresent(this.location.path)
-    return stats !== undefined && revisionOf(stats) === this.revision
-  }
-
-  async saveCheckpoint(): Promise<boolean> {
-    return false
+    return isAtRevision(this)
   }
 }

@@ -4,10 +4,9 @@ import { crc32 } from 'node:zlib'
 import { messageOf, quote } from '../../events/errors.ts'
 import type { StorageRecord } from '../../events/packed-rows.ts'
 import type { TornTail } from '../../session/session.ts'
-import type { OwnedLog } from '../../store/backend.ts'
-import { SessionOwnershipLostError } from '../../store/errors.ts'
+import { SessionOwnershipLostError } from '../../contract/errors.ts'
 import { matchesTable } from './block-reader.ts'
-import type { CheckpointFiles } from './checkpoint-files.ts'
+import type { SnapshotFiles } from './snapshot-files.ts'
 import { type FileSystem, isAbsent, readAt, syncFolder, withFileAsync, writeAll } from './file-system.ts'
 import type { FolderLock } from './folder-lock.ts'
 import { type FoundLog, LogFile } from './log-file.ts'
@@ -16,12 +15,12 @@ import { explain } from '../system-errors.ts'
 import { writeRecords } from './write-records.ts'
 
 /** A log file whose lock this process holds. It is opened by name for each write, which shows it is still there. */
-export class OwnedLogFile extends LogFile implements OwnedLog {
+export class OwnedLogFile extends LogFile {
   readonly #disk: FileSystem
   readonly #lock: FolderLock
 
-  constructor(disk: FileSystem, lock: FolderLock, found: FoundLog, checkpoints: CheckpointFiles, layout?: Layout) {
-    super(found, checkpoints, layout)
+  constructor(disk: FileSystem, lock: FolderLock, found: FoundLog, snapshots: SnapshotFiles, layout?: Layout) {
+    super(found, snapshots, layout)
     this.#disk = disk
     this.#lock = lock
   }
@@ -44,6 +43,10 @@ export class OwnedLogFile extends LogFile implements OwnedLog {
     })
   }
 
+  protected override isStillStored(): boolean {
+    return this.#lock.isHeld
+  }
+
   async #change<T>(work: (fd: number) => Promise<T>): Promise<T> {
     let fd: number | undefined
     try {
@@ -54,7 +57,7 @@ export class OwnedLogFile extends LogFile implements OwnedLog {
       // A touch, a backup's hard link or a move within the store changes no byte, and does no harm.
       const looksSame = ino === this.stats.ino && ctimeMs === this.stats.ctimeMs
       if (!looksSame && !(await matchesTable(fd, this.layout.table))) throw this.#lost('another program edited its log')
-      this.#lock.noteWriting()
+      this.#lock.recordWriting()
       return await work(fd)
     } catch (error) {
       if (fd === undefined && isAbsent(error)) throw this.#lost(`${this.location.path} was moved or deleted`)
@@ -67,7 +70,7 @@ export class OwnedLogFile extends LogFile implements OwnedLog {
   async #appendTo(fd: number, records: Iterable<StorageRecord>): Promise<void> {
     const { layout, encoding } = this
     const { needsNewline } = layout
-    const forgetBlocks = layout.table.mark()
+    const forgetBlocks = layout.table.savepoint()
     const start = this.size
     let reach = start
     try {

@@ -35,6 +35,10 @@ export function parseLogName(name: string): LogName | undefined {
   return match ? { name, version: Number(match[1] ?? 0), isCompressed: match[2] !== undefined } : undefined
 }
 
+/** A log that is still being created or rewritten. */
+export const isTemporaryName = (name: string): boolean =>
+  /^(tmp-[0-9a-f]{12}-session\..*|session\..*\.[0-9a-f]{12}\.tmp)$/.test(name)
+
 /** Holds all that is derived from one session alone. */
 export const derivedFolder = (root: string, id: string): string =>
   `${root}/${DERIVED_FOLDER}/sessions/${idFolderName(id)}`

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs'
 import { isBlank, linesOf } from '../../events/lines.ts'
-import type { SalvagedPart } from '../../store/backend.ts'
+import type { SalvagedPart } from '../../contract/files.ts'
 import { ExpansionLimitError } from '../zstd.ts'
 import { encodingOf, ENCODINGS } from './encodings.ts'
 import { MAGIC } from './frames.ts'

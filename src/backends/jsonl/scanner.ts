@@ -1,9 +1,11 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
-import { refuse, SessionValidationError } from '../../events/errors.ts'
+import type { ScanOptions } from '../../contract/files.ts'
+import { refuse, SessionTooLargeError, SessionValidationError } from '../../events/errors.ts'
+import { heapCostOf } from '../../events/heap-guard.ts'
 import { isBlank, LF, linesOf, parseRecord } from '../../events/lines.ts'
 import { seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
 import type { TornTail } from '../../session/session.ts'
-import { type DamagePlace, SessionPersistenceCorruptionError } from '../../store/errors.ts'
+import { type DamagePlace, SessionPersistenceCorruptionError } from '../../contract/errors.ts'
 import { BLOCK_BYTES, type BlockTable } from './block-table.ts'
 import { decodeEach, type Encoding, encodingOf } from './encodings.ts'
 import { readAt } from './file-system.ts'
@@ -15,6 +17,11 @@ const BLOCKS_BETWEEN_YIELDS = 8
 /** These two bound the memory and time that a small file can cost. */
 const LONGEST_LINE_BYTES = 96 * 1024 * 1024
 const MOST_BLANK_LINES = 100_000
+/** With `limitExpansion`, reading stops once the parsed events pass both this size and this multiple of the file's. */
+const MOST_EXPANDED_BYTES = 256 * 1024 * 1024
+const MOST_EXPANSION = 1000
+/** Shorter lines count as their length, because measuring each would slow down every log. */
+const MEASURED_LINE_BYTES = 256 * 1024
 
 /** What is known of the part of a file that has been read. */
 export interface Layout {
@@ -45,6 +52,9 @@ export class Scanner {
   readonly #encoding: Encoding
   readonly #layout: Layout
   readonly #visit: (record: StorageRecord) => void
+  readonly #signal: AbortSignal | undefined
+  /** How many more bytes of parsed events are allowed. */
+  #allowance: number
   #hasHeader: boolean
   #seq: number
   #blankLines = 0
@@ -53,7 +63,10 @@ export class Scanner {
     file: { path: string; fd: number; size: number },
     layout: Layout,
     visit: (record: StorageRecord) => void,
+    { signal, limitExpansion }: ScanOptions,
   ) {
+    this.#signal = signal
+    this.#allowance = limitExpansion ? Math.max(MOST_EXPANDED_BYTES, file.size * MOST_EXPANSION) : Infinity
     this.#path = file.path
     this.#fd = file.fd
     this.#size = file.size
@@ -64,8 +77,8 @@ export class Scanner {
     this.#seq = layout.table.endSeq
   }
 
-  async scan(signal?: AbortSignal): Promise<ScanResult> {
-    await this.#readWholeUnits(signal)
+  async scan(): Promise<ScanResult> {
+    await this.#readWholeUnits()
     const { table } = this.#layout
     const rest = readAt(this.#fd, table.end, this.#size - table.end)
     const { wholeLine, salvage } =
@@ -76,7 +89,7 @@ export class Scanner {
     return { tornTail: length > 0 ? { offset: table.end, length } : undefined, salvaged: this.#salvage(salvage) }
   }
 
-  async #readWholeUnits(signal: AbortSignal | undefined): Promise<void> {
+  async #readWholeUnits(): Promise<void> {
     const pieces = this.#pieces()
     const ahead: Piece[] = []
     // A line may span frames, and a block must not end inside one.
@@ -104,7 +117,7 @@ export class Scanner {
       }
       if (length < piece.bytes.length) break
       if (count % BLOCKS_BETWEEN_YIELDS === 0) await yieldToEventLoop()
-      signal?.throwIfAborted()
+      this.#signal?.throwIfAborted()
     }
     readHeld()
   }
@@ -148,10 +161,19 @@ export class Scanner {
   }
 
   #readRecord(line: string): StorageRecord {
+    if (this.#allowance !== Infinity) this.#spendAllowance(line)
     const record = parseRecord(line, this.#seq)
     this.#visit(record)
     this.#seq = seqAfter(record)
     return record
+  }
+
+  #spendAllowance(line: string): void {
+    this.#allowance -= line.length < MEASURED_LINE_BYTES ? line.length : heapCostOf(line)
+    if (this.#allowance >= 0) return
+    throw new SessionTooLargeError(
+      'it expands to over 256 MiB and 1,000 times its size, so a listing does not read it; "turnlog stats" with its id does',
+    )
   }
 
   #salvage(text: Buffer | undefined): StorageRecord[] {

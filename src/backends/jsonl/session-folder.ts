@@ -3,9 +3,9 @@ import { basename, join } from 'node:path'
 import { codeOf, SessionFormatUnsupportedError } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { LATEST_READABLE_VERSION } from '../../events/later-formats.ts'
-import type { StoreProblem } from '../../store/backend.ts'
+import type { StoreProblem } from '../../contract/backend.ts'
 import { problemFrom } from '../../store/problems.ts'
-import type { CheckpointFiles } from './checkpoint-files.ts'
+import type { SnapshotFiles } from './snapshot-files.ts'
 import { isAbsent, revisionOf, statIfPresent } from './file-system.ts'
 import { locationOf, unsupportedVersion } from './header-line.ts'
 import { type FoundLog, peekAt } from './log-file.ts'
@@ -41,12 +41,14 @@ export type InspectedFolder = (ReadableFolder & { readonly found: FoundLog }) | 
 /** The header decides. Without one, the folder's name is all there is. */
 export const idOf = ({ header, folder }: SessionFolder): string => header?.id ?? idOfFolderName(basename(folder))
 
+/** The log of a folder, or the reason why it cannot be read. */
+export function logIn(folder: InspectedFolder): FoundLog {
+  if (!folder.header) throw folder.error
+  return folder.found
+}
+
 /** The log that a folder holds: the highest format version, and within it the compressed file. */
-export function inspectFolder(
-  root: string,
-  folder: string,
-  checkpoints?: CheckpointFiles,
-): InspectedFolder | undefined {
+export function inspectFolder(root: string, folder: string, snapshots?: SnapshotFiles): InspectedFolder | undefined {
   const path = join(root, folder)
   let fileName = ''
   try {
@@ -62,7 +64,7 @@ export function inspectFolder(
     if (!log) return undefined
     fileName = log.name
     if (log.version > LATEST_READABLE_VERSION) throw unsupportedVersion(log.version, join(path, fileName))
-    const found = peekAt(join(path, fileName), checkpoints)
+    const found = peekAt(join(path, fileName), snapshots)
     const { header, stats: file } = found
     if (header.version !== log.version) {
       throw new SessionFormatUnsupportedError(

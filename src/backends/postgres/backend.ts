@@ -1,34 +1,30 @@
+import type { Backend, Listing } from '../../contract/backend.ts'
+import type { BlobStore } from '../../contract/blob-store.ts'
+import type { Catalog } from '../../contract/catalog.ts'
+import type { DerivedCache } from '../../contract/derived-cache.ts'
+import type { MaintenanceJournal } from '../../contract/journal.ts'
+import type { LockRequest, LogLock } from '../../contract/lock.ts'
+import type { SessionSnapshot, StoredLog } from '../../contract/log.ts'
+import type { SearchIndex } from '../../contract/search-index.ts'
 import { type SessionLocation, withoutPasswords } from '../../events/errors.ts'
+import type { SessionHeader } from '../../events/header.ts'
 import { fieldsOf } from '../../events/json.ts'
-import type {
-  Backend,
-  BlobShelf,
-  Claim,
-  ClaimRequest,
-  Listing,
-  Notes,
-  SessionSnapshot,
-  StoredLog,
-  UpkeepClaim,
-} from '../../store/backend.ts'
-import { SessionNotFoundError } from '../../store/errors.ts'
-import type { SearchIndex } from '../../store/search-index.ts'
-import { claimedRows, rewriteOf } from '../rows/owned-rows.ts'
+import { LockedRows } from '../rows/locked-rows.ts'
 import { readRows } from '../rows/row-log.ts'
-import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
+import { checkHeader, headerOf, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { blobRows } from './blob-rows.ts'
+import { cacheRows } from './cache-rows.ts'
+import { type PostgresPool, withDeadline } from './connections.ts'
+import { journalRows } from './journal-rows.ts'
 import { Leases } from './leases.ts'
-import { noteRows } from './note-rows.ts'
 import { PostgresIndex } from './search-index.ts'
-import { type PostgresPool, Server } from './server.ts'
+import { CONNECT_MS, Server, type ServerOptions } from './server.ts'
 import { IS_OWNED, PostgresTables, SESSION_COLUMNS } from './tables.ts'
 
-const CONNECT_MS = 10_000
+const CLOSE_MS = 1000
 
-export interface PostgresOptions {
-  readonly schema: string
+export interface PostgresOptions extends ServerOptions {
   readonly leaseMs: number
-  readonly reconnectMs: number
 }
 
 async function poolFor(url: string): Promise<PostgresPool & { end(): Promise<void> }> {
@@ -44,10 +40,12 @@ async function poolFor(url: string): Promise<PostgresPool & { end(): Promise<voi
 }
 
 /** A PostgreSQL schema. It holds the logs, their ownership and all that is derived, for any number of machines. */
-export class PostgresBackend implements Backend {
+export class PostgresBackend implements Backend, Catalog {
   readonly identity: string
-  readonly notes: Notes
-  readonly blobs: BlobShelf
+  readonly catalog: Catalog = this
+  readonly journal: MaintenanceJournal
+  readonly cache: DerivedCache
+  readonly blobs: BlobStore
   readonly checkHeader = checkHeader
   readonly close: () => Promise<void>
   readonly #server: Server
@@ -56,7 +54,8 @@ export class PostgresBackend implements Backend {
 
   private constructor(server: Server, leaseMs: number, close: () => Promise<void>) {
     this.identity = server.name
-    this.notes = noteRows(server)
+    this.cache = cacheRows(server)
+    this.journal = journalRows(server)
     this.blobs = blobRows(server)
     this.close = close
     this.#server = server
@@ -75,14 +74,25 @@ export class PostgresBackend implements Backend {
       connectionString = `postgres://${host}:${port}/${database}`,
     } = fieldsOf(fieldsOf(pool).options) as Record<string, string>
     const name = `${withoutPasswords(connectionString).replace(/\?.*/s, '')}?schema=${options.schema}`
-    return new PostgresBackend(new Server(pool, name, options), options.leaseMs, async () => own?.end())
+    // A connection that has gone silent never confirms that it is closed.
+    const close = async (): Promise<void> => own && withDeadline(own.end(), CLOSE_MS, () => new Error()).catch(() => {})
+    return new PostgresBackend(new Server(pool, name, options), options.leaseMs, close)
   }
 
   async list(): Promise<Listing> {
-    const rows = await this.#server.query<SessionRow>(
+    const rows = await this.#server.select<SessionRow>(
       `SELECT ${SESSION_COLUMNS} FROM $schema.sessions WHERE header IS NOT NULL`,
     )
     return { sessions: rows.map(snapshotOf), problems: [] }
+  }
+
+  storeExists(): Promise<boolean> {
+    return this.#server.exists()
+  }
+
+  async children(): Promise<SessionHeader[]> {
+    const sql = `SELECT header FROM $schema.sessions WHERE header LIKE '%"parentSession":%'`
+    return (await this.#server.select<SessionRow>(sql)).map(headerOf)
   }
 
   async has(id: string): Promise<boolean> {
@@ -94,46 +104,28 @@ export class PostgresBackend implements Backend {
   }
 
   async owned(ids: readonly string[]): Promise<Set<string>> {
-    const rows = await this.#server.query<{ id: string }>(
+    const rows = await this.#server.select<{ id: string }>(
       `SELECT id FROM $schema.sessions WHERE id = ANY ($1) AND ${IS_OWNED}`,
       ids,
     )
     return new Set(rows.map(({ id }) => id))
   }
 
-  read(id: string, options?: { ignoreCheckpoint?: boolean }): Promise<StoredLog> {
+  read(id: string, options?: { ignoreSnapshot?: boolean }): Promise<StoredLog> {
     return readRows(this.#tables, id, this.#locationOf(id), options)
   }
 
-  async claim(id: string, { header, isFreshId }: ClaimRequest): Promise<Claim> {
-    if (!isStorableId(id)) throw new SessionNotFoundError(id)
+  async lock(id: string, { header, isFreshId }: LockRequest): Promise<LogLock> {
+    if (!isStorableId(id) || (!header && !(await this.storeExists()))) notFound(id)
     const lease = await this.#leases.take(id)
-    try {
-      const opened = isFreshId ? undefined : await this.#tables.open(id)
-      if (!opened && !header) throw new SessionNotFoundError(id)
-      const commit: Commit<Buffer> = (addition) => lease.commit(addition)
-      return {
-        ...claimedRows({ tables: this.#tables, commit, location: this.#locationOf(id) }, opened),
-        confirm: () => lease.confirm(),
-        lapse: () => lease.lapse(),
-        release: () => lease.release(),
-      }
-    } catch (error) {
-      await lease.release()
-      throw error
-    }
-  }
-
-  async claimForUpkeep(id: string): Promise<UpkeepClaim> {
-    if (!(await this.has(id))) notFound(id)
-    const lease = await this.#leases.take(id)
-    return {
-      replace: async (replacement) => ({
-        isReplaced: (await lease.commit(await rewriteOf(this.#tables, replacement))) > 0,
-      }),
+    return new LockedRows(this.#tables, {
+      location: this.#locationOf(id),
+      lease,
+      open: async () => (isFreshId ? undefined : this.#tables.open(id)),
+      commit: (addition) => lease.commit(addition),
       remove: () => lease.removeSession(),
       release: () => lease.release(),
-    }
+    })
   }
 
   async openSearchIndex(): Promise<SearchIndex> {
@@ -142,7 +134,7 @@ export class PostgresBackend implements Backend {
 
   async #rowOf(id: string): Promise<SessionRow | undefined> {
     const sql = `SELECT ${SESSION_COLUMNS} FROM $schema.sessions WHERE id = $1 AND header IS NOT NULL`
-    return isStorableId(id) ? (await this.#server.query<SessionRow>(sql, id))[0] : undefined
+    return isStorableId(id) ? (await this.#server.select<SessionRow>(sql, id))[0] : undefined
   }
 
   #locationOf(id: string): SessionLocation {

@@ -1,8 +1,9 @@
-import { randomUUID } from 'node:crypto'
-import { SessionLockedError, SessionOwnershipLostError } from '../../store/errors.ts'
-import type { Addition } from '../rows/tables.ts'
-import type { Query, Server } from './server.ts'
+import { SessionLockedError, SessionOwnershipLostError } from '../../contract/errors.ts'
+import { type Addition, randomTag } from '../rows/tables.ts'
+import { type Query, WITH_SYNC } from './query.ts'
+import type { Server } from './server.ts'
 
+const SHORTEST_HEARTBEAT_TIMEOUT_MS = 250
 const LEASE_END = `clock_timestamp() + $1::integer * interval '1 ms'`
 
 /** The right to write one session, for as long as nobody has taken it after it ran out. */
@@ -24,39 +25,39 @@ export class Lease {
     this.renewedAt = renewedAt
   }
 
-  async commit({ expected, batches, length, size, creates, replaces }: Addition<Buffer>): Promise<number> {
+  async commit({ before, batches, length, size, tag, creates, replaces }: Addition<Buffer>): Promise<number> {
     const { server, leaseMs } = this.#leases
+    const expected = before?.length ?? 0
     const parent = creates?.parent?.length ? creates.parent : undefined
     let end = 0
     const seqs = `{${[parent?.length ?? expected, ...batches.map(({ endSeq }) => endSeq)].join()}}`
     const offsets = `{${[0, ...batches.map(({ body }) => (end += body.length))].join()}}`
     const bodies = batches.length === 1 ? batches[0]!.body : Buffer.concat(batches.map(({ body }) => body))
-    const more = creates ? [creates.header, creates.incarnation, parent?.row.key, parent?.row.incarnation] : []
-    const sql = `SELECT $schema.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11${creates ? ', $12, $13, $14, $15' : ''}) AS stored`
+    const content: unknown[] = [leaseMs, expected, length, size, tag, seqs, offsets, bodies]
+    if (creates) content.push(creates.header, creates.incarnation)
+    if (parent) content.push(parent.row.key, parent.row.incarnation, parent.row.length, parent.row.tag)
+    const sql = `SELECT $schema.append_batch($1, $2, $3, $4, ${content.map((_, index) => `$${index + 5}`).join()}) AS stored`
     const startedAt = Date.now()
-    const append = async (query: Query): Promise<{ stored: boolean }[]> => {
+    const append = async (query: Query): Promise<void> => {
       // To the function, a replacement is a retry from seq 0.
       const isRetry = this.#isUnsettled || replaces === true
       this.#isUnsettled = true
-      if (replaces) await query('DELETE FROM $schema.checkpoints WHERE session = $1', this.key)
-      return query(
+      if (replaces) {
+        // This waits for any fork that is copying the old rows, which the function's own update would not.
+        await query('SELECT FROM $schema.sessions WHERE key = $1 FOR UPDATE', this.key)
+        await query('DELETE FROM $schema.checkpoints WHERE session = $1', this.key)
+      }
+      const [result] = await query<{ stored: boolean }>(
         sql,
         this.key,
         this.fence,
         ++this.#attempts,
         isRetry,
-        leaseMs,
-        expected,
-        length,
-        size,
-        seqs,
-        offsets,
-        bodies,
-        ...more,
+        ...content,
       )
+      if (!result?.stored) throw this.#lost(parent && ', or its parent was replaced or deleted before it was stored')
     }
-    const [result] = await (replaces ? server.transaction(append) : server.persist(append))
-    if (!result?.stored) throw this.#lost(parent && ', or its parent was deleted before it was stored')
+    await server.run(append, { isTransaction: replaces })
     this.#isUnsettled = false
     this.renewedAt = startedAt
     return this.key
@@ -70,14 +71,14 @@ export class Lease {
 
   async removeSession(): Promise<void> {
     await this.#leases.server.transaction(async (query) => {
+      await query(WITH_SYNC)
       const removed = await query(
         'DELETE FROM $schema.sessions WHERE key = $1 AND fence = $2 RETURNING key',
         this.key,
         this.fence,
       )
-      if (removed.length === 0 && (await query('SELECT FROM $schema.sessions WHERE key = $1', this.key)).length > 0)
-        throw this.#lost()
-      await query('DELETE FROM $schema.batches WHERE session = $1', this.key)
+      if (removed.length > 0) await query('DELETE FROM $schema.batches WHERE session = $1', this.key)
+      else if ((await query('SELECT FROM $schema.sessions WHERE id = $1', this.#id)).length > 0) throw this.#lost()
     })
   }
 
@@ -95,12 +96,15 @@ export class Lease {
     this.#leases.forget(this)
     const sql = `
       WITH unused AS (DELETE FROM $schema.sessions WHERE key = $1 AND fence = $2 AND header IS NULL)
-      UPDATE $schema.sessions SET lease_ends = '-infinity', fence = 0, owner = NULL WHERE key = $1 AND fence = $2 AND header IS NOT NULL`
+      UPDATE $schema.sessions SET lease_ends = '-infinity', fence = 0 WHERE key = $1 AND fence = $2 AND header IS NOT NULL`
     await this.#leases.server.query(sql, this.key, this.fence).catch(() => {})
   }
 
   #lost(otherCause = ''): SessionOwnershipLostError {
-    return new SessionOwnershipLostError(this.#id, `its lease ran out and another writer took it${otherCause}`)
+    return new SessionOwnershipLostError(
+      this.#id,
+      `its lease ran out and another writer took it, or a backup was restored${otherCause}`,
+    )
   }
 }
 
@@ -120,12 +124,14 @@ export class Leases {
   /** A session that is not stored yet gets a row with no header. */
   async take(id: string): Promise<Lease> {
     const startedAt = Date.now()
-    // The owner's token lets a second try succeed if the first one did and its answer was lost.
+    // The fence is random, because a sequence would hand out old numbers again after a backup is restored.
+    // It also lets a second try succeed if the first one did and its answer was lost.
+    const fence = randomTag()
     const sql = `
-      INSERT INTO $schema.sessions AS s (id, owner, fence, lease_ends) VALUES ($2, $3, nextval('$schema.fences'), ${LEASE_END})
-      ON CONFLICT (id) DO UPDATE SET owner = $3, fence = nextval('$schema.fences'), attempt = 0, lease_ends = ${LEASE_END}
-      WHERE s.lease_ends < clock_timestamp() OR s.owner = $3 RETURNING key, fence`
-    const [row] = await this.server.query<{ key: number; fence: number }>(sql, this.leaseMs, id, randomUUID())
+      INSERT INTO $schema.sessions AS s (id, fence, lease_ends) VALUES ($2, $3, ${LEASE_END})
+      ON CONFLICT (id) DO UPDATE SET fence = $3, attempt = CASE s.fence WHEN $3 THEN s.attempt ELSE 0 END, lease_ends = ${LEASE_END}
+      WHERE s.lease_ends < clock_timestamp() OR s.fence = $3 RETURNING key, fence`
+    const [row] = await this.server.query<{ key: number; fence: number }>(sql, this.leaseMs, id, fence)
     if (!row) throw new SessionLockedError(id)
     const lease = new Lease(this, id, row, startedAt)
     this.#held.add(lease)
@@ -134,12 +140,12 @@ export class Leases {
   }
 
   /** Resolves to how many of them still held. */
-  async renew(leases: readonly Lease[]): Promise<number> {
+  async renew(leases: readonly Lease[], query: Query = this.server.query): Promise<number> {
     const startedAt = Date.now()
     const sql = `
       UPDATE $schema.sessions s SET lease_ends = ${LEASE_END} FROM unnest($2::bigint[], $3::bigint[]) AS held (key, fence)
       WHERE s.key = held.key AND s.fence = held.fence RETURNING s.fence`
-    const rows = await this.server.query<{ fence: number }>(
+    const rows = await query<{ fence: number }>(
       sql,
       this.leaseMs,
       leases.map(({ key }) => key),
@@ -162,7 +168,12 @@ export class Leases {
     const due = [...this.#held].filter(({ renewedAt }) => renewedAt > 0 && Date.now() - renewedAt > this.leaseMs / 6)
     if (this.#isRenewing || due.length === 0) return
     this.#isRenewing = true
-    await this.renew(due).catch(() => {})
+    const timeoutMs = Math.max(SHORTEST_HEARTBEAT_TIMEOUT_MS, this.leaseMs / 4)
+    const beat = (): Promise<number> => this.server.attempt(timeoutMs, (query) => this.renew(due, query))
+    // After a silent connection, the second attempt gets a new one while the leases still hold.
+    await beat()
+      .catch(beat)
+      .catch(() => {})
     this.#isRenewing = false
   }
 }

@@ -1,15 +1,26 @@
-import type { Candidate, IndexChange, IndexedSession, IndexSearch, SearchIndex } from '../../store/search-index.ts'
+import type { Candidate, IndexChange, IndexedSession, IndexSearch, SearchIndex } from '../../contract/search-index.ts'
+import { prefixOf } from '../rows/tables.ts'
 import { textAt, textPages } from '../text-pages.ts'
-import type { Query, Server } from './server.ts'
+import { hasPrefix, type Query, WITHOUT_SYNC } from './query.ts'
+import type { Server } from './server.ts'
 import { queriesOf, vectorsOf } from './text-search.ts'
 
-async function applyChange(query: Query, { id, expected, next, from, documents, surface }: IndexChange): Promise<void> {
-  const claim = `
+/** The row lock makes a removal of the session wait for this transaction, so that its `erase` comes after it. */
+async function lockIfCurrent(query: Query, { id, fingerprint }: IndexChange): Promise<boolean> {
+  const { incarnation, length, tag } = prefixOf(fingerprint) ?? {}
+  const sql = `SELECT FROM $schema.sessions s WHERE id = $1 AND ${hasPrefix('$2', '$3', '$4')} FOR KEY SHARE`
+  return (await query(sql, id, incarnation, length, tag)).length > 0
+}
+
+async function applyChange(query: Query, change: IndexChange): Promise<void> {
+  const { id, expected, next, from, documents, surface } = change
+  if (!(await lockIfCurrent(query, change))) return
+  const upsert = `
     INSERT INTO $schema.search_sessions AS s (id, revision, state) SELECT $1, $2, $3
     WHERE $4::text IS NULL OR EXISTS (SELECT FROM $schema.search_sessions WHERE id = $1)
     ON CONFLICT (id) DO UPDATE SET revision = $2, state = $3 WHERE s.state = $4
-    RETURNING key, set_config('synchronous_commit', 'off', true)`
-  const [found] = await query<{ key: string }>(claim, id, next.revision, next.state, expected)
+    RETURNING key, ${WITHOUT_SYNC}`
+  const [found] = await query<{ key: string }>(upsert, id, next.revision, next.state, expected)
   if (!found) return
   const { key } = found
   if (expected !== undefined) {
@@ -63,16 +74,22 @@ export class PostgresIndex implements SearchIndex {
 
   async sessions(id?: string): Promise<Map<string, IndexedSession>> {
     const sql = 'SELECT id, revision, state FROM $schema.search_sessions WHERE $1::text IS NULL OR id = $1'
-    return new Map((await this.#server.query<IndexedSession & { id: string }>(sql, id)).map((row) => [row.id, row]))
+    return new Map((await this.#server.select<IndexedSession & { id: string }>(sql, id)).map((row) => [row.id, row]))
   }
 
   /** A transaction each, so that two indexers never wait for each other's locks in a ring. */
   async update(changes: readonly IndexChange[]): Promise<void> {
-    for (const change of changes) await this.#server.transaction((query) => applyChange(query, change))
+    for (const change of changes)
+      await this.#server.transaction((query) => applyChange(query, change), { isOptional: true })
   }
 
   async remove(ids: readonly string[]): Promise<void> {
     await this.#server.query('DELETE FROM $schema.search_sessions WHERE id = ANY ($1)', ids)
+  }
+
+  /** The server's own vacuum, write-ahead log and backups decide when the bytes of deleted rows go. */
+  erase(ids: readonly string[]): Promise<void> {
+    return this.remove(ids)
   }
 
   async search({
@@ -117,8 +134,8 @@ export class PostgresIndex implements SearchIndex {
       time?.to,
       limit,
     ]
-    const rows = (await this.#server.query<Row>(sql, ...values)).filter((row) => !skip(row.sessionId, row.seq))
-    const pages = await this.#server.query<{ session: string; page: string; body: Buffer }>(
+    const rows = (await this.#server.select<Row>(sql, ...values)).filter((row) => !skip(row.sessionId, row.seq))
+    const pages = await this.#server.select<{ session: string; page: string; body: Buffer }>(
       'SELECT session, first_seq AS page, body FROM $schema.search_pages WHERE (session, first_seq) IN (SELECT * FROM unnest($1::bigint[], $2::bigint[]))',
       rows.map(({ session }) => session),
       rows.map(({ page }) => page),

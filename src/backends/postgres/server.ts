@@ -1,132 +1,147 @@
-import { codeOf, messageOf, SessionFormatUnsupportedError, withoutPasswords } from '../../events/errors.ts'
-import { SessionStorageError } from '../../store/errors.ts'
-import { retry } from '../../store/retry.ts'
-import { MIGRATIONS } from './migrations.ts'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { SessionStorageError } from '../../contract/errors.ts'
+import { codeOf, messageOf, TurnlogError, withoutPasswords } from '../../events/errors.ts'
+import { Connections, type Deadlines, type PostgresPool, QueryTimeoutError, type RawQuery } from './connections.ts'
+import { layoutOf, LAYOUT_VERSION, migrate } from './layout.ts'
+import type { Query } from './query.ts'
 
-interface Queryable {
-  query(text: string, values?: unknown[]): Promise<{ rows: unknown[] }>
+export const CONNECT_MS = 10_000
+const LONGEST_PAUSE_MS = 250
+/** A statement that timed out may be slow rather than lost, so each of its next attempts gets this much longer. */
+const TIMEOUT_GROWTH = 4
+const MOST_TIMEOUTS = 3
+const MIGRATION_MS = 60 * 60_000
+const READ_ONLY = '25006'
+
+export interface ServerOptions {
+  readonly schema: string
+  readonly reconnectMs: number
+  readonly queryTimeoutMs: number
 }
 
-interface Client extends Queryable {
-  release(destroy?: boolean): void
-  on(event: 'error', listener: () => void): unknown
-  off(event: 'error', listener: () => void): unknown
+export interface RunOptions {
+  readonly isTransaction?: boolean
+  /** The work only writes derived data, so it gives up at once on a server that is read-only. */
+  readonly isOptional?: boolean
 }
 
-/** The part of a `pg.Pool` that is used. */
-export interface PostgresPool extends Queryable {
-  connect(): Promise<Client>
-}
-
-export type Query = <Row>(sql: string, ...values: unknown[]) => Promise<Row[]>
-
-const UNDEFINED_TABLE = '42P01'
-const ignore = (): void => {}
-
-/** A lost connection, a server that is starting or stopping or full, or a deadlock. The driver's own have no code. */
-function mayPass(error: unknown): boolean {
+/**
+ * A lost connection, a server that is starting, stopping, full or read-only during a failover, or a deadlock. The
+ * driver's own errors have no code.
+ */
+function isTransient(error: unknown): boolean {
   const code = codeOf(error)
-  if (code === undefined) return /connect|timeout/i.test(messageOf(error))
-  return /^(08|57P0[123]|53300|40001|40P01|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/.test(String(code))
+  if (code === undefined) return !(error instanceof TurnlogError) && /connect|timeout/i.test(messageOf(error))
+  return /^(08|25006|57P0[123]|53300|40001|40P01|ECONN|EPIPE|ETIMEDOUT|EAI_AGAIN)/.test(String(code))
 }
 
 /** Queries in our schema. It keeps no state in a connection, so a transaction pooler works. */
 export class Server {
   readonly name: string
-  readonly #pool: PostgresPool
+  readonly #connections: Connections
+  readonly #options: ServerOptions
   readonly #schema: string
-  readonly #reconnectMs: number
-  #migrated: Promise<void> | undefined
+  #hasLayout = false
+  #checking: Promise<number> | undefined
+  #migrating: Promise<void> | undefined
   #hasConnected = false
 
-  constructor(pool: PostgresPool, name: string, options: { schema: string; reconnectMs: number }) {
-    this.#pool = pool
+  constructor(pool: PostgresPool, name: string, options: ServerOptions) {
+    this.#connections = new Connections(pool)
     this.name = name
+    this.#options = options
     this.#schema = `"${options.schema}"`
-    this.#reconnectMs = options.reconnectMs
   }
 
-  /** `$schema` in the text stands for ours. The statement must be safe to run twice. */
-  readonly query: Query = (sql, ...values) => this.persist((query) => query(sql, ...values))
+  /** Makes the schema if it is absent. The statement must be safe to run twice. */
+  readonly query: Query = (sql, ...values) => this.run((query) => query(sql, ...values))
 
-  /** Runs the work again if the connection is lost, so it too must be safe to run twice. */
-  async persist<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    const attempt = async (): Promise<T> => {
-      await (this.#migrated ??= this.#migrate())
-      return work(this.#queryOn(this.#pool))
+  /** As `query`, but where there is no schema it makes none, and gives no rows. */
+  readonly select: Query = async (sql, ...values) =>
+    this.#hasLayout || (await this.exists()) ? this.query(sql, ...values) : []
+
+  /** Whether the schema has been made. */
+  async exists(): Promise<boolean> {
+    return this.#hasLayout || (await this.#retrying((deadlines) => this.#checkLayout(deadlines))) > 0
+  }
+
+  /** Runs the work again if the connection is lost, so it must be safe to run twice. */
+  run<T>(work: (query: Query) => Promise<T>, { isTransaction, isOptional }: RunOptions = {}): Promise<T> {
+    return this.#retrying(async (deadlines) => {
+      if (!this.#hasLayout) await this.#ensureLayout(deadlines)
+      return isTransaction ? this.#transaction(deadlines, work) : this.#statements(deadlines, work)
+    }, isOptional)
+  }
+
+  transaction<T>(work: (query: Query) => Promise<T>, options?: RunOptions): Promise<T> {
+    return this.run(work, { ...options, isTransaction: true })
+  }
+
+  /** One attempt that gives up early, for work that is of no use if it comes late. */
+  attempt<T>(milliseconds: number, work: (query: Query) => Promise<T>): Promise<T> {
+    const queryMs = Math.min(milliseconds, this.#options.queryTimeoutMs)
+    return this.#statements({ connectMs: milliseconds, queryMs }, work)
+  }
+
+  async #retrying<T>(attempt: (deadlines: Deadlines) => Promise<T>, isOptional = false): Promise<T> {
+    const { queryTimeoutMs, reconnectMs } = this.#options
+    let giveUpAt: number | undefined
+    for (let timeouts = 0, pauseMs = 1; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
+      const startedAt = Date.now()
+      try {
+        return await attempt({ connectMs: CONNECT_MS, queryMs: queryTimeoutMs * TIMEOUT_GROWTH ** timeouts })
+      } catch (error) {
+        giveUpAt ??= startedAt + reconnectMs
+        // A server that never answered is more likely a wrong address than a restart.
+        const isRetryable = this.#hasConnected && isTransient(error) && !(isOptional && codeOf(error) === READ_ONLY)
+        const hasTime = error instanceof QueryTimeoutError ? ++timeouts < MOST_TIMEOUTS : Date.now() < giveUpAt
+        if (!isRetryable || !hasTime) throw this.#explained(error)
+      }
+      await sleep(pauseMs * (0.5 + Math.random()))
     }
-    try {
-      // A server that never answered is more likely a wrong address than a restart.
-      return await retry(attempt, {
-        waitMs: this.#reconnectMs,
-        longestPauseMs: 250,
-        mayPass: (error) => this.#hasConnected && mayPass(error),
-      })
-    } catch (error) {
-      if (!this.#hasConnected) this.#migrated = undefined
-      throw this.#explained(error)
-    }
   }
 
-  transaction<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    return this.persist(() => this.#inTransaction(work))
+  #inSchema(query: RawQuery): Query {
+    return <Row>(sql: string, ...values: unknown[]) =>
+      query(sql.replaceAll('$schema', this.#schema), values) as Promise<Row[]>
   }
 
-  #queryOn(target: Queryable): Query {
-    return async <Row>(sql: string, ...values: unknown[]) =>
-      (await target.query(sql.replaceAll('$schema', this.#schema), values)).rows as Row[]
+  #statements<T>(deadlines: Deadlines, work: (query: Query) => Promise<T>): Promise<T> {
+    return this.#connections.use(deadlines, (query) => work(this.#inSchema(query)))
   }
 
-  async #inTransaction<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    const client = await this.#pool.connect()
-    // A connection that breaks between queries would otherwise end the process.
-    client.on('error', ignore)
-    let isBroken = false
-    try {
+  #transaction<T>(deadlines: Deadlines, work: (query: Query) => Promise<T>): Promise<T> {
+    const transact = async (query: RawQuery): Promise<T> => {
       // A process that is paused in here must not hold its locks for ever.
-      await client.query(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'`)
-      const result = await work(this.#queryOn(client))
-      await client.query('COMMIT')
+      await query(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'`)
+      const result = await work(this.#inSchema(query))
+      await query('COMMIT')
       return result
-    } catch (error) {
-      isBroken = true
-      throw error
-    } finally {
-      if (!isBroken) client.off('error', ignore)
-      client.release(isBroken)
     }
+    return this.#connections.use(deadlines, transact, true)
   }
 
-  async #migrate(): Promise<void> {
-    const versionIn = async (query: Query): Promise<number> => {
-      const [{ version }] = (await query(
-        'SELECT coalesce(max(version), 0) AS version FROM $schema.turnlog_migrations',
-      )) as [{ version: number }]
-      if (version <= MIGRATIONS.length) return version
-      const reason = `the schema has layout ${version}, and this release knows ${MIGRATIONS.length}; upgrade turnlog`
-      throw new SessionFormatUnsupportedError(reason, { kind: 'postgres', path: this.name })
+  #checkLayout(deadlines: Deadlines): Promise<number> {
+    const check = async (query: Query): Promise<number> => {
+      const layout = await layoutOf(query, this.name)
+      this.#hasConnected = true
+      this.#hasLayout ||= layout === LAYOUT_VERSION
+      return layout
     }
-    const found = await versionIn(this.#queryOn(this.#pool)).catch((error: unknown) =>
-      codeOf(error) === UNDEFINED_TABLE ? 0 : Promise.reject(error),
-    )
-    if (found < MIGRATIONS.length) {
-      await this.#inTransaction(async (query) => {
-        await query('SELECT pg_advisory_xact_lock(hashtext($1))', `turnlog ${this.#schema}`)
-        // A role may own a schema that it has no right to create.
-        if ((await query('SELECT FROM pg_namespace WHERE nspname = $1', this.#schema.slice(1, -1))).length === 0)
-          await query('CREATE SCHEMA $schema')
-        await query('CREATE TABLE IF NOT EXISTS $schema.turnlog_migrations (version integer PRIMARY KEY)')
-        for (let version = await versionIn(query); version < MIGRATIONS.length; version++) {
-          await query(MIGRATIONS[version]!)
-          await query('INSERT INTO $schema.turnlog_migrations VALUES ($1)', version + 1)
-        }
-      })
-    }
-    this.#hasConnected = true
+    return (this.#checking ??= this.#statements(deadlines, check).finally(() => (this.#checking = undefined)))
+  }
+
+  async #ensureLayout(deadlines: Deadlines): Promise<void> {
+    if ((await this.#checkLayout(deadlines)) === LAYOUT_VERSION) return
+    const { schema } = this.#options
+    await (this.#migrating ??= this.#transaction({ ...deadlines, queryMs: MIGRATION_MS }, (query) =>
+      migrate(query, schema, this.name),
+    ).finally(() => (this.#migrating = undefined)))
+    this.#hasLayout = true
   }
 
   #explained(error: unknown): unknown {
-    if (error instanceof Error && error.name.startsWith('Session')) return error
+    if (error instanceof TurnlogError) return error
     // The driver's error can carry the connection string, so only its words and code are kept.
     const cause = Object.assign(new Error(withoutPasswords(messageOf(error) || String(codeOf(error)))), {
       code: codeOf(error),

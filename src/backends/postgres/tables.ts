@@ -1,14 +1,29 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { parseWithinHeap } from '../../events/heap-guard.ts'
 import { encodeLines, type LinePiece, linesOf } from '../../events/lines.ts'
-import type { Batch, CheckpointRow, OpenedRows, SessionRow, Tables } from '../rows/tables.ts'
-import { zstd } from '../zstd.ts'
+import type { Batch, OpenedRows, Prefix, SessionRow, SnapshotRow, Tables } from '../rows/tables.ts'
+import { ExpansionLimitError, zstd } from '../zstd.ts'
+import { hasPrefix, type Query, WITHOUT_SYNC } from './query.ts'
 import type { Server } from './server.ts'
 
-type Current = Pick<SessionRow, 'key' | 'incarnation' | 'length'>
+type Current = Prefix & Pick<SessionRow, 'key'>
 
 /** The driver gives a bigint as a string, and a float as a number. */
-export const SESSION_COLUMNS = 'key::float8, header, incarnation, length::float8, size::float8'
+export const SESSION_COLUMNS = 'key::float8, header, incarnation, length::float8, size::float8, tag::float8'
 export const IS_OWNED = 'lease_ends > clock_timestamp()'
+
+/** Decoding together is quicker. Batches that are each within the limit of expansion can pass it together, though. */
+function* textsOf(bodies: readonly Buffer[]): Generator<Buffer> {
+  let together: Buffer
+  try {
+    together = zstd().decompress(Buffer.concat(bodies))
+  } catch (error) {
+    if (!(error instanceof ExpansionLimitError)) throw error
+    for (const body of bodies) yield zstd().decompress(body)
+    return
+  }
+  yield together
+}
 
 export class PostgresTables implements Tables<Buffer> {
   readonly isRemote = true
@@ -23,17 +38,27 @@ export class PostgresTables implements Tables<Buffer> {
     return zstd().compress(encodeLines(piece))
   }
 
-  decode(bodies: Buffer[]): unknown[] {
-    return Array.from(linesOf(zstd().decompress(Buffer.concat(bodies))), (line): unknown => JSON.parse(line))
+  *decode(bodies: Buffer[]): Generator<unknown> {
+    for (const text of textsOf(bodies)) for (const line of linesOf(text)) yield parseWithinHeap(line)
   }
 
-  batches({ key, incarnation }: SessionRow, from: number, to: number, limit: number): Promise<Batch<Buffer>[]> {
+  batches(
+    { key, incarnation, length, tag }: SessionRow,
+    from: number,
+    to: number,
+    limit: number,
+  ): Promise<Batch<Buffer>[]> {
     const sql = `
-      SELECT first_seq::float8 AS "firstSeq", end_seq::float8 AS "endSeq", body FROM $schema.batches
+      SELECT first_seq::float8 AS "firstSeq", end_seq::float8 AS "endSeq", body, tag::float8 FROM $schema.batches
       WHERE session = $1 AND end_seq > $3 AND end_seq <= (SELECT min(end_seq) FROM $schema.batches WHERE session = $1 AND end_seq >= $4)
-        AND EXISTS (SELECT FROM $schema.sessions WHERE key = $1 AND incarnation = $2)
+        AND EXISTS (SELECT FROM $schema.sessions s WHERE key = $1 AND ${hasPrefix('$2', '$6', '$7')})
       ORDER BY end_seq LIMIT $5`
-    return this.#server.query(sql, key, incarnation, from, to, limit)
+    return this.#server.query(sql, key, incarnation, from, to, limit, length, tag)
+  }
+
+  async hasPrefix(key: number, { incarnation, length, tag }: Prefix): Promise<boolean> {
+    const sql = `SELECT FROM $schema.sessions s WHERE key = $1 AND ${hasPrefix('$2', '$3', '$4')}`
+    return (await this.#server.query(sql, key, incarnation, length, tag)).length > 0
   }
 
   async boundary({ key }: SessionRow, length: number): Promise<number> {
@@ -50,7 +75,7 @@ export class PostgresTables implements Tables<Buffer> {
       rows: sleep(1).then(() => {
         this.#poll = undefined
         return this.#server.query<Current>(
-          'SELECT key::float8, incarnation, length::float8 FROM $schema.sessions WHERE key = ANY ($1)',
+          'SELECT key::float8, incarnation, length::float8, tag::float8 FROM $schema.sessions WHERE key = ANY ($1)',
           [...keys],
         )
       }),
@@ -59,13 +84,13 @@ export class PostgresTables implements Tables<Buffer> {
     return (await this.#poll.rows).find((row) => row.key === key)
   }
 
-  /** One statement, so that the row, its checkpoint and the surface are of one instant. */
+  /** One statement, so that the row, its snapshot and the surface are of one instant. */
   async open(id: string): Promise<Omit<OpenedRows, 'location'> | undefined> {
     const sql = `
       SELECT ${SESSION_COLUMNS}, ${IS_OWNED} AS "hasOwner", c.seq::float8, c.state,
         (SELECT string_agg(nodes, '' ORDER BY seq) FROM $schema.surfaces WHERE session = s.key) AS surface
       FROM $schema.sessions s LEFT JOIN $schema.checkpoints c ON c.session = s.key WHERE id = $1 AND header IS NOT NULL`
-    const [found] = await this.#server.query<
+    const [found] = await this.#server.select<
       SessionRow & { hasOwner: boolean; seq: number; state: string | null; surface: string | null }
     >(sql, id)
     if (!found) return undefined
@@ -73,28 +98,29 @@ export class PostgresTables implements Tables<Buffer> {
     return {
       row,
       hasOwner,
-      checkpoint: state === null ? undefined : { seq, state, readSurface: () => Buffer.from(surface ?? '', 'latin1') },
+      snapshot: state === null ? undefined : { seq, state, readSurface: () => Buffer.from(surface ?? '', 'latin1') },
     }
   }
 
-  saveCheckpoint(
-    { key, incarnation }: SessionRow,
-    { seq, state, extendsSeq, surface }: CheckpointRow,
+  saveSnapshot(
+    { key, incarnation, length, tag }: SessionRow,
+    { seq, state, extendsSeq, surface }: SnapshotRow,
   ): Promise<boolean> {
-    return this.#server.transaction(async (query) => {
-      if (extendsSeq === undefined) await query('DELETE FROM $schema.checkpoints WHERE session = $1', key)
+    const nodes = Buffer.concat(surface).toString('latin1')
+    const sameLog = `SELECT key FROM $schema.sessions s WHERE key = $1 AND ${hasPrefix('$2', '$3', '$4')} FOR KEY SHARE`
+    const save = async (query: Query): Promise<boolean> => {
+      const identity = [key, incarnation, length, tag]
+      if (extendsSeq === undefined)
+        await query(`DELETE FROM $schema.checkpoints WHERE session = (${sameLog})`, ...identity)
       const sql = `
-        WITH extended AS (UPDATE $schema.checkpoints SET seq = $3, state = $4 WHERE session = $1 AND seq = $5 RETURNING session),
-        made AS (
-          INSERT INTO $schema.checkpoints SELECT key, $3, $4 FROM $schema.sessions WHERE key = $1 AND incarnation = $2 AND $5 IS NULL
-          ON CONFLICT DO NOTHING RETURNING session
-        ), saved AS (TABLE extended UNION ALL TABLE made),
-        nodes AS (INSERT INTO $schema.surfaces SELECT session, $3, $6 FROM saved WHERE $6 <> '')
-        SELECT set_config('synchronous_commit', 'off', true) FROM saved`
-      return (
-        (await query(sql, key, incarnation, seq, state, extendsSeq, Buffer.concat(surface).toString('latin1'))).length >
-        0
-      )
-    })
+        WITH same AS (${sameLog}),
+        extended AS (UPDATE $schema.checkpoints SET seq = $5, state = $6 WHERE session = (TABLE same) AND seq = $7 RETURNING session),
+        made AS (INSERT INTO $schema.checkpoints SELECT key, $5, $6 FROM same WHERE $7 IS NULL ON CONFLICT DO NOTHING RETURNING session),
+        saved AS (TABLE extended UNION ALL TABLE made),
+        nodes AS (INSERT INTO $schema.surfaces SELECT session, $5, $8 FROM saved WHERE $8 <> '')
+        SELECT ${WITHOUT_SYNC} FROM saved`
+      return (await query(sql, ...identity, seq, state, extendsSeq, nodes)).length > 0
+    }
+    return this.#server.run(save, { isTransaction: extendsSeq === undefined, isOptional: true })
   }
 }

@@ -1,5 +1,5 @@
 // Terms and phrases as PostgreSQL's own literals, so that its parser and dictionaries play no part.
-import type { Clause, Phrase } from '../../store/search-index.ts'
+import type { Clause, Phrase } from '../../contract/search-index.ts'
 
 /** PostgreSQL drops positions past 16,383, and those of one term past its 255th. */
 const MOST_POSITIONS = 12_000

@@ -1,16 +1,31 @@
-import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
-import { messageOf, quote, refuse, type SessionLocation, SessionValidationError } from '../../events/errors.ts'
+import type { PrefixFingerprints } from '../../contract/fingerprints.ts'
+import type { StoredLog } from '../../contract/log.ts'
+import type { RemoteLog } from '../../contract/remote.ts'
+import {
+  type ResumeSnapshot,
+  type ResumeSnapshots,
+  SNAPSHOT_VERSION,
+  type SnapshotUpdate,
+} from '../../contract/snapshots.ts'
+import {
+  messageOf,
+  quote,
+  refuse,
+  type SessionLocation,
+  SessionTooLargeError,
+  SessionValidationError,
+} from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { checkRecord } from '../../events/lines.ts'
 import { seqAfter, type StorageRecord } from '../../events/packed-rows.ts'
 import { partitionPoint } from '../../session/partition-point.ts'
-import { type Checkpoint, CHECKPOINT_VERSION, type CheckpointUpdate, type StoredLog } from '../../store/backend.ts'
-import { SessionPersistenceCorruptionError, SessionStateError } from '../../store/errors.ts'
+import { SessionPersistenceCorruptionError, SessionStateError } from '../../contract/errors.ts'
 import {
   type Batch,
   isStorableId,
   notFound,
   type OpenedRows,
+  prefixOf,
   revisionOf,
   type SessionRow,
   snapshotOf,
@@ -19,44 +34,49 @@ import {
 
 const BATCHES_AT_ONCE = 64
 const REMOTE_BATCHES_AT_ONCE = 8192
-const REPLAYED_EVENTS_AT_ONCE = 20_000
 
 /** A log in a database, for reading. */
-export class RowLog<Body extends { readonly length: number }> implements StoredLog {
+export class RowLog<Body extends { readonly length: number }>
+  implements StoredLog, PrefixFingerprints, ResumeSnapshots
+{
+  readonly fingerprints: PrefixFingerprints = this
+  readonly snapshots: ResumeSnapshots = this
   readonly header: SessionHeader
   readonly location: SessionLocation
   hasOwner: boolean
-  readonly checkpoint: Checkpoint | undefined
+  readonly snapshot: ResumeSnapshot | undefined
   readonly tables: Tables<Body>
-  readonly fetch: StoredLog['fetch']
+  readonly remote: RemoteLog | undefined
   row: SessionRow
   /** Of a remote log, in order and still encoded. */
   fetched: Batch<Body>[] = []
-  #checkpointSeq: number | undefined
+  readonly #openedAt: string
+  #snapshotSeq: number | undefined
 
-  constructor(tables: Tables<Body>, { location, row, checkpoint, hasOwner = false }: OpenedRows) {
+  constructor(tables: Tables<Body>, { location, row, snapshot, hasOwner = false }: OpenedRows) {
     this.tables = tables
     this.location = location
     this.row = row
     this.header = snapshotOf(row).header
     this.hasOwner = hasOwner
-    this.fetch = tables.isRemote ? (from, to) => this.#fetch(from, to) : undefined
-    const saved = checkpoint && (JSON.parse(checkpoint.state) as { version: number; state: unknown })
-    if (saved?.version !== CHECKPOINT_VERSION) return
-    const { seq, readSurface } = checkpoint!
-    this.#checkpointSeq = seq
-    this.checkpoint = { revision: revisionOf({ ...row, length: seq }), state: saved.state, readSurface }
+    this.remote = tables.isRemote ? { fetch: (from, to) => this.#fetch(from, to) } : undefined
+    this.#openedAt = this.revision
+    const saved = snapshot && (JSON.parse(snapshot.state) as { version: number; state: unknown })
+    if (saved?.version !== SNAPSHOT_VERSION) return
+    const { seq, readSurface } = snapshot!
+    this.#snapshotSeq = seq
+    this.snapshot = { revision: revisionOf({ ...row, length: seq }), state: saved.state, readSurface }
   }
 
   get revision(): string {
     return revisionOf(this.row)
   }
 
-  get mark(): string {
+  get fingerprint(): string {
     return this.revision
   }
 
-  get markedSeq(): number {
+  get length(): number {
     return this.row.length
   }
 
@@ -64,27 +84,13 @@ export class RowLog<Body extends { readonly length: number }> implements StoredL
     return this.row.size
   }
 
-  startsWith(mark: string): boolean {
-    const [incarnation, length] = mark.split(':')
-    return incarnation === this.row.incarnation && Number(length) <= this.row.length
-  }
-
-  async replay(visit: (record: StorageRecord) => void, signal?: AbortSignal): Promise<undefined> {
-    const { length } = this.row
-    for (let seq = this.#checkpointSeq ?? 0; seq < length;) {
-      const to = Math.min(length, seq + REPLAYED_EVENTS_AT_ONCE)
-      await this.fetch?.(seq, to)
-      try {
-        for (const record of this.records(seq, to)) {
-          visit(record)
-          seq = seqAfter(record)
-        }
-      } catch (error) {
-        throw this.#damageAt(seq, error)
-      }
-      if (seq < length) await yieldToEventLoop()
-      signal?.throwIfAborted()
-    }
+  startsWith(fingerprint: string): boolean | Promise<boolean> {
+    if (fingerprint === this.revision || fingerprint === this.#openedAt) return true
+    const prefix = prefixOf(fingerprint)
+    if (prefix?.incarnation !== this.row.incarnation || prefix.length > this.row.length) return false
+    const [known] = this.#fetchedFrom(prefix.length - 1, prefix.length, 1)
+    if (known) return known.endSeq === prefix.length && known.tag === prefix.tag
+    return this.tables.hasPrefix(this.row.key, prefix)
   }
 
   *records(from: number, to: number): Generator<StorageRecord> {
@@ -110,30 +116,33 @@ export class RowLog<Body extends { readonly length: number }> implements StoredL
   async refresh(): Promise<boolean> {
     const now = await this.tables.current(this.row)
     this.fetched = []
-    if (now?.incarnation !== this.row.incarnation) return false
-    this.row = { ...this.row, length: now.length }
+    if (!now) return false
+    if (revisionOf(now) === this.revision) return true
+    if (now.incarnation !== this.row.incarnation || !(await this.tables.hasPrefix(this.row.key, this.row))) return false
+    this.row = { ...this.row, length: now.length, tag: now.tag }
     return true
   }
 
-  async saveCheckpoint({ seq, state, surface, extendsCopy }: CheckpointUpdate): Promise<boolean> {
-    const extendsSeq = extendsCopy ? this.#checkpointSeq : undefined
+  async saveSnapshot({ seq, state, surface, extendsCopy }: SnapshotUpdate): Promise<boolean> {
+    const extendsSeq = extendsCopy ? this.#snapshotSeq : undefined
     if (seq !== this.row.length || (extendsCopy && extendsSeq === undefined)) return false
     const saved = {
       seq,
-      state: JSON.stringify({ version: CHECKPOINT_VERSION, state }),
+      state: JSON.stringify({ version: SNAPSHOT_VERSION, state }),
       extendsSeq,
       surface: [...surface],
     }
-    const isSaved = await this.tables.saveCheckpoint(this.row, saved)
-    if (isSaved) this.#checkpointSeq = seq
+    const isSaved = await this.tables.saveSnapshot(this.row, saved)
+    if (isSaved) this.#snapshotSeq = seq
     return isSaved
   }
 
-  #decode(batches: readonly Batch<Body>[]): unknown[] {
+  *#decode(batches: readonly Batch<Body>[]): Generator<unknown> {
     try {
-      return this.tables.decode(batches.map(({ body }) => body))
+      yield* this.tables.decode(batches.map(({ body }) => body))
     } catch (error) {
-      return refuse(`a batch cannot be decoded (${messageOf(error)})`)
+      if (error instanceof SessionTooLargeError) throw error
+      refuse(`a batch cannot be decoded (${messageOf(error)})`)
     }
   }
 
@@ -193,8 +202,8 @@ export async function readRows<Body extends { readonly length: number }>(
   tables: Tables<Body>,
   id: string,
   location: SessionLocation,
-  { ignoreCheckpoint = false } = {},
+  { ignoreSnapshot = false } = {},
 ): Promise<RowLog<Body>> {
   const opened = (isStorableId(id) && (await tables.open(id))) || notFound(id)
-  return new RowLog(tables, { ...opened, ...(ignoreCheckpoint && { checkpoint: undefined }), location })
+  return new RowLog(tables, { ...opened, ...(ignoreSnapshot && { snapshot: undefined }), location })
 }

@@ -1,37 +1,48 @@
 // What SQLite and PostgreSQL share: a log is a row for the session and a row for each batch.
+import { randomInt } from 'node:crypto'
 import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import type { LinePiece } from '../../events/lines.ts'
-import type { SessionSnapshot } from '../../store/backend.ts'
-import { SessionNotFoundError } from '../../store/errors.ts'
+import type { SessionSnapshot } from '../../contract/log.ts'
+import { SessionNotFoundError } from '../../contract/errors.ts'
 
 export interface SessionRow {
   readonly key: number
   /** As JSON. */
   readonly header: string
-  /** Random, and new whenever the log is made or replaced. With the length, it stands for the log's content. */
+  /** Random, and new whenever the log is made or replaced. */
   readonly incarnation: string
   readonly length: number
+  /**
+   * Random, and new with each commit. A restored log may grow to the same length with other events, but not with the
+   * same tag. It is 0 in rows that were written in layout 1.
+   */
+  readonly tag: number
   readonly size: number
 }
 
+/** Identifies a log's first `length` events. */
+export type Prefix = Pick<SessionRow, 'incarnation' | 'length' | 'tag'>
+
 export interface Batch<Body> {
+  /** Of the commit that stored it. */
+  readonly tag: number
   readonly firstSeq: number
   readonly endSeq: number
   readonly body: Body
 }
 
-export interface SavedCheckpoint {
+export interface SavedSnapshot {
   readonly seq: number
   /** As JSON. */
   readonly state: string
   readSurface(): Buffer | undefined
 }
 
-export interface CheckpointRow {
+export interface SnapshotRow {
   readonly seq: number
   readonly state: string
-  /** The seq of the checkpoint whose surface this one adds to. The save is refused if that is not the stored one. */
+  /** The seq of the snapshot whose surface this one adds to. The save is refused if that is not the stored one. */
   readonly extendsSeq: number | undefined
   readonly surface: Buffer[]
 }
@@ -39,24 +50,26 @@ export interface CheckpointRow {
 export interface Tables<Body extends { readonly length: number }> {
   /** Whether `batches` has to wait for another machine. */
   readonly isRemote: boolean
-  /** The session's row and checkpoint, of one instant. */
+  /** The session's row and snapshot, of one instant. */
   open(id: string): Promise<Omit<OpenedRows, 'location'> | undefined>
   encode(piece: LinePiece): Body | Promise<Body>
   /** The records of neighbouring batches, parsed but not checked. */
-  decode(bodies: Body[]): unknown[]
-  /** At most `limit` of the batches that hold seqs in `[from, to)`, in order. */
+  decode(bodies: Body[]): Iterable<unknown>
+  /** At most `limit` of the batches that hold seqs in `[from, to)`, in order. None if the log has changed. */
   batches(row: SessionRow, from: number, to: number, limit: number): Batch<Body>[] | Promise<Batch<Body>[]>
   /** The end of the last batch that lies wholly within the first `length` events. */
   boundary(row: SessionRow, length: number): number | Promise<number>
   /** The session's row as it is now. */
-  current(row: SessionRow): Promise<Pick<SessionRow, 'incarnation' | 'length'> | undefined>
-  saveCheckpoint(row: SessionRow, checkpoint: CheckpointRow): Promise<boolean>
+  current(row: SessionRow): Promise<Prefix | undefined>
+  /** Whether the log under this key begins with the prefix. */
+  hasPrefix(key: number, prefix: Prefix): boolean | Promise<boolean>
+  saveSnapshot(row: SessionRow, snapshot: SnapshotRow): Promise<boolean>
 }
 
 /** What one transaction adds to a log. */
-export interface Addition<Body> extends Pick<SessionRow, 'length' | 'size'> {
-  /** The log's length before it. */
-  readonly expected: number
+export interface Addition<Body> extends Pick<SessionRow, 'length' | 'size' | 'tag'> {
+  /** The log before it, unless it creates one. */
+  readonly before?: SessionRow
   readonly batches: readonly Batch<Body>[]
   /** What is stored under the id goes, in the same transaction. */
   readonly replaces?: boolean
@@ -68,15 +81,22 @@ export interface Addition<Body> extends Pick<SessionRow, 'length' | 'size'> {
   }
 }
 
-/** Commits an addition under the writer's claim, and returns the session's key. */
+/** Commits an addition under the writer's lock, and returns the session's key. */
 export type Commit<Body> = (addition: Addition<Body>) => Promise<number>
 
-export const revisionOf = ({ incarnation, length }: Pick<SessionRow, 'incarnation' | 'length'>): string =>
-  `${incarnation}:${length}`
+export const revisionOf = ({ incarnation, length, tag }: Prefix): string => `${incarnation}:${length}:${tag}`
+
+export function prefixOf(revision: string): Prefix | undefined {
+  const [, incarnation, length, tag] = /^([^:]+):(\d{1,15}):(\d{1,15})$/.exec(revision) ?? []
+  return incarnation ? { incarnation, length: Number(length), tag: Number(tag) } : undefined
+}
+
+/** A random number that a double and a database's integer both hold exactly. */
+export const randomTag = (): number => randomInt(1, 2 ** 48)
 
 /** Headers are checked before they are stored. */
-export const snapshotOf = (row: Pick<SessionRow, 'header' | 'incarnation' | 'length'>): SessionSnapshot => ({
-  header: Object.freeze(JSON.parse(row.header) as SessionHeader),
+export const snapshotOf = (row: Prefix & Pick<SessionRow, 'header'>): SessionSnapshot => ({
+  header: Object.freeze(headerOf(row)),
   revision: revisionOf(row),
 })
 
@@ -99,6 +119,8 @@ export function notFound(id: string): never {
 export interface OpenedRows {
   readonly location: SessionLocation
   readonly row: SessionRow
-  readonly checkpoint?: SavedCheckpoint
+  readonly snapshot?: SavedSnapshot
   readonly hasOwner?: boolean
 }
+
+export const headerOf = ({ header }: Pick<SessionRow, 'header'>): SessionHeader => JSON.parse(header) as SessionHeader

@@ -1,39 +1,39 @@
 import { randomUUID } from 'node:crypto'
 import { existsSync, readdirSync, realpathSync } from 'node:fs'
 import { dirname, resolve } from 'node:path'
+import type { Backend, Listing } from '../../contract/backend.ts'
+import type { BlobStore } from '../../contract/blob-store.ts'
+import type { Catalog } from '../../contract/catalog.ts'
+import type { DerivedCache } from '../../contract/derived-cache.ts'
+import { SessionLockedError, SessionNotFoundError } from '../../contract/errors.ts'
+import type { MaintenanceJournal } from '../../contract/journal.ts'
+import type { LockRequest, LogLock } from '../../contract/lock.ts'
+import type { SessionSnapshot, StoredLog } from '../../contract/log.ts'
+import type { SearchIndex } from '../../contract/search-index.ts'
 import type { SessionLocation } from '../../events/errors.ts'
-import type {
-  Backend,
-  BlobShelf,
-  Claim,
-  ClaimRequest,
-  Listing,
-  Notes,
-  SessionSnapshot,
-  StoredLog,
-  UpkeepClaim,
-} from '../../store/backend.ts'
-import { SessionLockedError, SessionNotFoundError } from '../../store/errors.ts'
+import type { SessionHeader } from '../../events/header.ts'
 import { hashOf } from '../../store/hash.ts'
-import type { SearchIndex } from '../../store/search-index.ts'
 import { FileLock } from '../file-lock.ts'
 import { makeFolders } from '../folders.ts'
-import { claimedRows, rewriteOf } from '../rows/owned-rows.ts'
+import { LockedRows } from '../rows/locked-rows.ts'
 import { readRows } from '../rows/row-log.ts'
-import { checkHeader, type Commit, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
+import { checkHeader, headerOf, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
 import { explain } from '../system-errors.ts'
 import { blobRows } from './blob-rows.ts'
+import { cacheRows } from './cache-rows.ts'
 import { Connection, makeDurableFolder, MEMORY, type SqliteOptions } from './connection.ts'
-import { noteRows } from './note-rows.ts'
+import { journalRows } from './journal-rows.ts'
 import { removeSession, SqliteTables } from './tables.ts'
 
 const lockNameOf = (id: string): string => hashOf(id).slice(0, 32)
 
 /** One SQLite database. Ownership is a kernel lock on a file in the folder beside it, so it ends with its process. */
-export class SqliteBackend implements Backend {
+export class SqliteBackend implements Backend, Catalog {
   readonly identity: string
-  readonly notes: Notes
-  readonly blobs: BlobShelf
+  readonly catalog: Catalog = this
+  readonly journal: MaintenanceJournal
+  readonly cache: DerivedCache
+  readonly blobs: BlobStore
   readonly checkHeader = checkHeader
   readonly #connection: Connection
   readonly #tables: SqliteTables
@@ -44,7 +44,8 @@ export class SqliteBackend implements Backend {
     this.identity = `sqlite:${path}${path === MEMORY ? `#${randomUUID()}` : ''}`
     this.#connection = new Connection(path, options)
     this.#tables = new SqliteTables(this.#connection)
-    this.notes = noteRows(this.#connection)
+    this.cache = cacheRows(this.#connection)
+    this.journal = journalRows(this.#connection)
     this.blobs = blobRows(this.#connection)
   }
 
@@ -61,9 +62,18 @@ export class SqliteBackend implements Backend {
 
   async list(): Promise<Listing> {
     const rows = await this.#connection.read((database) =>
-      database.all<SessionRow>('SELECT header, incarnation, length FROM sessions'),
+      database.all<SessionRow>('SELECT header, incarnation, length, tag FROM sessions'),
     )
     return { sessions: rows?.map(snapshotOf) ?? [], problems: [] }
+  }
+
+  async storeExists(): Promise<boolean> {
+    return this.#connection.path === MEMORY || existsSync(this.#connection.path)
+  }
+
+  async children(): Promise<SessionHeader[]> {
+    const sql = `SELECT header FROM sessions WHERE header ->> 'parentSession' IS NOT NULL`
+    return (await this.#connection.read((database) => database.all<SessionRow>(sql)))?.map(headerOf) ?? []
   }
 
   async has(id: string): Promise<boolean> {
@@ -79,42 +89,24 @@ export class SqliteBackend implements Backend {
     return new Set(hasLocks ? ids.filter((id) => this.#isOwned(id)) : [])
   }
 
-  async read(id: string, options?: { ignoreCheckpoint?: boolean }): Promise<StoredLog> {
+  async read(id: string, options?: { ignoreSnapshot?: boolean }): Promise<StoredLog> {
     const hadOwner = this.#isOwned(id)
     const log = await readRows(this.#tables, id, this.#locationOf(id), options)
     log.hasOwner = hadOwner || this.#isOwned(id)
     return log
   }
 
-  async claim(id: string, { header }: ClaimRequest): Promise<Claim> {
+  async lock(id: string, { header }: LockRequest): Promise<LogLock> {
     if (!header && !(await this.has(id)))
       throw this.#isOwned(id) ? new SessionLockedError(id) : new SessionNotFoundError(id)
     const unlock = this.#lock(id)
-    try {
-      const opened = await this.#tables.open(id)
-      if (!opened && !header) throw new SessionNotFoundError(id)
-      let key = opened?.row.key
-      const commit: Commit<string> = async (addition) => (key = await this.#tables.commit(id, addition, key))
-      return {
-        ...claimedRows({ tables: this.#tables, commit, location: this.#locationOf(id) }, opened),
-        release: async () => unlock(),
-      }
-    } catch (error) {
-      unlock()
-      throw error
-    }
-  }
-
-  async claimForUpkeep(id: string): Promise<UpkeepClaim> {
-    if (!(await this.has(id))) notFound(id)
-    const unlock = this.#lock(id)
-    return {
-      replace: async (replacement) => ({
-        isReplaced: (await this.#tables.commit(id, await rewriteOf(this.#tables, replacement), undefined)) > 0,
-      }),
+    return new LockedRows(this.#tables, {
+      location: this.#locationOf(id),
+      open: () => this.#tables.open(id),
+      commit: (addition) => this.#tables.commit(id, addition),
       remove: () => this.#connection.write((database) => removeSession(database, id), { synced: true }),
       release: async () => unlock(),
-    }
+    })
   }
 
   scrub(): Promise<void> {
@@ -137,7 +129,7 @@ export class SqliteBackend implements Backend {
   }
 
   async #rowOf(id: string): Promise<SessionRow | undefined> {
-    const sql = 'SELECT header, incarnation, length FROM sessions WHERE id = ?'
+    const sql = 'SELECT header, incarnation, length, tag FROM sessions WHERE id = ?'
     return isStorableId(id) ? this.#connection.read((database) => database.get<SessionRow>(sql, id)) : undefined
   }
 

@@ -1,37 +1,46 @@
-import type { BlobShelf } from '../../store/backend.ts'
+import type { BlobStore } from '../../contract/blob-store.ts'
 import type { Connection } from './connection.ts'
+import type { Database } from './driver.ts'
 
 const DELETE_UNSHARED = `
   DELETE FROM blobs WHERE hash IN (SELECT hash FROM blob_holders WHERE holder = ?)
     AND NOT EXISTS (SELECT 1 FROM blob_holders h WHERE h.hash = blobs.hash AND holder <> ?)`
+const ADD_REFERENCE = 'INSERT OR IGNORE INTO blob_holders SELECT ?, hash FROM blobs WHERE hash = ?'
+const MOVE_REFERENCES =
+  'UPDATE OR REPLACE blob_holders SET holder = ? WHERE holder = ? AND hash NOT IN (SELECT value FROM json_each(?))'
 
-export const blobRows = (connection: Connection): BlobShelf => ({
-  put: (holder, hash, bytes) =>
-    connection.write(
-      (database) => {
+export function blobRows(connection: Connection): BlobStore {
+  const durably = (write: (database: Database) => void): Promise<void> => connection.write(write, { synced: true })
+  return {
+    put: (owner, hash, bytes) =>
+      durably((database) => {
         database.run('INSERT OR IGNORE INTO blobs VALUES (?, ?)', hash, bytes)
-        database.run('INSERT OR IGNORE INTO blob_holders VALUES (?, ?)', holder, hash)
-      },
-      { synced: true },
-    ),
-  async get(hash) {
-    const row = await connection.read((database) =>
-      database.get<{ bytes: Uint8Array | null }>('SELECT bytes FROM blobs WHERE hash = ?', hash),
-    )
-    return row && Buffer.from(row.bytes ?? [])
-  },
-  async heldBy(holder) {
-    const rows = await connection.read((database) =>
-      database.all<{ hash: string }>('SELECT hash FROM blob_holders WHERE holder = ?', holder),
-    )
-    return rows?.map(({ hash }) => hash) ?? []
-  },
-  release: (holder) =>
-    connection.write(
-      (database) => {
-        database.run(DELETE_UNSHARED, holder, holder)
-        database.run('DELETE FROM blob_holders WHERE holder = ?', holder)
-      },
-      { synced: true },
-    ),
-})
+        database.run(ADD_REFERENCE, owner, hash)
+      }),
+    async get(hash) {
+      const row = await connection.read((database) =>
+        database.get<{ bytes: Uint8Array | null }>('SELECT bytes FROM blobs WHERE hash = ?', hash),
+      )
+      return row && Buffer.from(row.bytes ?? [])
+    },
+    async referencesOf(owner) {
+      const rows = await connection.read((database) =>
+        database.all<{ hash: string }>('SELECT hash FROM blob_holders WHERE holder = ?', owner),
+      )
+      return rows?.map(({ hash }) => hash) ?? []
+    },
+    addReferences: (owner, hashes) =>
+      durably((database) => {
+        for (const hash of hashes) database.run(ADD_REFERENCE, owner, hash)
+      }),
+    moveReferences: (from, to, kept) =>
+      durably((database) => database.run(MOVE_REFERENCES, to, from, JSON.stringify(kept))),
+    release: (owners) =>
+      durably((database) => {
+        for (const owner of owners) {
+          database.run(DELETE_UNSHARED, owner, owner)
+          database.run('DELETE FROM blob_holders WHERE holder = ?', owner)
+        }
+      }),
+  }
+}

@@ -1,10 +1,9 @@
 import { closeSync, fsyncSync, openSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { SessionStorageError } from '../../store/errors.ts'
 import { makeFolders } from '../folders.ts'
-import { explain } from '../system-errors.ts'
-import { Database, resultCodeOf, whenNotBusy } from './driver.ts'
-import { createLayout, hasLayout } from './layout.ts'
+import { Database, whenNotBusy } from './driver.ts'
+import { explainSqlite } from './errors.ts'
+import { LAYOUT_VERSION, layoutOf, migrate, upgradeForReading } from './layout.ts'
 
 export const MEMORY = ':memory:'
 
@@ -36,7 +35,7 @@ export class Connection {
 
   /** Gives `undefined` if nothing has been stored yet. */
   read<T>(read: (database: Database) => T): Promise<T | undefined> {
-    return this.#patiently('read', () => this.#read(read))
+    return this.#whenNotBusy('read', () => this.#read(read))
   }
 
   /** For a session's earlier events, which cannot wait, and may be asked for after the store is closed. */
@@ -56,7 +55,7 @@ export class Connection {
 
   /** One transaction. Derived data is not `synced`: a power cut may lose the commit, but not half of it. */
   write<T>(write: (database: Database) => T, { synced }: { synced: boolean }): Promise<T> {
-    return this.#patiently('write', () => {
+    return this.#whenNotBusy('write', () => {
       const database = this.#open(true)!
       if (!this.#isSetForWriting) this.#setUp(database)
       // Only a write-ahead log is safe from a power cut without a full sync.
@@ -68,7 +67,9 @@ export class Connection {
   }
 
   async scrub(): Promise<void> {
-    await this.#open(false)?.scrub(this.#options.busyTimeoutMs)
+    await this.#open(false)
+      ?.scrub(this.#options.busyTimeoutMs)
+      .catch((error: unknown) => Promise.reject(this.#explained('rewrite', error)))
   }
 
   /** A database in memory stays, for the sessions that still read from it. */
@@ -83,9 +84,15 @@ export class Connection {
 
   #read<T>(read: (database: Database) => T): T | undefined {
     const database = this.#open(false)
-    return database && (this.#hasLayout ||= hasLayout(database, this.path))
-      ? database.transaction(() => read(database), 'BEGIN')
-      : undefined
+    return database && this.#prepareToRead(database) ? database.transaction(() => read(database), 'BEGIN') : undefined
+  }
+
+  /** Returns false if the database is still empty. */
+  #prepareToRead(database: Database): boolean {
+    if (this.#hasLayout) return true
+    const layout = layoutOf(database, this.path)
+    if (layout > 0 && layout < LAYOUT_VERSION) upgradeForReading(database, this.path, layout)
+    return (this.#hasLayout = layout > 0)
   }
 
   #open(create: boolean): Database | undefined {
@@ -100,15 +107,15 @@ export class Connection {
   }
 
   #setUp(database: Database): void {
-    this.#hasLayout ||= hasLayout(database, this.path)
+    const layout = layoutOf(database, this.path)
     database.exec(
       `PRAGMA journal_mode = ${this.#options.journalMode}; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON`,
     )
-    if (!this.#hasLayout) createLayout(database, this.path)
+    if (layout < LAYOUT_VERSION) migrate(database, this.path)
     this.#hasLayout = this.#isSetForWriting = true
   }
 
-  async #patiently<T>(verb: string, work: () => T): Promise<T> {
+  async #whenNotBusy<T>(verb: string, work: () => T): Promise<T> {
     try {
       return await whenNotBusy(work, this.#options.busyTimeoutMs)
     } catch (error) {
@@ -119,8 +126,7 @@ export class Connection {
   }
 
   #explained(verb: string, error: unknown): unknown {
-    const failed = `could not ${verb} ${this.path}`
-    return resultCodeOf(error) === undefined ? explain(error, failed) : new SessionStorageError(failed, error)
+    return explainSqlite(error, `could not ${verb} ${this.path}`, this.path)
   }
 }
 

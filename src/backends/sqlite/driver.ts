@@ -25,7 +25,16 @@ function loadDriver(): Driver {
 
 const driver = loadDriver()
 
-export const SQLITE = { BUSY: 5, LOCKED: 6, READONLY: 8, CORRUPT: 11, CANTOPEN: 14, NOTADB: 26 } as const
+export const SQLITE = {
+  BUSY: 5,
+  LOCKED: 6,
+  READONLY: 8,
+  IOERR: 10,
+  CORRUPT: 11,
+  FULL: 13,
+  CANTOPEN: 14,
+  NOTADB: 26,
+} as const
 
 /** SQLite's primary result code, if the error is one of its own. */
 export function resultCodeOf(error: unknown): number | undefined {
@@ -37,7 +46,7 @@ const isBusy = (error: unknown): boolean => resultCodeOf(error) === SQLITE.BUSY 
 
 /** Tries again while another connection holds the lock. SQLite's own waiting would block the event loop. */
 export const whenNotBusy = <T>(attempt: () => T, waitMs: number): Promise<T> =>
-  retry(attempt, { waitMs, longestPauseMs: 20, mayPass: isBusy })
+  retry(attempt, { waitMs, longestPauseMs: 20, isTransient: isBusy })
 
 type Value = null | number | string | Uint8Array
 
@@ -57,7 +66,9 @@ export class Database {
   }
 
   run(sql: string, ...values: Value[]): { changes: number; lastInsertRowid: number } {
-    return this.#prepared(sql).run(...values) as { changes: number; lastInsertRowid: number }
+    // FTS5 leaves a last rowid past 2^53 behind. Node 26 throws on that, unless it may give a bigint.
+    const { changes, lastInsertRowid } = this.#prepared(sql, true).run(...values)
+    return { changes: Number(changes), lastInsertRowid: Number(lastInsertRowid) }
   }
 
   get<Row>(sql: string, ...values: Value[]): Row | undefined {
@@ -115,9 +126,11 @@ export class Database {
     this.#connection.close()
   }
 
-  #prepared(sql: string): StatementSync {
+  #prepared(sql: string, readsBigInts = false): StatementSync {
     let statement = this.#statements.get(sql)
-    if (!statement) this.#statements.set(sql, (statement = this.#connection.prepare(sql)))
+    if (statement) return statement
+    this.#statements.set(sql, (statement = this.#connection.prepare(sql)))
+    statement.setReadBigInts(readsBigInts)
     return statement
   }
 }

@@ -1,4 +1,4 @@
-import { accessSync, constants, rmSync, statSync } from 'node:fs'
+import { accessSync, constants, existsSync, rmSync, statSync } from 'node:fs'
 import { Database, resultCodeOf, SQLITE, whenNotBusy } from './driver.ts'
 
 /** Raise it when the tables change, or the terms that query/ makes. An index of another version is built anew. */
@@ -54,14 +54,23 @@ export class FtsFile {
 
   /** Opens it again if the file was deleted or replaced meanwhile. */
   async database(): Promise<Database> {
+    return (await this.existing()) ?? (await this.#openAnew())
+  }
+
+  /** As `database`, but it gives `undefined` rather than make an index, so that reading an empty store leaves no file. */
+  async existing(): Promise<Database | undefined> {
     if (this.#open?.inode !== undefined && this.#open.inode !== this.#inode()) this.close()
-    this.#open ??= (await this.#openFile()) ?? { database: await connect(''), inode: undefined }
-    return this.#open.database
+    return this.#open?.database ?? (this.#inode() === undefined ? undefined : this.#openAnew())
+  }
+
+  /** Whether there are files of an index that the open database does not cover, because they could not be opened. */
+  get hasUnopenedFiles(): boolean {
+    return this.#open?.inode === undefined && this.#paths().some((path) => existsSync(path))
   }
 
   discard(): void {
     this.close()
-    if (this.#path) for (const suffix of ['', '-wal', '-shm']) rmSync(this.#path + suffix, { force: true })
+    for (const path of this.#paths()) rmSync(path, { force: true })
   }
 
   close(): void {
@@ -70,7 +79,16 @@ export class FtsFile {
   }
 
   #inode(): number | undefined {
-    return statSync(this.#path!, { throwIfNoEntry: false })?.ino
+    return this.#path && existsSync(this.#path) ? statSync(this.#path, { throwIfNoEntry: false })?.ino : undefined
+  }
+
+  #paths(): string[] {
+    return this.#path ? ['', '-wal', '-shm'].map((suffix) => this.#path + suffix) : []
+  }
+
+  async #openAnew(): Promise<Database> {
+    this.#open = (await this.#openFile()) ?? { database: await connect(''), inode: undefined }
+    return this.#open.database
   }
 
   async #openFile(): Promise<{ database: Database; inode: number | undefined } | undefined> {

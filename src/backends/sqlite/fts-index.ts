@@ -7,7 +7,7 @@ import type {
   IndexSearch,
   Phrase,
   SearchIndex,
-} from '../../store/search-index.ts'
+} from '../../contract/search-index.ts'
 import { textAt, type TextPage, textPages } from '../text-pages.ts'
 import { type Database, whenNotBusy } from './driver.ts'
 import { FtsFile, INDEX_WAIT_MS, isDamage } from './fts-file.ts'
@@ -121,7 +121,7 @@ export class FtsIndex implements SearchIndex {
   }
 
   sessions(id?: string): Promise<Map<string, IndexedSession>> {
-    return this.#read((database) => {
+    return this.#read(new Map(), (database) => {
       const select = 'SELECT id, revision, state FROM sessions'
       type Row = IndexedSession & { id: string }
       const rows =
@@ -130,11 +130,11 @@ export class FtsIndex implements SearchIndex {
     })
   }
 
-  async update(changes: readonly IndexChange[]): Promise<void> {
+  async update(changes: readonly IndexChange[], isCurrent: (change: IndexChange) => Promise<boolean>): Promise<void> {
     const pages = await Promise.all(changes.map(({ documents }) => textPages(documents)))
     await this.#write(async (database) => {
       for (const [index, change] of changes.entries()) {
-        applyChange(database, change, pages[index]!)
+        if (await isCurrent(change)) applyChange(database, change, pages[index]!)
         await yieldToEventLoop()
       }
     })
@@ -149,14 +149,24 @@ export class FtsIndex implements SearchIndex {
     })
   }
 
-  /** Until its segments are merged, FTS5 only marks a document's terms as deleted. */
-  async scrub(): Promise<void> {
-    await this.#write(async (database) => void database.run(`INSERT INTO terms (terms) VALUES ('optimize')`))
-    await this.#turns.run(async () => (await this.#file.database()).scrub(INDEX_WAIT_MS))
+  /** If the text cannot be taken out of the index, as on a full disk, the whole index is deleted. */
+  async erase(ids: readonly string[]): Promise<void> {
+    try {
+      if (await this.#turns.run(() => this.#file.existing())) {
+        await this.remove(ids)
+        // Until its segments are merged, FTS5 only marks a document's terms as deleted.
+        await this.#write(async (database) => void database.run(`INSERT INTO terms (terms) VALUES ('optimize')`))
+        await this.#turns.run(async () => (await this.#file.database()).scrub(INDEX_WAIT_MS))
+      }
+      if (!this.#file.hasUnopenedFiles) return
+    } catch {
+      // Deleting the index does the same job, and its failure is the one to report.
+    }
+    await this.#turns.run(async () => this.#file.discard())
   }
 
   search(search: IndexSearch): Promise<Candidate[]> {
-    return this.#read((database) => findCandidates(database, search))
+    return this.#read([], (database) => findCandidates(database, search))
   }
 
   discardIfDamaged(error: unknown): boolean {
@@ -169,9 +179,10 @@ export class FtsIndex implements SearchIndex {
     return this.#turns.run(async () => this.#file.close())
   }
 
-  #read<T>(read: (database: Database) => T): Promise<T> {
+  #read<T>(empty: T, read: (database: Database) => T): Promise<T> {
     return this.#turns.run(async () => {
-      const database = await this.#file.database()
+      const database = await this.#file.existing()
+      if (!database) return empty
       return whenNotBusy(() => database.transaction(() => read(database), 'BEGIN'), INDEX_WAIT_MS)
     })
   }

@@ -3,7 +3,6 @@ import { type Database, resultCodeOf, SQLITE } from './driver.ts'
 
 /** "TLOG" */
 const APPLICATION_ID = 0x544c4f47
-const LAYOUT_VERSION = 1
 
 const MEMBER = `
   CASE r.value ->> 'type'
@@ -14,7 +13,7 @@ const MEMBER = `
   END`
 
 /** A row holds a whole batch as a JSON array of records. The view `events` unpacks them for SQL users. */
-const TABLES = `
+const LAYOUT_1 = `
   CREATE TABLE sessions (
     key INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, header TEXT NOT NULL,
     incarnation TEXT NOT NULL, length INTEGER NOT NULL, size INTEGER NOT NULL
@@ -41,26 +40,57 @@ const TABLES = `
     JOIN json_each(b.records) r
     LEFT JOIN json_each(iif(r.value ->> 'seq0' IS NULL, '{}', r.value),
       iif(r.value ->> 'type' = 'tool-call-chunks', '$.data.args', '$.data.texts')) m;
-  PRAGMA application_id = ${APPLICATION_ID};
-  PRAGMA user_version = ${LAYOUT_VERSION};`
+  PRAGMA application_id = ${APPLICATION_ID};`
 
-/** Whether the database has our tables. An empty one has none yet; any other is refused before anything is written. */
-export function hasLayout(database: Database, path: string): boolean {
+const LAYOUT_2 = `
+  ALTER TABLE sessions ADD tag INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE batches ADD tag INTEGER NOT NULL DEFAULT 0;
+  CREATE INDEX sessions_by_parent ON sessions (header ->> 'parentSession') WHERE header ->> 'parentSession' IS NOT NULL;
+  CREATE TABLE intents (token TEXT PRIMARY KEY, kind TEXT NOT NULL, id TEXT NOT NULL) WITHOUT ROWID;`
+
+/** Each entry runs once, in order. Never edit one that was released: add another. */
+const MIGRATIONS = [LAYOUT_1, LAYOUT_2]
+export const LAYOUT_VERSION = MIGRATIONS.length
+
+/** For each older layout, temporary views that hide its tables behind today's, so that a read-only file still opens. */
+const READ_ONLY_VIEWS: Readonly<Record<number, string>> = {
+  1: `
+    CREATE TEMP VIEW sessions AS SELECT *, 0 AS tag FROM main.sessions;
+    CREATE TEMP VIEW batches AS SELECT *, 0 AS tag FROM main.batches;
+    CREATE TEMP VIEW intents AS SELECT '' AS token, '' AS kind, '' AS id WHERE false;`,
+}
+
+/** The layout of the database, or 0 if it is empty. Any other program's is refused before anything is written. */
+export function layoutOf(database: Database, path: string): number {
   const refusal = (reason: string): Error => new SessionFormatUnsupportedError(reason, { kind: 'sqlite', path })
   try {
     const { id, version, tables } = database.get<{ id: number; version: number; tables: number }>(
       'SELECT application_id AS id, user_version AS version, (SELECT count(*) FROM sqlite_schema) AS tables FROM pragma_application_id, pragma_user_version',
     )!
-    if (id === 0 && version === 0 && tables === 0) return false
+    if (id === 0 && version === 0 && tables === 0) return 0
     if (id !== APPLICATION_ID) throw refusal('this database belongs to another program; give turnlog a file of its own')
-    if (version !== LAYOUT_VERSION)
+    if (version < 1 || version > LAYOUT_VERSION)
       throw refusal(`the database has layout ${version}, and this release knows ${LAYOUT_VERSION}; upgrade turnlog`)
-    return true
+    return version
   } catch (error) {
     throw resultCodeOf(error) === SQLITE.NOTADB ? refusal('this file is not a SQLite database') : error
   }
 }
 
-export function createLayout(database: Database, path: string): void {
-  database.transaction(() => hasLayout(database, path) || database.exec(TABLES))
+/** Brings the database to today's layout in one transaction, which is safe from several processes at once. */
+export function migrate(database: Database, path: string): void {
+  database.transaction(() => {
+    for (const migration of MIGRATIONS.slice(layoutOf(database, path))) database.exec(migration)
+    database.exec(`PRAGMA user_version = ${LAYOUT_VERSION}`)
+  })
+}
+
+/** Makes a database of an older layout readable: by migrating it, or through views if it cannot be written. */
+export function upgradeForReading(database: Database, path: string, layout: number): void {
+  try {
+    migrate(database, path)
+  } catch (error) {
+    if (resultCodeOf(error) !== SQLITE.READONLY) throw error
+    database.exec(READ_ONLY_VIEWS[layout]!)
+  }
 }

@@ -1,16 +1,22 @@
 import { randomUUID } from 'node:crypto'
+import { checkHeapHolds, parseWithinHeap } from '../../events/heap-guard.ts'
 import type { LinePiece } from '../../events/lines.ts'
-import { SessionExistsError, SessionOwnershipLostError } from '../../store/errors.ts'
-import type { Addition, Batch, CheckpointRow, SavedCheckpoint, SessionRow, Tables } from '../rows/tables.ts'
+import { SessionExistsError, SessionOwnershipLostError } from '../../contract/errors.ts'
+import type { Addition, Batch, Prefix, SavedSnapshot, SnapshotRow, SessionRow, Tables } from '../rows/tables.ts'
 import type { Connection } from './connection.ts'
 import type { Database } from './driver.ts'
 
 /** A batch's position is its session's key and its end seq in one integer, so that a write touches no second index. */
 const at = (session: string, seq: string): string => `(CAST(${session} AS INTEGER) << 32) + CAST(${seq} AS INTEGER)`
+const BYTES_AT_ONCE = 16 * 1024 * 1024
 const END_SEQ = 'position & 0xffffffff'
 
-const incarnationOf = (database: Database, key: number): string | undefined =>
-  database.get<SessionRow>('SELECT incarnation FROM sessions WHERE key = ?', key)?.incarnation
+function hasPrefix(database: Database, key: number, { incarnation, length, tag }: Prefix): boolean {
+  const sql = `
+    SELECT 1 FROM sessions s WHERE key = ? AND incarnation = ?
+      AND (? = 0 OR EXISTS (SELECT 1 FROM batches b WHERE position = ${at('s.key', '?')} AND b.tag = ?))`
+  return database.get(sql, key, incarnation, length, length, tag) !== undefined
+}
 
 export function removeSession(database: Database, id: string): void {
   const key = database.get<SessionRow>('DELETE FROM sessions WHERE id = ? RETURNING key', id)?.key ?? 0
@@ -31,27 +37,28 @@ export class SqliteTables implements Tables<string> {
     return `[${lines.join(',')}]`
   }
 
-  decode(bodies: string[]): unknown[] {
-    return bodies.flatMap((body) => JSON.parse(body) as unknown[])
+  *decode(bodies: string[]): Generator<unknown> {
+    for (const body of bodies) yield* parseWithinHeap(body) as unknown[]
   }
 
-  batches({ key, incarnation }: SessionRow, from: number, to: number, limit: number): Batch<string>[] {
+  batches(row: SessionRow, from: number, to: number, limit: number): Batch<string>[] {
+    const { key } = row
     const read = (database: Database): Batch<string>[] => {
-      if (incarnationOf(database, key) !== incarnation) return []
+      if (!hasPrefix(database, key, row)) return []
       const last = database.get<{ seq: number }>(
         `SELECT ${END_SEQ} AS seq FROM batches WHERE position >= ${at('?', '?')} LIMIT 1`,
         key,
         to,
       )
-      return database.all(
-        `SELECT first_seq AS firstSeq, ${END_SEQ} AS endSeq, records AS body FROM batches
-         WHERE position > ${at('?', '?')} AND position <= ${at('?', '?')} ORDER BY position LIMIT ?`,
-        key,
-        from,
-        key,
-        last?.seq ?? to,
-        limit,
-      )
+      const range = `FROM batches WHERE position > ${at('?', '?')} AND position <= ${at('?', '?')} ORDER BY position LIMIT ?`
+      const bounds = [key, from, key, last?.seq ?? to]
+      // A batch can be as large as an event, so the sizes are looked at before the text is loaded.
+      const sizes = database.all<{ bytes: number }>(`SELECT octet_length(records) AS bytes ${range}`, ...bounds, limit)
+      let total = 0
+      const count = sizes.findIndex(({ bytes }) => (total += bytes) > BYTES_AT_ONCE) + 1 || limit
+      if (total > BYTES_AT_ONCE) checkHeapHolds(total * 2)
+      const columns = `first_seq AS firstSeq, ${END_SEQ} AS endSeq, records AS body, tag`
+      return database.all(`SELECT ${columns} ${range}`, ...bounds, count)
     }
     return this.#connection.readNow(read) ?? []
   }
@@ -63,14 +70,18 @@ export class SqliteTables implements Tables<string> {
 
   current({ key }: SessionRow): Promise<SessionRow | undefined> {
     return this.#connection.read((database) =>
-      database.get<SessionRow>('SELECT incarnation, length FROM sessions WHERE key = ?', key),
+      database.get<SessionRow>('SELECT incarnation, length, tag FROM sessions WHERE key = ?', key),
     )
   }
 
-  open(id: string): Promise<{ row: SessionRow; checkpoint?: SavedCheckpoint } | undefined> {
+  hasPrefix(key: number, prefix: Prefix): boolean {
+    return this.#connection.readNow((database) => hasPrefix(database, key, prefix)) ?? false
+  }
+
+  open(id: string): Promise<{ row: SessionRow; snapshot?: SavedSnapshot } | undefined> {
     return this.#connection.read((database) => {
       const row = database.get<SessionRow>(
-        'SELECT key, header, incarnation, length, size FROM sessions WHERE id = ?',
+        'SELECT key, header, incarnation, length, size, tag FROM sessions WHERE id = ?',
         id,
       )
       const saved =
@@ -79,23 +90,19 @@ export class SqliteTables implements Tables<string> {
           'SELECT seq, stamp, state FROM checkpoints WHERE session = ?',
           row.key,
         )
-      return saved
-        ? { row, checkpoint: { ...saved, readSurface: () => this.#surface(row.key, saved) } }
-        : row && { row }
+      return saved ? { row, snapshot: { ...saved, readSurface: () => this.#surface(row.key, saved) } } : row && { row }
     })
   }
 
-  saveCheckpoint(
-    { key, incarnation }: SessionRow,
-    { seq, state, extendsSeq, surface }: CheckpointRow,
-  ): Promise<boolean> {
+  saveSnapshot(row: SessionRow, { seq, state, extendsSeq, surface }: SnapshotRow): Promise<boolean> {
+    const { key } = row
     const save = (database: Database): boolean => {
       const before = database.get<{ seq: number; stamp: string }>(
         'SELECT seq, stamp FROM checkpoints WHERE session = ?',
         key,
       )
       const isNew = extendsSeq === undefined
-      if (incarnationOf(database, key) !== incarnation || (!isNew && before?.seq !== extendsSeq)) return false
+      if (!hasPrefix(database, key, row) || (!isNew && before?.seq !== extendsSeq)) return false
       if (isNew) database.run('DELETE FROM surfaces WHERE session = ?', key)
       for (const nodes of surface) database.run('INSERT INTO surfaces VALUES (NULL, ?, ?, ?)', key, seq, nodes)
       database.run(
@@ -110,53 +117,38 @@ export class SqliteTables implements Tables<string> {
     return this.#connection.write(save, { synced: false })
   }
 
-  commit(
-    id: string,
-    { expected, batches, length, size, creates, replaces }: Addition<string>,
-    knownKey: number | undefined,
-  ): Promise<number> {
+  commit(id: string, { before, batches, length, size, tag, creates, replaces }: Addition<string>): Promise<number> {
     const add = (database: Database): number => {
       const lost = (reason: string): Error => new SessionOwnershipLostError(id, reason)
       if (this.#connection.isOrphaned) throw lost(`${this.#connection.path} was moved or deleted`)
       if (replaces) removeSession(database, id)
-      let key = knownKey!
+      let key = before?.key ?? 0
       if (creates) {
-        const inserted = database.run(
-          'INSERT OR IGNORE INTO sessions VALUES (NULL, ?, ?, ?, ?, ?)',
-          id,
-          creates.header,
-          creates.incarnation,
-          length,
-          size,
-        )
+        const sql =
+          'INSERT OR IGNORE INTO sessions (id, header, incarnation, length, size, tag) VALUES (?, ?, ?, ?, ?, ?)'
+        const inserted = database.run(sql, id, creates.header, creates.incarnation, length, size, tag)
         if (inserted.changes === 0) throw new SessionExistsError(id, 'stored')
         key = inserted.lastInsertRowid
-      } else if (
-        database.run(
-          'UPDATE sessions SET length = ?, size = ? WHERE key = ? AND length = ?',
-          length,
-          size,
-          key,
-          expected,
-        ).changes === 0
-      ) {
-        throw lost('another program changed or deleted its rows')
+      } else {
+        const sql =
+          'UPDATE sessions SET length = ?, size = ?, tag = ? WHERE key = ? AND incarnation = ? AND length = ? AND tag = ?'
+        const updated = database.run(sql, length, size, tag, key, before!.incarnation, before!.length, before!.tag)
+        if (updated.changes === 0) throw lost('another program changed or deleted its rows')
       }
       if (creates?.parent?.length) {
         const { row, length: inherited } = creates.parent
-        if (incarnationOf(database, row.key) !== row.incarnation)
-          throw lost('its parent was deleted before it was stored')
-        const copy = `INSERT INTO batches SELECT ${at('?', END_SEQ)}, first_seq, records FROM batches WHERE position BETWEEN ${at('?', '0')} AND ${at('?', '?')}`
+        if (!hasPrefix(database, row.key, row)) throw lost('its parent was replaced or deleted before it was stored')
+        const copy = `INSERT INTO batches SELECT ${at('?', END_SEQ)}, first_seq, records, tag FROM batches WHERE position BETWEEN ${at('?', '0')} AND ${at('?', '?')}`
         database.run(copy, key, row.key, row.key, inherited)
       }
       for (const { firstSeq, endSeq, body } of batches)
-        database.run(`INSERT INTO batches VALUES (${at('?', '?')}, ?, ?)`, key, endSeq, firstSeq, body)
+        database.run(`INSERT INTO batches VALUES (${at('?', '?')}, ?, ?, ?)`, key, endSeq, firstSeq, body, tag)
       return key
     }
     return this.#connection.write(add, { synced: true })
   }
 
-  /** The stamp changes when the copy is written anew. Until then it only grows, so its start is still that checkpoint's. */
+  /** The stamp changes when the copy is written anew. Until then it only grows, so its start is still that snapshot's. */
   #surface(key: number, { seq, stamp }: { seq: number; stamp: string }): Buffer | undefined {
     return this.#connection.readNow((database) => {
       if (!database.get('SELECT 1 FROM checkpoints WHERE session = ? AND stamp = ?', key, stamp)) return undefined

@@ -9,6 +9,7 @@ import { providerMessages } from '../../recorder/provider-messages.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
 import type { Turn } from '../../recorder/turn.ts'
 import type { Session } from '../../session/session.ts'
+import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
 import { Files } from './files.ts'
 import { toModelMessages } from './from-blocks.ts'
 import { type Ask, recordedModel, type SdkModel } from './recorded-model.ts'
@@ -117,7 +118,9 @@ export class RecordedCall {
 
   /** Ends the turn and releases the session. Only the first call counts. */
   close(failure?: { readonly error: unknown }): Promise<void> {
-    return (this.#closing ??= this.#endTurn(failure).finally(() => this.#log.sessions.release(this.#session)))
+    const release = (): Promise<void> =>
+      untilAborted(this.#log.sessions.release(this.#session), this.#signal, ABORT_GRACE_MS)
+    return (this.#closing ??= this.#endTurn(failure).finally(release))
   }
 
   readonly #ask: Ask = async (settings, model) => {

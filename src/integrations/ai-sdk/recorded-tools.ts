@@ -1,6 +1,6 @@
 import type { Tool, ToolSet } from 'ai'
 import { asJson } from '../../events/json.ts'
-import { ABORT_GRACE_MS, untilAborted } from '../../recorder/abort.ts'
+import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
 
 interface ExecuteOptions {
   readonly toolCallId: string

@@ -5,7 +5,7 @@ import type { Envelope } from '../../events/event.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import { isPackedRow } from '../../events/packed-rows.ts'
 import type { Turnlog } from '../../open.ts'
-import { SessionNotFoundError } from '../../store/errors.ts'
+import { SessionNotFoundError } from '../../contract/errors.ts'
 import { Files } from './files.ts'
 import { keptPart } from './from-blocks.ts'
 import { UiChunker, uiFile } from './ui-chunks.ts'
@@ -46,7 +46,7 @@ async function answerMessage(events: readonly Envelope[], from: number, files: F
 
 /** Everything that was said, compacted or not. A session that does not exist yet has no messages. */
 export async function loadChat(log: Turnlog, id: string): Promise<StoredChat> {
-  const read = await log.sessions.reader
+  const read = await log.sessions.core.reader
     .read(id)
     .catch((error: unknown) => (error instanceof SessionNotFoundError ? undefined : Promise.reject(error)))
   if (!read) return { messages: [] }
@@ -74,7 +74,7 @@ async function nextEvent(
   id: string,
   next: Promise<IteratorResult<Envelope, void>>,
 ): Promise<Envelope | void> {
-  for (let isOwned = true; ; isOwned = await log.sessions.reader.hasOwner(id)) {
+  for (let isOwned = true; ; isOwned = await log.sessions.core.reader.hasOwner(id)) {
     const timer = new AbortController()
     const result = await Promise.race([next, sleep(OWNER_CHECK_MS, undefined, timer)]).finally(() => timer.abort())
     if (result || !isOwned) return result?.value
@@ -88,7 +88,7 @@ async function* followAnswer(
   signal: AbortSignal,
 ): AsyncGenerator<UIMessageChunk> {
   // An approval ends a turn in the middle of an answer, so only an end that is not yet behind us is the last.
-  const storedLength = (await log.sessions.reader.read(id)).timeline.state.seq
+  const storedLength = (await log.sessions.core.reader.read(id)).timeline.state.seq
   const events = log.sessions.follow(id, { from, signal })
   const chunker = new UiChunker(new Files(log.blobs, id))
   yield startOf(from)

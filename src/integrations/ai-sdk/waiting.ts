@@ -1,7 +1,7 @@
 import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
 import { callsOfLastAnswer, lastAnswerIn } from '../../session/call-pairs.ts'
-import { coreOf, type Session } from '../../session/session.ts'
+import type { Session } from '../../session/session.ts'
 
 /** Holds the SDK's own parts for the calls that await approval, which may be signed. */
 export const APPROVALS = 'turnlog/approvals'
@@ -15,7 +15,7 @@ export interface Waiting {
 
 /** Reads only the events after the last answer. */
 export async function waitingIn(session: Session): Promise<Waiting> {
-  const { nodes } = coreOf(session).timeline.state.surface
+  const nodes = session.surfaceNodes
   const last = lastAnswerIn(nodes)
   if (last < 0) return { calls: [], parts: [] }
   const { seq } = nodes[last]!

@@ -18,8 +18,8 @@ export class Facade extends Service {
 export function provide(ctx: Context, name: string, target: object, scoped: readonly string[] = []): Facade {
   const members = target as Record<string, unknown>
   const service = new Facade(ctx, name) as Facade & Record<string, unknown>
-  for (let holder = target; holder !== Object.prototype; holder = Object.getPrototypeOf(holder)) {
-    for (const key of Object.getOwnPropertyNames(holder)) {
+  for (let level = target; level !== Object.prototype; level = Object.getPrototypeOf(level)) {
+    for (const key of Object.getOwnPropertyNames(level)) {
       const member = members[key]
       if (key === 'constructor') continue
       service[key] = typeof member === 'function' ? member.bind(target) : member

@@ -1,7 +1,8 @@
 import type { Context } from '@deepseek-ai/cordis'
 import { scopeOf, scopeTarget } from '@deepseek-ai/dsh-scope'
 import type { Turnlog } from '../../open.ts'
-import { coreOf, type Session } from '../../session/session.ts'
+import type { Session } from '../../session/session.ts'
+import { SessionStore } from '../../store/session-store.ts'
 import { type Facade, provide } from './services.ts'
 
 interface Ownership {
@@ -19,15 +20,15 @@ export function provideSessions(ctx: Context, { sessions }: Turnlog): void {
 
   const tie = (caller: Context, session: Session): Session => {
     const end = async (): Promise<void> => {
-      coreOf(session).host?.detach()
+      session.host?.detach()
       // A failure is logged by the store, which keeps the events and goes on trying.
-      await sessions
-        .writerOf(session)
-        ?.close()
+      await sessions.core.live
+        .handleOf(session)
+        ?.release()
         .catch(() => {})
     }
     try {
-      if (coreOf(session).host) owners.get(session)!.untie = caller.effect(() => end)
+      if (session.host) owners.get(session)!.untie = caller.effect(() => end)
       return session
     } catch (error) {
       void end()
@@ -38,7 +39,7 @@ export function provideSessions(ctx: Context, { sessions }: Turnlog): void {
   // Looked up once, because each lookup on a context goes through a proxy and makes another.
   const { events } = ctx
   ctx.effect(() =>
-    sessions.addListenerSource((name, session, event) => {
+    sessions.core.hooks.addSource((name, session, event) => {
       const args = [
         owners.get(session)?.carrier ?? scopeTarget(session, undefined),
         name,
@@ -59,10 +60,8 @@ export function provideSessions(ctx: Context, { sessions }: Turnlog): void {
   for (const method of ['create', 'fork', 'resume', 'acquire', 'forkStored'] as const) {
     service[method] = function (this: Facade, ...args: unknown[]) {
       const caller = this.ctx
-      const made = sessions.publishingThrough(
-        (session) => own(caller, session),
-        () => (sessions[method] as (...all: unknown[]) => Session | Promise<Session>)(...args),
-      )
+      const scoped = new SessionStore(sessions.core, (session) => own(caller, session))
+      const made = (scoped[method] as (...all: unknown[]) => Session | Promise<Session>)(...args)
       return made instanceof Promise ? made.then((session) => tie(caller, session)) : tie(caller, made)
     }
   }

@@ -16,6 +16,7 @@ import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
 import type { CompactOptions } from '../../recorder/compaction.ts'
 import type { Session } from '../../session/session.ts'
+import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
 import type { AcquireOptions } from '../../store/session-store.ts'
 import { historyOf, itemsIn, type WithSession } from './history.ts'
 import { ItemTurn } from './item-turn.ts'
@@ -115,7 +116,9 @@ export function crashSafe(
     const cancelled = new AbortController()
     let items: ItemTurn | undefined
     const end = async (outcome: { state?: State; error?: unknown }): Promise<void> =>
-      Promise.resolve(items && endTurn(session, items, firstSeq, outcome)).finally(() => log.sessions.release(session))
+      Promise.resolve(items && endTurn(session, items, firstSeq, outcome)).finally(() =>
+        untilAborted(log.sessions.release(session), options.signal, ABORT_GRACE_MS),
+      )
     // The first error is the one to tell. Events that could not be stored stay in line, and `close` reports them.
     const fail = (error: unknown, state = fieldsOf(error).state as State | undefined): Promise<never> =>
       end({ error, state })
@@ -125,7 +128,7 @@ export function crashSafe(
     let result: { state: State }
     try {
       const isResumed = input instanceof RunState
-      if (isResumed && (await pausedIn(session))?.itemCount !== input.history.length)
+      if (isResumed && (await pausedIn(session.timeline))?.itemCount !== input.history.length)
         refuse('that run is not waiting for approval')
       if (compaction && !isResumed) await log.recorder(session).compact({ ...compaction, signal: options.signal })
       const name = await providerFor(agent)
@@ -137,7 +140,7 @@ export function crashSafe(
       const added = typeof input === 'string' ? [{ type: 'message', role: 'user', content: input }] : input
       if (added instanceof RunState) await turn.startCalls()
       else await turn.add(added, { provider: name, model: 'unknown' })
-      const history = await itemsIn(log, session, name)
+      const history = await itemsIn(log, session.surfaceNodes, name)
       turn.know(history)
 
       const callIds = new Set(history.map(({ callId }) => String(callId)))
@@ -178,12 +181,10 @@ export function crashSafe(
     run: run as never,
     on: runner.on.bind(runner),
     session: historyOf(log, id, provider, withSession),
-    paused: (agent) =>
-      withSession(async (session) => {
-        const paused = await pausedIn(session)
-        const saved =
-          paused && ((await log.blobs.get(paused.state)) ?? refuse('the store no longer has the paused run'))
-        return saved && RunState.fromString(recordedAgent(agent) as typeof agent, saved.toString())
-      }),
+    async paused(agent) {
+      const paused = await log.sessions.core.observe(id, pausedIn)
+      const saved = paused && ((await log.blobs.get(paused.state)) ?? refuse('the store no longer has the paused run'))
+      return saved && RunState.fromString(recordedAgent(agent) as typeof agent, saved.toString())
+    },
   }
 }

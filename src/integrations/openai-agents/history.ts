@@ -1,9 +1,10 @@
 import type { AgentInputItem, Session as AgentsSession } from '@openai/agents-core'
 import type { Fields } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
-import { providerMessages } from '../../recorder/provider-messages.ts'
+import { messagesToSend } from '../../recorder/provider-messages.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
-import { coreOf, type Session } from '../../session/session.ts'
+import type { Session } from '../../session/session.ts'
+import type { SurfaceNode } from '../../session/surface.ts'
 import { toItems } from './from-blocks.ts'
 import { ItemTurn } from './item-turn.ts'
 import { retract, retractLastItem, spokenNodes } from './retract.ts'
@@ -11,13 +12,13 @@ import { isResult } from './to-blocks.ts'
 
 export type WithSession = <T>(work: (session: Session) => Promise<T>) => Promise<T>
 
-export const itemsIn = (log: Turnlog, session: Session, provider?: string): Promise<Fields[]> =>
-  toItems(providerMessages(session, { provider }), provider, log.blobs)
+export const itemsIn = (log: Turnlog, nodes: readonly SurfaceNode[], provider?: string): Promise<Fields[]> =>
+  toItems(messagesToSend(nodes, { provider }), provider, log.blobs)
 
 /** Without the results that are supplied for a last answer's open calls, which the caller may yet add. */
-async function storedItems(log: Turnlog, session: Session): Promise<AgentInputItem[]> {
-  const items = await itemsIn(log, session)
-  const calls = callsOfLastAnswer(coreOf(session).timeline.state.surface.nodes)
+async function storedItems(log: Turnlog, nodes: readonly SurfaceNode[]): Promise<AgentInputItem[]> {
+  const items = await itemsIn(log, nodes)
+  const calls = callsOfLastAnswer(nodes)
   const firstResult = items.findLastIndex((item) => !isResult(item)) + 1
   const isSupplied = (index: number): boolean =>
     index >= firstResult && calls[index - firstResult]?.answeredAt === undefined
@@ -32,8 +33,10 @@ export const historyOf = (
   withSession: WithSession,
 ): AgentsSession => ({
   getSessionId: async () => id,
-  getItems: (limit = Infinity) =>
-    withSession(async (session) => (limit > 0 ? (await storedItems(log, session)).slice(-limit) : [])),
+  async getItems(limit = Infinity) {
+    const nodes = await log.sessions.core.observe(id, ({ state }) => [...state.surface.nodes])
+    return nodes && limit > 0 ? (await storedItems(log, nodes)).slice(-limit) : []
+  },
   addItems: (added) =>
     withSession(async (session) => {
       if (added.length === 0) return
@@ -49,7 +52,7 @@ export const historyOf = (
     }),
   popItem: () =>
     withSession(async (session) => {
-      const item = (await storedItems(log, session)).at(-1)
+      const item = (await storedItems(log, session.surfaceNodes)).at(-1)
       retractLastItem(session)
       return item
     }),

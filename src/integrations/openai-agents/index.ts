@@ -1,2 +1,2 @@
 export { type Chat, type ChatOptions, crashSafe } from './chat.ts'
-export { asSummarizer, asTitleModel, asTools } from './plugs.ts'
+export { asSummarizer, asTitleModel, asTools } from './bridges.ts'

@@ -8,7 +8,7 @@ import type { Model } from '../../recorder/model-call.ts'
 import { ToolOutput, type ToolRequest } from '../../recorder/tool-call.ts'
 import type { RequestSettings, Turn } from '../../recorder/turn.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
-import { coreOf, type Session } from '../../session/session.ts'
+import type { Session } from '../../session/session.ts'
 import { storeBinary } from './binary.ts'
 import { extendLastAnswer } from './retract.ts'
 import { isMessage, isResult, toBlocks, toToolOutput } from './to-blocks.ts'
@@ -99,7 +99,7 @@ export class ItemTurn {
   }
 
   #openLastCalls(): void {
-    for (const { block, answeredAt } of callsOfLastAnswer(coreOf(this.#session).timeline.state.surface.nodes))
+    for (const { block, answeredAt } of callsOfLastAnswer(this.#session.surfaceNodes))
       if (answeredAt === undefined) this.#open.set(block.id, { call: block as unknown as ToolRequest })
   }
 

@@ -2,7 +2,9 @@
 import type { Agent, RunState } from '@openai/agents-core'
 import type { JsonValue } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
-import { coreOf, type Session } from '../../session/session.ts'
+import { readEvents } from '../../session/event-log.ts'
+import type { Session } from '../../session/session.ts'
+import type { Timeline } from '../../session/timeline.ts'
 import type { BlobRef } from '../../store/blobs.ts'
 
 const PAUSED: string = 'turnlog/paused-run'
@@ -19,11 +21,11 @@ export async function pause(log: Turnlog, session: Session, run: RunState<unknow
 }
 
 /** Any later turn, or any retraction, ends the pause. */
-export async function pausedIn(session: Session): Promise<Paused | undefined> {
-  const from = Math.max(coreOf(session).timeline.state.lifecycle.stepSeq, 0)
-  await session.loadHistory(from)
-  const last = session
-    .readEvents(from)
-    .findLast(({ type }) => [PAUSED, 'turn/start', 'assistant/message'].includes(type))
+export async function pausedIn({ log, state }: Timeline): Promise<Paused | undefined> {
+  const [from, to] = [Math.max(state.lifecycle.stepSeq, 0), state.seq]
+  await log.fetch(from, to)
+  const last = readEvents(log, from, to).findLast(({ type }) =>
+    [PAUSED, 'turn/start', 'assistant/message'].includes(type),
+  )
   return last?.type === PAUSED ? (last.data as unknown as Paused) : undefined
 }

@@ -2,19 +2,19 @@ import { randomUUID } from 'node:crypto'
 import { blocksOf } from '../../events/content.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { ContentBlock } from '../../events/shapes.ts'
-import { coreOf, type Session } from '../../session/session.ts'
+import type { Session } from '../../session/session.ts'
 import { messageIn, type SurfaceNode } from '../../session/surface.ts'
 
 /** The nodes that give the model a message. */
 export const spokenNodes = (session: Session): SurfaceNode[] =>
-  coreOf(session).timeline.state.surface.nodes.filter((node) => blocksOf(messageIn(node)).length > 0)
+  session.surfaceNodes.filter((node) => blocksOf(messageIn(node)).length > 0)
 
 /** Takes the nodes from `first` on out of the model's sight, but for some blocks of `first`. The log keeps them all. */
 export function retract(session: Session, first: SurfaceNode | undefined, kept: readonly Fields[] = []): void {
   if (!first) return
   const { nodes } = session.surface
   const sourceEventSeqs = nodes.slice(nodes.indexOf(first.seq))
-  const { turn, step } = coreOf(session).timeline.state.lifecycle
+  const { turn, step } = session.lifecycle
   const source = kept.length > 0 ? messageIn(first).source : { kind: 'model', provider: 'turnlog', model: 'retraction' }
   const message = { id: randomUUID(), role: 'assistant', content: kept, source }
   session.append('assistant/message', { turn: turn || 1, step: step || 1, message } as never, {

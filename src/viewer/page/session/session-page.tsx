@@ -24,7 +24,7 @@ const VIEWS = [
 /** A writer stores a batch every 200 ms. */
 const [RUNNING_POLL_MS, IDLE_POLL_MS] = [100, 400]
 
-const newsOf = ({ mark, state }: SessionStatus): string => `${mark} ${state}`
+const newsOf = ({ fingerprint, state }: SessionStatus): string => `${fingerprint} ${state}`
 
 /** `epoch` counts the times that the log was replaced, after which nothing that was loaded holds. */
 function useStatus(id: string): { status?: SessionStatus; epoch: number; error?: Error } {
@@ -32,7 +32,7 @@ function useStatus(id: string): { status?: SessionStatus; epoch: number; error?:
   const [, setNews] = useState('')
   const error = usePoll(
     async (signal) => {
-      const status = (known.status = await get('status', { id, mark: known.status?.mark }, { signal }))
+      const status = (known.status = await get('status', { id, fingerprint: known.status?.fingerprint }, { signal }))
       if (status.wasReplaced) known.epoch++
       setNews(newsOf(status))
       return (status.state ?? 'running') === 'running' ? RUNNING_POLL_MS : IDLE_POLL_MS

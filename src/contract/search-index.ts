@@ -17,7 +17,7 @@ export interface SearchDocument {
 export interface IndexedSession {
   /** The log's revision when it was indexed, or `''` if it must be looked at again even so. */
   readonly revision: string
-  /** The indexer's own notes. */
+  /** The indexer's own record of how far it has come. */
   readonly state: string
 }
 
@@ -26,6 +26,8 @@ export interface IndexChange {
   /** The change is dropped unless the index still has this state: another process has been quicker. */
   readonly expected: string | undefined
   readonly next: IndexedSession
+  /** Of the log that the documents were read from. */
+  readonly fingerprint: string
   /** Documents from this seq on are removed before the new ones are added. */
   readonly from: number
   readonly documents: readonly SearchDocument[]
@@ -70,11 +72,14 @@ export interface Candidate extends Omit<SearchDocument, 'terms'> {
 export interface SearchIndex {
   /** All, or only the one. */
   sessions(id?: string): Promise<Map<string, IndexedSession>>
-  /** Each change is atomic. */
-  update(changes: readonly IndexChange[]): Promise<void>
+  /**
+   * Each change is atomic. One whose log no longer starts with its fingerprint must be dropped, or text that was deleted
+   * meanwhile would come back. `isCurrent` tells, and must be asked while `erase` is locked out.
+   */
+  update(changes: readonly IndexChange[], isCurrent: (change: IndexChange) => Promise<boolean>): Promise<void>
   remove(ids: readonly string[]): Promise<void>
-  /** Leaves no trace of removed text in the engine's files, where that can be done. */
-  scrub?(): Promise<void>
+  /** As `remove`, and it leaves no trace of the text in any file that the engine controls. */
+  erase(ids: readonly string[]): Promise<void>
   /** The best first. */
   search(search: IndexSearch): Promise<Candidate[]>
   /** Throws away an index that an error has shown to be damaged, and returns whether it did. */

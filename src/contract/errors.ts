@@ -1,4 +1,4 @@
-import { codeOf, messageOf, quote, type SessionLocation } from '../events/errors.ts'
+import { codeOf, messageOf, quote, type SessionLocation, TurnlogError } from '../events/errors.ts'
 
 /** Where in a log the damage is. Lines count from 1 in the uncompressed text; the offset is in the file's bytes. */
 export interface DamagePlace {
@@ -8,7 +8,7 @@ export interface DamagePlace {
 }
 
 /** A stored log is damaged in a way that a crash does not explain. It was left untouched. */
-export class SessionPersistenceCorruptionError extends Error {
+export class SessionPersistenceCorruptionError extends TurnlogError {
   override readonly name = 'SessionPersistenceCorruptionError'
   readonly location: SessionLocation
   readonly place: DamagePlace
@@ -29,7 +29,7 @@ export class SessionPersistenceCorruptionError extends Error {
   }
 }
 
-export class SessionNotFoundError extends Error {
+export class SessionNotFoundError extends TurnlogError {
   override readonly name = 'SessionNotFoundError'
   readonly sessionId: string
 
@@ -40,7 +40,7 @@ export class SessionNotFoundError extends Error {
 }
 
 /** Someone else is the session's one writer. It can be tried again once they release it or die. */
-export class SessionLockedError extends Error {
+export class SessionLockedError extends TurnlogError {
   override readonly name = 'SessionLockedError'
   readonly sessionId: string
 
@@ -51,7 +51,7 @@ export class SessionLockedError extends Error {
 }
 
 /** The id is taken by a different session. */
-export class SessionExistsError extends Error {
+export class SessionExistsError extends TurnlogError {
   override readonly name = 'SessionExistsError'
   readonly sessionId: string
 
@@ -62,7 +62,7 @@ export class SessionExistsError extends Error {
 }
 
 /** This writer can store nothing more: the log changed under it, or a failed write could not be undone. */
-export class SessionOwnershipLostError extends Error {
+export class SessionOwnershipLostError extends TurnlogError {
   override readonly name = 'SessionOwnershipLostError'
   readonly sessionId: string
 
@@ -73,7 +73,7 @@ export class SessionOwnershipLostError extends Error {
 }
 
 /** The disk or database failed. A flush that rejects with this can be tried again. */
-export class SessionStorageError extends Error {
+export class SessionStorageError extends TurnlogError {
   override readonly name = 'SessionStorageError'
   /** The system's code, such as `ENOSPC`. */
   readonly code: unknown
@@ -85,6 +85,6 @@ export class SessionStorageError extends Error {
 }
 
 /** The session is not live in this store, or the store is closed. */
-export class SessionStateError extends Error {
+export class SessionStateError extends TurnlogError {
   override readonly name = 'SessionStateError'
 }

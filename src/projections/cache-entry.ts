@@ -2,7 +2,7 @@ import type { SessionHeader } from '../events/header.ts'
 import type { LogSummary } from '../session/log-state.ts'
 import type { ProjectionRows } from './unit.ts'
 
-const NOTE_VERSION = 1
+const ENTRY_VERSION = 2
 
 /** Where a log stood, for listings. */
 export interface Activity {
@@ -12,11 +12,11 @@ export interface Activity {
 }
 
 /** One session's entry in the projection cache. */
-export interface CacheNote {
+export interface CacheEntry {
   readonly version: number
   readonly identity: string
   /** Of the log that the rows were folded from. A log that does not start with it needs a new fold. */
-  readonly mark: string
+  readonly fingerprint: string
   /** The log's revision, if the rows and `activity` covered all of it. While that holds, the log need not be opened. */
   readonly revision: string | undefined
   readonly activity: Activity
@@ -35,14 +35,14 @@ export const activityOf = ({
   inTurn: lifecycle.inTurn,
 })
 
-export const noteFor = (header: SessionHeader, rest: Omit<CacheNote, 'version' | 'identity'>): CacheNote => ({
-  version: NOTE_VERSION,
+export const entryFor = (header: SessionHeader, rest: Omit<CacheEntry, 'version' | 'identity'>): CacheEntry => ({
+  version: ENTRY_VERSION,
   identity: identityOf(header),
   ...rest,
 })
 
 /** The stored value, unless it is from an earlier session that had the same id. */
-export function noteOf(header: SessionHeader, stored: unknown): CacheNote | undefined {
-  const note = stored as CacheNote | undefined
-  return note?.version === NOTE_VERSION && note.identity === identityOf(header) ? note : undefined
+export function entryOf(header: SessionHeader, stored: unknown): CacheEntry | undefined {
+  const entry = stored as CacheEntry | undefined
+  return entry?.version === ENTRY_VERSION && entry.identity === identityOf(header) ? entry : undefined
 }

@@ -1,7 +1,8 @@
 export const ABORT_GRACE_MS = 1000
 
 /** Settles as `work` does, unless the signal aborts and `work` is still going `graceMs` later. */
-export function untilAborted<T>(work: Promise<T>, signal: AbortSignal, graceMs = 0): Promise<T> {
+export function untilAborted<T>(work: Promise<T>, signal: AbortSignal | undefined, graceMs = 0): Promise<T> {
+  if (!signal) return work
   return new Promise((resolve, reject) => {
     let timer: NodeJS.Timeout | undefined
     const giveUp = (): void => {

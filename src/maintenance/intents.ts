@@ -1,0 +1,104 @@
+// Maintenance that takes several steps records its intent first. The next run finishes whatever a killed one left.
+import { randomBytes } from 'node:crypto'
+import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
+import type { Intent } from '../contract/journal.ts'
+import type { LogLock } from '../contract/lock.ts'
+import { createHeader } from '../events/header.ts'
+import { ownerOf } from '../store/blobs.ts'
+import { hashOf } from '../store/hash.ts'
+import type { StoreCore } from '../store/store-core.ts'
+import { reachableBlobs, retainInheritedBlobs } from './blob-references.ts'
+
+/** A removed session's blob references pass to its intent, so that a new session with its id can begin at once. */
+const ownerOfIntent = ({ token }: Intent): string => hashOf(`\0intent ${token}`)
+
+/** Call it with the session's lock, before the first change. */
+export async function recordIntent({ backend }: StoreCore, kind: Intent['kind'], sessionId: string): Promise<Intent> {
+  const intent = { token: randomBytes(16).toString('hex'), kind, sessionId }
+  await backend.journal.add(intent)
+  return intent
+}
+
+async function handOverBlobs(
+  { backend: { blobs } }: StoreCore,
+  intent: Intent,
+  kept: () => Promise<Iterable<string> | undefined>,
+): Promise<void> {
+  const owner = ownerOf(intent.sessionId)
+  if (!blobs || (await blobs.referencesOf(owner)).length === 0) return
+  const stillNeeded = await kept()
+  if (stillNeeded) await blobs.moveReferences(owner, ownerOfIntent(intent), [...stillNeeded])
+}
+
+/** The part of a removal that needs the session's lock. The log goes first, so that a session never lacks its blobs. */
+export async function removeUnderLock(core: StoreCore, lock: LogLock, intent: Intent): Promise<void> {
+  await lock.remove()
+  await core.backend.cache.clear(intent.sessionId)
+  await handOverBlobs(core, intent, async () => [])
+}
+
+/** Does the locked part of an intent that another run left. Resolves to false if someone has the session now. */
+async function resumeUnderLock(core: StoreCore, intent: Intent): Promise<boolean> {
+  const { kind, sessionId: id } = intent
+  const { catalog, cache } = core.backend
+  const work = async (lock: LogLock): Promise<void> => {
+    if (kind === 'move') await lock.file?.relocate((await catalog.peek(id)).header)
+    else if (!(await catalog.has(id))) await removeUnderLock(core, lock, intent)
+    else {
+      // The run was killed before it removed the log, or the id has been used again. Either way this log stays.
+      await cache.clear(id)
+      await handOverBlobs(core, intent, () => reachableBlobs(core, id))
+    }
+  }
+  try {
+    await core.pool.withLock(id, kind === 'remove' ? { header: createHeader(id) } : {}, work)
+    return true
+  } catch (error) {
+    if (error instanceof SessionLockedError) return false
+    // A move cannot be finished if its session has gone or is damaged, or if its place has been taken since.
+    if (kind === 'move' || error instanceof SessionNotFoundError) return true
+    throw error
+  }
+}
+
+async function releaseBlobs(core: StoreCore, removals: readonly Intent[]): Promise<void> {
+  const { blobs } = core.backend
+  if (!blobs) return
+  const owners = removals.map(ownerOfIntent)
+  const hashes = new Set<string>()
+  for (const owner of owners) for (const hash of await blobs.referencesOf(owner)) hashes.add(hash)
+  if (hashes.size === 0) return
+  const removedMeanwhile = await retainInheritedBlobs(core, hashes, new Set(removals.map(({ sessionId }) => sessionId)))
+  // These forks may have been given references just after their own removal had handed theirs over.
+  for (const sessionId of removedMeanwhile) await resumeUnderLock(core, { ...removals[0]!, sessionId })
+  await blobs.release(owners)
+}
+
+/**
+ * The places outside a session's log that hold its content, in the order in which they are cleared. A feature that
+ * keeps another copy of stored text adds its step here. The derived cache and snapshots go with the log, under its lock.
+ */
+const PLACES_WITH_COPIES: readonly ((core: StoreCore, ids: string[], removals: readonly Intent[]) => Promise<void>)[] =
+  [
+    async ({ backend }, ids) => (await backend.openSearchIndex()).erase(ids),
+    (core, _, removals) => releaseBlobs(core, removals),
+    ({ backend }, ids) => backend.scrub(ids),
+  ]
+
+/**
+ * Finishes the caller's own intents, whose locked part is done, and all that other runs left. Resolves to those that are
+ * now finished. If it rejects, they all stay in the journal.
+ */
+export async function finishIntents(core: StoreCore, own: readonly Intent[] = []): Promise<Intent[]> {
+  const { journal } = core.backend
+  const ownTokens = new Set(own.map(({ token }) => token))
+  const others = (await journal.pending()).filter(({ token }) => !ownTokens.has(token))
+  const finished = [...own]
+  for (const intent of others) if (await resumeUnderLock(core, intent)) finished.push(intent)
+
+  const removals = [...own, ...others].filter(({ kind }) => kind === 'remove')
+  const ids = [...new Set(removals.map(({ sessionId }) => sessionId))]
+  if (ids.length > 0) for (const clear of PLACES_WITH_COPIES) await clear(core, ids, removals)
+  if (finished.length > 0) await journal.finish(finished)
+  return finished
+}

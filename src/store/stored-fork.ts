@@ -1,0 +1,52 @@
+import { randomUUID } from 'node:crypto'
+import { SessionNotFoundError } from '../contract/errors.ts'
+import type { StoredLog } from '../contract/log.ts'
+import { checkWritableVersion } from '../events/header.ts'
+import { childExists, forkSession, SessionForkError } from '../session/fork.ts'
+import type { Session } from '../session/session.ts'
+import type { SessionRef } from './reader.ts'
+import type { StoreCore } from './store-core.ts'
+
+export interface StoredForkRequest {
+  readonly source: SessionRef
+  readonly boundary: number | undefined
+  readonly childId: string | undefined
+  publish(child: Session): Session
+}
+
+/**
+ * Forks a session that this store does not own. Nothing keeps maintenance away from such a parent, so the child is
+ * stored before it is published, and is made again if the parent was replaced meanwhile.
+ */
+export async function forkStored(
+  { reader, pool, live }: StoreCore,
+  { source, boundary, childId, publish }: StoredForkRequest,
+): Promise<Session> {
+  const id = childId ?? randomUUID()
+  const attempt = async (parent: StoredLog): Promise<Session> => {
+    const { header, timeline, closers } = await reader.read(parent)
+    checkWritableVersion(header, parent.location)
+    timeline.state.checkTypesAreKnown(parent.location)
+    await timeline.addOwn(closers).log.fetch(0, timeline.state.seq)
+    const child = forkSession(header, timeline, boundary, id)
+    const request = { header: child.header, isFreshId: childId === undefined }
+    const handle = await pool.take(id, 'session', request, async (taken) => {
+      if (await taken.lock.open()) throw childExists(id)
+      return taken
+    })
+    try {
+      await handle.storeSession(child.header, child.timeline)
+      // A deletion keeps blobs for the forks that it finds, and it may have looked before this one was stored.
+      if (typeof source === 'string' && (await reader.peek(source)).header.createdAt !== header.createdAt)
+        throw new SessionNotFoundError(source)
+      live.reserve(child, handle)
+      return publish(child)
+    } catch (error) {
+      await handle.discard()
+      throw error
+    }
+  }
+  return reader.withLog(source, attempt).catch((error: unknown) => {
+    throw error instanceof SessionNotFoundError ? new SessionForkError(error.message, 'SESSION_NOT_FOUND') : error
+  })
+}
