@@ -1,6 +1,9 @@
+import { fileURLToPath } from 'node:url'
 import { defineConfig } from 'vitest/config'
 
 export default defineConfig({
+  // The example backend imports the package by name, and its errors must be the classes that the source under test has.
+  resolve: { alias: { 'turnlog/backend': fileURLToPath(new URL('src/contract/index.ts', import.meta.url)) } },
   test: {
     include: ['test/**/*.test.js'],
     maxWorkers: '100%',

@@ -62,7 +62,7 @@ export async function open(location?: StoreLocation, options: OpenOptions = {}):
   projections.register(usageUnit)
   const titles = new SessionTitles(sessions, projections, settings)
   const query = new SessionQuery(sessions, projections, settings)
-  // A failure here is met again, and told, by the first search.
+  // A failure here comes again at the first search, which reports it.
   if (settings.openAt === 'startup') query.updateIndex().catch(() => {})
   const close = (): Promise<void> => sessions.close()
   return {

@@ -54,7 +54,7 @@ export interface OpenOptions {
   readonly queryTimeoutMs?: number
   /** Off unless a mode is set. */
   readonly telemetry?: TelemetryOptions
-  /** Hears of torn tails, unlisted logs and failures in the background. Default: `process.emitWarning`. */
+  /** Gets the warnings about torn tails, unlisted logs and failures in the background. Default: `process.emitWarning`. */
   readonly onWarning?: Warn
   /** Stands in for the calls that change a log file, so that tests can make them fail. */
   readonly fileSystem?: FileSystem

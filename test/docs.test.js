@@ -7,14 +7,17 @@ import { inStore, scratch } from './support/stores.js'
 
 const examples = readdirSync(pathOf('examples')).filter((name) => name.endsWith('.ts'))
 
-test.each(examples)('examples/%s runs and stores a session', async (name) => {
-  const store = scratch()
-  const result = runNode(['--import', 'tsx', pathOf(`examples/${name}`)], {
-    env: { ...process.env, TURNLOG_STORE: store },
-  })
-  expect(result).toMatchObject({ status: 0, stdout: expect.stringMatching(/\w/) })
-  expect(await inStore(store, ({ persistence }) => persistence.list())).not.toEqual([])
-})
+test.each(examples.filter((name) => name !== 'map-backend.ts'))(
+  'examples/%s runs and stores a session',
+  async (name) => {
+    const store = scratch()
+    const result = runNode(['--import', 'tsx', pathOf(`examples/${name}`)], {
+      env: { ...process.env, TURNLOG_STORE: store },
+    })
+    expect(result).toMatchObject({ status: 0, stdout: expect.stringMatching(/\w/) })
+    expect(await inStore(store, ({ persistence }) => persistence.list())).not.toEqual([])
+  },
+)
 
 test.each(pages)('%s: each line of TypeScript is from an example, and each link leads somewhere', (page) => {
   const compiled = new Set(examples.flatMap((name) => read(`examples/${name}`).split('\n')).map((line) => line.trim()))

@@ -44,7 +44,7 @@ export const GROUPS = {
     resume('`large`', stored('large'), both, { memory: '… peak memory, MB' }),
     resume('`large` after a crash', stored('large', 'stale', { crashed: true }), ['dsh']),
     resume('`large` after a touch', stored('large', 'stale'), ['dsh']),
-    resume('`large` with no checkpoint', stored('large', 'none'), ['dsh']),
+    resume('`large` with no snapshot', stored('large', 'none'), ['dsh']),
     append('`usual`', { shape: 'usual' }),
     { job: 'record', shape: 'small', peers: ['dsh'], rows: { time: 'Record `small`, for each awaited flush' } },
     {
@@ -157,7 +157,7 @@ export const GROUPS = {
       resume(name, stored(shape, 'current', more), ['dsh']),
       {
         ...resume(name, stored(shape, 'none', more), ['dsh']),
-        rows: { closed: '… with its `close()`, and no checkpoint yet' },
+        rows: { closed: '… with its `close()`, and no snapshot yet' },
       },
       append(name, { shape, ...more }),
     ].map(withoutFloor),
@@ -199,7 +199,7 @@ export const GROUPS = {
       whole: '… until every step is there',
     }),
     browse('its model’s view at the end, the first time', stored('large'), { session: 's', view: 'model' }),
-    browse('its transcript, with no checkpoint yet', stored('large', 'none'), { session: 's' }),
+    browse('its transcript, with no snapshot yet', stored('large', 'none'), { session: 's' }),
     browse('its transcript, in SQLite', stored('large', 'current', { backend: 'sqlite' }), { session: 's' }, 1),
     browse('its transcript, in PostgreSQL', stored('large', 'current', { backend: 'postgres' }), { session: 's' }, 1),
     browse('a transcript with a 20 MB tool result', stored('huge-result'), { session: 's' }),

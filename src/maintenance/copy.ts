@@ -98,6 +98,7 @@ export async function copySessions(
   to: Store,
   { ids, signal, onProgress }: WorkOptions & { readonly ids?: readonly string[] } = {},
 ): Promise<CopyReport> {
+  await from.sessions.core.live.flushAll()
   const listing = ids ? undefined : await from.sessions.persistence.scan(signal)
   const all = ids ?? listing!.sessions.map(({ header }) => header.id)
   const report: CopyReport = {

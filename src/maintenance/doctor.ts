@@ -170,9 +170,9 @@ export async function diagnose(
       )),
     )
   }
-  const told = new Set(faults.map(({ path }) => path))
+  const reported = new Set(faults.map(({ path }) => path))
   for (const { path, sessionId, kind, message } of problems) {
-    if (!told.has(path))
+    if (!reported.has(path))
       faults.push({
         sessionId,
         path,

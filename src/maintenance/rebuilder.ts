@@ -27,7 +27,7 @@ export class Rebuilder {
   /** From old seqs to new. */
   readonly map = new Map<unknown, number>()
   readonly #ids: IdMender
-  readonly #untold: string[] = []
+  readonly #lossesWithoutNotice: string[] = []
   #expected = 0
   #time = 0
 
@@ -63,13 +63,13 @@ export class Rebuilder {
 
   lose(what: string): void {
     this.losses.push(what)
-    this.#untold.push(what)
+    this.#lossesWithoutNotice.push(what)
   }
 
   finish(): Timeline {
-    if (this.#untold.length > 0) {
+    if (this.#lossesWithoutNotice.length > 0) {
       this.#closeTurn()
-      this.#tell()
+      this.#addLossNotice()
     }
     return this.timeline
   }
@@ -85,13 +85,13 @@ export class Rebuilder {
     if (isInt(turn) && turn > 0 && (needsStep || /^(turn|step)\//.test(type))) {
       if (type === 'turn/start' || turn !== this.#at.turn) this.#closeTurn()
       else if (!needsStep || step !== this.#at.step) this.#closeStep()
-      if (!this.#at.inStep) this.#tell()
+      if (!this.#at.inStep) this.#addLossNotice()
       if (type !== 'turn/start' && !this.#at.inTurn) this.#own('turn/start', { turn })
       if (needsStep && !this.#at.inStep) this.#own('step/start', { turn, step })
       if (type === 'step/end') this.#answerCalls()
-    } else if (type === 'user/message' && surfaceOp === 'append' && this.#untold.length > 0) {
+    } else if (type === 'user/message' && surfaceOp === 'append' && this.#lossesWithoutNotice.length > 0) {
       this.#answerCalls()
-      this.#tell()
+      this.#addLossNotice()
     }
   }
 
@@ -113,9 +113,9 @@ export class Rebuilder {
     if (this.#at.inTurn) this.#own('turn/end', { turn: this.#at.turn, reason: { kind: 'interrupted' } })
   }
 
-  #tell(): void {
-    if (this.#untold.length === 0) return
-    const text = `Part of this conversation is missing here, because its log was damaged: ${this.#untold.splice(0).join('; ')}.`
+  #addLossNotice(): void {
+    if (this.#lossesWithoutNotice.length === 0) return
+    const text = `Part of this conversation is missing here, because its log was damaged: ${this.#lossesWithoutNotice.splice(0).join('; ')}.`
     const source = { kind: 'plugin', plugin: 'turnlog', form: 'notice', summary: 'Part of the log was lost' }
     this.#own(
       'user/message',

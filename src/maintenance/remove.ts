@@ -62,7 +62,7 @@ async function removeChosen(
   options: RemovalOptions,
 ): Promise<RemovalReport> {
   core.pool.checkOpen()
-  await Promise.allSettled(core.live.list().map((session) => core.live.handleOf(session)?.flush()))
+  await core.live.flushAll()
   // Forks are looked for first, because the line to one may run through a session that is about to go.
   const forksOf = await forkFinder(core)
   const leftByOthers = await pendingRemovals(core)

@@ -28,7 +28,7 @@ export class Fold {
   readonly units: readonly ProjectionUnit[]
   /** The next event that it needs. */
   next: number
-  /** Hears of each change of state. */
+  /** Called for each change of state. */
   onChange: ((unit: ProjectionUnit, state: unknown, seq: number) => void) | undefined
   #cells: Cell[] = []
   /** Nearly every event is a chunk, so its readers are kept apart. */

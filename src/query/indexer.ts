@@ -30,7 +30,7 @@ type State =
 
 type Text = Pick<SearchDocument, 'seq' | 'type' | 'time' | 'text'>
 
-/** A running turn may be found crashed later, with no change to its log. Damage is told at every search. */
+/** A running turn may be found crashed later, with no change to its log. Damage is reported at every search. */
 const entryFor = (state: State): IndexedSession => ({
   revision: state.problem || state.isRunning ? '' : state.revision,
   state: JSON.stringify(state),

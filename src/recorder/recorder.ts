@@ -70,7 +70,7 @@ export class Recorder {
     try {
       result = await body(turn)
     } catch (error) {
-      // The first error is the one to tell. Events that could not be flushed stay in line, and `close` reports them.
+      // The first error is the one to throw. Events that could not be flushed stay in line, and `close` reports them.
       await turn.fail(error).catch(() => {})
       throw error
     }

@@ -144,7 +144,7 @@ export class Session implements AsyncDisposable {
     return this.#timeline.log.fetch(from, this.seq)
   }
 
-  /** Checks, copies and freezes an event, adds it, and tells the listeners. A refusal changes nothing. */
+  /** Checks, copies and freezes an event, adds it, and calls the listeners. A refusal changes nothing. */
   append<Type extends SessionEventType>(
     type: Type,
     data: SessionEventMap[Type],

@@ -123,6 +123,11 @@ export class LiveSessions {
     await (listeners.length === 0 ? handle.flush() : allOrFirstFailure([handle.flush(), ...listeners]))
   }
 
+  /** Stores what every live session has waiting. A failure is left for that session's own next flush to report. */
+  async flushAll(): Promise<void> {
+    await Promise.allSettled(Array.from(this.#entries.values(), ({ handle }) => handle.flush()))
+  }
+
   async release(session: Session): Promise<void> {
     if (session.isReleased) return this.#handles.get(session)?.release()
     const entry = this.#entryOf(session)

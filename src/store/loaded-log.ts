@@ -15,7 +15,7 @@ const RECORDS_BETWEEN_YIELDS = 1000
 const REPLAYED_EVENTS_AT_ONCE = 20_000
 
 export interface LoadOptions extends RecordHint, ScanOptions {
-  /** Hears every record that holds a seq of `from` or more, so that reading a log decodes it once. */
+  /** Called with every record that holds a seq of `from` or more, so that reading a log decodes it once. */
   readonly visit?: (record: StorageRecord) => void
   readonly from?: number
   /** The nodes of the surface at the log's snapshot, if they are still in memory. */

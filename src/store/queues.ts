@@ -1,21 +1,21 @@
-/** Lets at most `limit` holders in at a time, in the order they came. */
+/** Lets at most `limit` callers in at a time, in the order they came. */
 export class Semaphore {
   readonly #limit: number
   readonly #waiting = new Set<() => void>()
-  #holders = 0
+  #active = 0
 
   constructor(limit: number) {
     this.#limit = limit
   }
 
   get isIdle(): boolean {
-    return this.#holders === 0
+    return this.#active === 0
   }
 
   /** Returns a promise only if there is a wait. */
   enter(signal?: AbortSignal): Promise<void> | undefined {
     signal?.throwIfAborted()
-    if (this.#holders < this.#limit) return void this.#holders++
+    if (this.#active < this.#limit) return void this.#active++
     return new Promise((resolve, reject) => {
       const abort = (): void => {
         this.#waiting.delete(admit)
@@ -32,7 +32,7 @@ export class Semaphore {
 
   leave(): void {
     const [next] = this.#waiting
-    if (!next) return void this.#holders--
+    if (!next) return void this.#active--
     this.#waiting.delete(next)
     next()
   }
@@ -48,7 +48,7 @@ export class Semaphore {
   }
 }
 
-/** One holder at a time for each key. */
+/** One caller at a time for each key. */
 export class KeyedQueue {
   readonly #queues = new Map<string, Semaphore>()
 

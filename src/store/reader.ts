@@ -87,7 +87,7 @@ export class StoreReader {
   async read(ref: SessionRef | StoredLog, options: ReadOptions = {}): Promise<ReadLog> {
     options.signal?.throwIfAborted()
     if (typeof ref !== 'string' && 'header' in ref) return untilAborted(this.#load(ref, options), options.signal)
-    // A visitor has already heard part of a failed attempt, so the caller must be the one to try again.
+    // A visitor has already been given part of a failed attempt, so the caller must be the one to try again.
     const load = (log: StoredLog): Promise<ReadLog> => this.#load(log, options)
     return untilAborted(options.visit ? this.open(ref).then(load) : this.withLog(ref, load), options.signal)
   }

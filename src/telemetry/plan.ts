@@ -33,11 +33,11 @@ async function loadSdk(): Promise<typeof import('./otlp-pipeline.ts')> {
 /** Checks the options and loads the SDK if they ask for it. It comes before the store is opened. */
 export async function planTelemetry(options: TelemetryOptions, onWarning: Warn): Promise<TelemetryPlan> {
   const mode = telemetryMode(options).value
-  const told = new Set<string>()
+  const reported = new Set<string>()
   const warn = (reason: string): void => {
-    if (told.size < 20 && !told.has(reason))
+    if (reported.size < 20 && !reported.has(reason))
       onWarning({ code: 'TURNLOG_TELEMETRY_LOST', message: `telemetry records were not sent: ${reason}` })
-    if (told.size < 20) told.add(reason)
+    if (reported.size < 20) reported.add(reason)
   }
   if (mode === 'DISABLED') return { mode, warn }
   const settings = exportSettings(options)

@@ -58,7 +58,7 @@ export class SessionTelemetry {
       return
     }
     this.#stops.push(
-      sessions.on('session/event', (session, event) => this.#hear(session, event)),
+      sessions.on('session/event', (session, event) => this.#onEvent(session, event)),
       sessions.on('session/disposed', (session) => this.#sayGoodbye(session)),
     )
   }
@@ -107,7 +107,7 @@ export class SessionTelemetry {
     return cursor
   }
 
-  #hear(session: Session, event: SessionEvent): void {
+  #onEvent(session: Session, event: SessionEvent): void {
     const cursor = this.#cursorOf(session)
     // The marker that ends a seed is appended before anyone is listening.
     if (cursor.next < event.seq)
@@ -117,7 +117,7 @@ export class SessionTelemetry {
   }
 
   #sayGoodbye(session: Session): void {
-    if (this.#cursorOf(session).next < session.seq) this.#hear(session, session.readEvents(session.seq - 1)[0]!)
+    if (this.#cursorOf(session).next < session.seq) this.#onEvent(session, session.readEvents(session.seq - 1)[0]!)
     this.#send(shutdownRecord(session.id))
   }
 

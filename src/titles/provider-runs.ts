@@ -91,12 +91,12 @@ export class ProviderRuns {
     while (runs?.size) await Promise.allSettled(runs.values())
   }
 
-  hear(session: Session, event: SessionEvent): void {
+  onEvent(session: Session, event: SessionEvent): void {
     if (promptIn(event)) this.#workOf(session).dueFor = event.seq
     else if (this.#work.size > 0 && REQUEST_SIGNS.has(event.type)) this.requestStarted(session)
   }
 
-  /** It appends only after a pause, so a `session/event` listener may call it. */
+  /** It appends only after an `await`, so a `session/event` listener may call it. */
   generate(session: Session, outer?: AbortSignal, isWanted?: (state: TitleState) => boolean): Promise<void> {
     const work = this.#workOf(session)
     const controller = new AbortController()

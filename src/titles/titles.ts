@@ -55,7 +55,7 @@ export class SessionTitles {
       isName(provider.id) && ['first-prompt', 'all-prompts'].includes(provider.automatic) && provider.generate
     if (!isSound) refuse(`a title provider needs an id, generate, and automatic of 'first-prompt' or 'all-prompts'`)
     const runs = (this.#runs = new ProviderRuns(provider, this.#stored, this.#options.onWarning))
-    const stopListening = this.#sessions.on('session/event', (session, event) => runs.hear(session, event))
+    const stopListening = this.#sessions.on('session/event', (session, event) => runs.onEvent(session, event))
     return () => {
       stopListening()
       if (this.#runs === runs) this.#runs = undefined

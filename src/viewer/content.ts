@@ -29,8 +29,8 @@ function fileIn(block: Fields): FilePart | undefined {
   return file.hash || file.url || block.type === 'image' ? file : undefined
 }
 
-function partsOf(holder: unknown, depth = 0): Part[] {
-  return blocksOf(holder).flatMap((block): Part[] => {
+function partsOf(message: unknown, depth = 0): Part[] {
+  return blocksOf(message).flatMap((block): Part[] => {
     const { type } = block
     if (type === 'text' || type === 'reasoning') return [{ kind: type, text: asText(block.text) }]
     if (type === 'tool-call') return [{ kind: 'call', name: asText(block.name), text: asText(block.arguments) }]
@@ -39,11 +39,11 @@ function partsOf(holder: unknown, depth = 0): Part[] {
   })
 }
 
-export function contentOf(holder: unknown, { isWhole = false } = {}): Content {
+export function contentOf(message: unknown, { isWhole = false } = {}): Content {
   const parts: Part[] = []
   let room = isWhole ? Infinity : PREVIEW_CHARACTERS * 2
   let omitted = 0
-  for (const part of partsOf(holder)) {
+  for (const part of partsOf(message)) {
     const text = part.kind === 'file' ? '' : part.text
     // Long reasoning must not crowd out the answer after it.
     const shown = text.slice(0, Math.max(0, isWhole ? room : Math.min(room, PREVIEW_CHARACTERS)))

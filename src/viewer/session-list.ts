@@ -95,7 +95,7 @@ export class SessionList {
       return this.#take(listing)
     })
     const read = listed.then((changed) => this.#read(changed)).finally(() => (this.#refresh = undefined))
-    // The request that waits for it is told of a failure, and the next one tries again.
+    // The request that waits for it gets the failure, and the next one tries again.
     read.catch(() => (this.#dueAt = 0))
     this.#refresh = { listed, read }
   }

@@ -34,7 +34,7 @@ export class WatchedLog {
     this.#reader = reader
     this.#history = new History(stored, true)
     this.#firstLoad = this.#load(stored)
-    // Whoever waits for it next is told.
+    // The next caller that awaits it gets the error.
     this.#firstLoad.catch(() => {})
   }
 

@@ -1,4 +1,5 @@
-import { test } from 'vitest'
+import { describe, test } from 'vitest'
+import { mapBackend, newMapStore } from '../../examples/map-backend.ts'
 import { backendContract } from '../../src/testing/index.ts'
 import { onBackends } from '../support/backends.js'
 
@@ -6,6 +7,14 @@ onBackends((newStore) => {
   const makeStore = () => {
     const location = newStore()
     return () => location
+  }
+  for (const { name, run } of backendContract(makeStore)) test(name, run)
+})
+
+describe('a backend with only the required part', () => {
+  const makeStore = () => {
+    const store = newMapStore()
+    return () => mapBackend(store)
   }
   for (const { name, run } of backendContract(makeStore)) test(name, run)
 })

@@ -1,49 +1,16 @@
-import { once } from 'node:events'
-import { connect, createServer } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { inspect } from 'node:util'
 import pg from 'pg'
-import { describe, expect, onTestFinished, test } from 'vitest'
+import { describe, expect, test } from 'vitest'
 import { open, SessionOwnershipLostError, SessionStateError } from '../../src/index.ts'
 import { inNewSchema, onBackends, urls } from '../support/backends.js'
 import { addConversation, addTurn, CONFIG } from '../support/events.js'
+import { unreliableLink } from '../support/link.js'
 import { PASSWORD, sql } from '../support/postgres.js'
 import { pathOf, runNode, start, turnlog } from '../support/processes.js'
 import { openStore, storedEvents } from '../support/stores.js'
 
 const schemaOf = (location) => location.split('schema=')[1]
-
-/** Stands between a store and its server. While `losesAnswers` is above 0, a write arrives and its answer does not. */
-async function unreliableLink(location) {
-  const url = new URL(location)
-  const { port } = url
-  const link = { losesAnswers: 0, sockets: new Set(), cut: () => link.sockets.forEach((socket) => socket.destroy()) }
-  const server = createServer((client) => {
-    const upstream = connect(port, '127.0.0.1')
-    let isDoomed = false
-    for (const [socket, other] of [
-      [client, upstream],
-      [upstream, client],
-    ]) {
-      link.sockets.add(
-        socket
-          .setNoDelay()
-          .on('error', () => {})
-          .on('close', () => other.destroy()),
-      )
-    }
-    client.on('data', (data) => {
-      if (data.includes('AS stored') && link.losesAnswers > 0) isDoomed = link.losesAnswers-- > 0
-      upstream.write(data)
-    })
-    // "Z" is the server saying that the transaction is over.
-    upstream.on('data', (data) => (isDoomed ? data.at(-6) === 0x5a && client.destroy() : client.write(data)))
-  }).listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  onTestFinished(() => (link.cut(), void server.close()))
-  url.port = server.address().port
-  return Object.assign(link, { location: url.href })
-}
 
 onBackends(
   (newStore) => {
@@ -135,12 +102,16 @@ describe.skipIf(!urls.postgres)('postgres', () => {
 
     const pool = new pg.Pool({ connectionString: urls.postgres })
     const asked = []
-    const query = (text, values) => (asked.push(text), pool.query(text, values))
-    const log = await open({ query, connect: () => pool.connect() }, { schema: schemaOf(location) })
+    pool.on('connect', (client) => {
+      const query = client.query.bind(client)
+      client.query = (text, values) => (asked.push(text), query(text, values))
+    })
+    const log = await open(pool, { schema: schemaOf(location) })
     const session = await log.sessions.resume('s', { history: false })
     expect(session.deriveMessages()).toEqual(original.deriveMessages())
     await log.recorder(session).run({ prompt: 'more', config: CONFIG, model: () => 'ok' })
-    expect(asked.filter((text) => text.includes('.batches'))).toEqual([])
+    expect(asked.filter((text) => text.includes('append_batch'))).toHaveLength(2)
+    expect(asked.filter((text) => text.includes('body'))).toEqual([])
     expect(() => session.events).toThrow(SessionStateError)
     const fork = log.sessions.fork(session)
     await log.close()

@@ -1,6 +1,8 @@
 import { Agent } from '@openai/agents-core'
 import { jsonSchema, tool } from 'ai'
 import { expect, test, vi } from 'vitest'
+import { Database } from '../../src/backends/sqlite/driver.ts'
+import { layoutOf, upgradeForReading } from '../../src/backends/sqlite/layout.ts'
 import { diagnose, removeSessions, Session, vacuum } from '../../src/index.ts'
 import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import { crashSafe as crashSafeAgents } from '../../src/integrations/openai-agents/index.ts'
@@ -47,6 +49,15 @@ onBackends(
         ['child', 'files', 'grandchild'],
       ])
       expect((await diagnose(log)).faults).toEqual([])
+    })
+
+    test.runIf(backend === 'sqlite')('a file that cannot be written opens without being migrated', async () => {
+      const { location, sessions } = await releasedStore('47352ae', backend, newStore)
+      const database = new Database(location.slice('sqlite:'.length), { readOnly: true })
+      upgradeForReading(database, location, layoutOf(database, location))
+      expect(database.all('SELECT id, tag FROM sessions')).toHaveLength(Object.keys(sessions).length)
+      expect([database.all('SELECT * FROM intents'), layoutOf(database, location)]).toEqual([[], 1])
+      database.close()
     })
 
     test('its sessions go on: compacted, crashed, and waiting for approval in either framework', async () => {

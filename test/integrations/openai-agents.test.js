@@ -316,3 +316,18 @@ test('search tools, titles and compaction plug in', async () => {
   await crashSafe(log, 'other', { meta }).run(agentOf(model, { tools: asTools(sessionTools(log.query, meta)) }), 'find')
   expect(outputsIn(model.inputs[1])).toEqual([expect.stringContaining('Zebras')])
 })
+
+test('a tool can read the history of its own run, and reading stores nothing', async () => {
+  const log = await openStore()
+  const chat = crashSafe(log, 's')
+  expect([await chat.session.getItems(), await log.persistence.list()]).toEqual([[], []])
+  let seen
+  const model = new ScriptedModel([[calls('c', 'look')], [says('done')]])
+  const look = async () => ((seen = [await chat.session.getItems(), await chat.paused(agent)]), 'ok')
+  const agent = new Agent({ name: 'a', model, tools: [toolOf('look', look)] })
+  await chat.run(agent, 'go')
+  expect(seen).toMatchObject([[{ role: 'user' }, { type: 'function_call' }], undefined])
+  const before = await log.persistence.listSnapshots()
+  expect([(await chat.session.getItems()).length, await chat.paused(agent)]).toEqual([4, undefined])
+  expect(await log.persistence.listSnapshots()).toEqual(before)
+})

@@ -198,9 +198,13 @@ test.skipIf(!hasReference)('every repairable reference log resumes after doctor 
   expect([doctor('--dry-run').repaired.length, fingerprint(root)]).toEqual([13, before])
   const { faults, repaired: reports } = doctor('--repair', '--force', '--ignore-type', 'acme/note')
   expect(faults.map(({ sessionId }) => sessionId).sort()).toEqual([
+    'blank-lines',
     'cut-arguments',
     'lone-surrogate',
+    'moved',
     'newer-version',
+    'one-frame',
+    'resaved-on-windows',
     'unanswered-call',
   ])
   const after = fingerprint(root)

@@ -51,7 +51,7 @@ test('the examples compile against its declarations', () =>
     ),
   ).resolves.toBe(''))
 
-test.each(readdirSync(pathOf('examples')))('%s runs', async (name) =>
+test.each(readdirSync(pathOf('examples')).filter((name) => name !== 'map-backend.ts'))('%s runs', async (name) =>
   expect(await run(`TURNLOG_STORE=of-${name} node ${name}`)).toMatch(/\w/),
 )
 

@@ -268,3 +268,19 @@ test('a mistake in a call is named, and leaves nothing in the log', async () => 
   await expect(run({ model: () => ({ choices: [] }) })).rejects.toThrow('not an object with the keys ["choices"]')
   expect(session.deriveMessages().map(({ role }) => role)).toEqual(['user', 'user'])
 })
+
+test.each([['completed'], [{ kind: 'error' }], [{ kind: 'aborted', reason: new Date() }], [{}], [7]])(
+  'the malformed reason %j closes the turn as failed, and the next turn can begin',
+  async (reason) => {
+    const log = await openStore()
+    const session = log.sessions.create('s')
+    const turn = log.recorder(session).begin()
+    turn.user('hi')
+    await expect(turn.end(reason)).rejects.toMatchObject({ name: 'SessionValidationError' })
+    expect((await storedEvents(log.root, 's')).at(-1)).toMatchObject({
+      type: 'turn/end',
+      data: { reason: { kind: 'error' } },
+    })
+    expect(await log.recorder(session).begin().end()).toEqual({ kind: 'completed' })
+  },
+)

@@ -1,5 +1,6 @@
 import { readdirSync } from 'node:fs'
 import { describe, expect, test } from 'vitest'
+import * as turnlog from '../../src/index.ts'
 import { open, Session, SessionExistsError, SessionStateError } from '../../src/index.ts'
 import { addTurn, addUnfinishedTurn, turns, typesOf } from '../support/events.js'
 import { openStore, scratch, storedEvents } from '../support/stores.js'
@@ -203,4 +204,26 @@ test('of a listener that was added twice, the one that is removed goes, and the 
   remove()
   sessions.create()
   expect(told).toEqual(['twice', 'between'])
+})
+
+test('an unknown key in meta is refused, and every error has the one base class', async () => {
+  const { sessions } = await openStore()
+  expect(() => sessions.create('s', { meta: { userId: 'u' } })).toThrow(
+    /no meta key "userId"; the keys are createdAt, cwd/,
+  )
+  await expect(sessions.acquire('s', { meta: { cdw: '/a' } })).rejects.toThrow(turnlog.TurnlogError)
+  const classes = Object.entries(turnlog).filter(([name]) => /^(?!Turnlog).*Error$/.test(name))
+  expect(classes.length).toBeGreaterThan(10)
+  expect(classes.filter(([, type]) => !(type.prototype instanceof turnlog.TurnlogError))).toEqual([])
+})
+
+test('a stored fork that a listener cancels leaves nothing behind', async () => {
+  const log = await openStore()
+  await log.sessions.release(addTurn(log.sessions.create('p')))
+  log.sessions.on('session/created', () => {
+    throw new Error('no')
+  })
+  await expect(log.sessions.forkStored('p', undefined, 'c')).rejects.toThrow('no')
+  await log.close()
+  expect(readdirSync(`${log.root}/_no-cwd`)).toEqual(['p'])
 })

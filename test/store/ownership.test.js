@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process'
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
 import { SessionLockedError } from '../../src/index.ts'
 import { addTurn, typesOf } from '../support/events.js'
@@ -53,6 +54,50 @@ describe('acquire', () => {
     await expect(quitter).rejects.toMatchObject({ name: 'TimeoutError' })
     await sessions.release(holder)
     expect((await next).seq).toBe(0)
+  })
+
+  test('a given lockWaitMs bounds the wait behind a caller in this process, and none waits its turn', async () => {
+    const log = await openStore()
+    const holder = await log.sessions.acquire('chat')
+    const patient = log.sessions.acquire('chat')
+    for (const lockWaitMs of [0, 60])
+      await expect(log.sessions.acquire('chat', { lockWaitMs })).rejects.toThrow(SessionLockedError)
+    await log.sessions.release(holder)
+    await log.sessions.release(await patient)
+    expect((await log.sessions.acquire('chat', { lockWaitMs: 0 })).id).toBe('chat')
+  })
+
+  test('closing one store ends its wait behind a caller of another', async () => {
+    const log = await openStore()
+    const other = await openStore(log.root)
+    const holder = await log.sessions.acquire('chat')
+    const waiting = other.sessions.acquire('chat').catch((error) => error)
+    await other.close()
+    expect((await waiting).message).toContain('closed')
+    await log.sessions.release(holder)
+    expect((await log.sessions.acquire('chat')).id).toBe('chat')
+  })
+
+  test('it waits for maintenance in this process, and a handle goes through its states', async () => {
+    const { sessions } = await openStore()
+    const { pool, live } = sessions.core
+    const created = addTurn(sessions.create('chat'))
+    const handle = live.handleOf(created)
+    const states = [handle.state]
+    await sessions.flush(created)
+    states.push(handle.state)
+    const released = sessions.release(addTurn(created))
+    states.push(handle.state)
+    await released
+    expect([...states, handle.state]).toEqual(['acquiring', 'open', 'draining', 'closed'])
+
+    let acquiring
+    await pool.withLock('chat', {}, async () => {
+      acquiring = sessions.acquire('chat')
+      await sleep(100)
+      expect(sessions.get('chat')).toBeUndefined()
+    })
+    expect((await acquiring).firstLiveSeq).toBe(18)
   })
 
   test('closing the store turns away those who wait', async () => {

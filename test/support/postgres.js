@@ -14,9 +14,9 @@ const folders = [
   ...process.env.PATH.split(':'),
   '/usr/sbin',
 ]
-const find = (program) => folders.map((folder) => join(folder, program)).find((path) => existsSync(path))
+export const findProgram = (program) => folders.map((folder) => join(folder, program)).find((path) => existsSync(path))
 
-export const missingPrograms = ['initdb', 'postgres', 'pgbouncer'].filter((program) => !find(program))
+export const missingPrograms = ['initdb', 'postgres', 'pgbouncer'].filter((program) => !findProgram(program))
 export const hasPostgres = missingPrograms.every((program) => program === 'pgbouncer')
 export const PASSWORD = 'pw-9f31c7'
 /** Neither server will run as root. */
@@ -37,7 +37,7 @@ export async function sql(url, text) {
 }
 
 async function serve(program, args, cwd, url, stopSignal) {
-  const child = spawn(find(program), args, { ...user, cwd, stdio: 'ignore' })
+  const child = spawn(findProgram(program), args, { ...user, cwd, stdio: 'ignore' })
   const exited = once(child, 'exit')
   while (!(await sql(url, 'SELECT 1').catch(() => false))) {
     if (child.exitCode !== null) throw new Error(`${program} did not start`)
@@ -51,7 +51,7 @@ export async function startPostgres() {
   if (user.uid) chownSync(cwd, user.uid, user.gid)
   writeFileSync(join(cwd, 'password'), PASSWORD)
   const made = spawnSync(
-    find('initdb'),
+    findProgram('initdb'),
     ['-D', 'data', '-U', 'turnlog', '--pwfile=password', '-A', 'md5', '-E', 'UTF8', '--locale=C', '--no-sync'],
     { ...user, cwd },
   )
@@ -81,7 +81,8 @@ export async function startPostgres() {
     join(cwd, 'pooler.ini'),
     `[databases]\npostgres = host=127.0.0.1 port=${port}\n[pgbouncer]\n${lines.join('\n')}\n`,
   )
-  const stopPooler = find('pgbouncer') && (await serve('pgbouncer', ['pooler.ini'], cwd, urlAt(poolerPort), 'SIGKILL'))
+  const stopPooler =
+    findProgram('pgbouncer') && (await serve('pgbouncer', ['pooler.ini'], cwd, urlAt(poolerPort), 'SIGKILL'))
   return {
     urls: { postgres: urlAt(port), pgbouncer: stopPooler && urlAt(poolerPort) },
     async restart() {

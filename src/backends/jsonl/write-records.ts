@@ -13,7 +13,7 @@ export interface WriteTarget {
   readonly fd: number
   readonly encoding: Encoding
   readonly layout: Layout
-  /** Told the length of each write before it is tried. */
+  /** Called with the length of each write before it is tried. */
   readonly onWrite?: (length: number) => void
 }
 

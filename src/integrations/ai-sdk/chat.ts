@@ -92,7 +92,7 @@ export function crashSafe(log: Turnlog, id: string, { compaction, ...acquiring }
       if (compaction) await log.recorder(session).compact({ ...compaction, signal })
       return await start({ ...options, onStepEnd }, call)
     } catch (error) {
-      // The first error is the one to tell. Events that could not be stored stay in line, and `close` reports them.
+      // The first error is the one to throw. Events that could not be stored stay in line, and `close` reports them.
       await call.close({ error }).catch(() => {})
       throw error
     }

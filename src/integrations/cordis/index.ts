@@ -65,24 +65,24 @@ const shared = new WeakMap<Context, { readonly log: Promise<Turnlog>; readonly c
 
 async function sharedStore(ctx: Context, config: StoreConfig): Promise<Turnlog> {
   const { root } = ctx
-  const holder = shared.get(root) ?? { log: openStore(ctx, config), config, users: 0 }
+  const mounted = shared.get(root) ?? { log: openStore(ctx, config), config, users: 0 }
   const clash = Object.entries(config).find(
-    ([key, value]) => !isDeepStrictEqual(value, holder.config[key as keyof StoreConfig]),
+    ([key, value]) => !isDeepStrictEqual(value, mounted.config[key as keyof StoreConfig]),
   )
   if (clash)
     throw new TypeError(`the turnlog plugins share one store, so give ${clash[0]} to the first that is mounted`)
-  shared.set(root, holder)
-  holder.users++
+  shared.set(root, mounted)
+  mounted.users++
   const leave = async (): Promise<void> => {
-    if (--holder.users > 0) return
+    if (--mounted.users > 0) return
     shared.delete(root)
-    await holder.log.then(
+    await mounted.log.then(
       (log) => log.close(),
       () => {},
     )
   }
   ctx.effect(() => leave)
-  return holder.log
+  return mounted.log
 }
 
 const alone = (name: string, mount: (ctx: Context, log: Turnlog) => void): Plugin<StoreConfig> => ({

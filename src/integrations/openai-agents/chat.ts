@@ -119,7 +119,7 @@ export function crashSafe(
       Promise.resolve(items && endTurn(session, items, firstSeq, outcome)).finally(() =>
         untilAborted(log.sessions.release(session), options.signal, ABORT_GRACE_MS),
       )
-    // The first error is the one to tell. Events that could not be stored stay in line, and `close` reports them.
+    // The first error is the one to throw. Events that could not be stored stay in line, and `close` reports them.
     const fail = (error: unknown, state = fieldsOf(error).state as State | undefined): Promise<never> =>
       end({ error, state })
         .catch(() => {})

@@ -64,13 +64,13 @@ function resultItem(result: Fields, { type: callType, callId, name, namespace, c
   return { ...about, name, ...(namespace !== undefined && { namespace }), status: 'completed', output }
 }
 
-async function loadBlocks(holder: unknown, blobs: Blobs): Promise<Fields[]> {
+async function loadBlocks(message: unknown, blobs: Blobs): Promise<Fields[]> {
   const load = async (block: Fields): Promise<Fields> =>
     (await loadBinary(block, blobs)) ??
     (isKept(block)
       ? { type: 'text', text: MISSING_FILE, nth: block.nth }
       : { ...block, item: undefined, part: undefined })
-  return Promise.all(blocksOf(holder).map(load))
+  return Promise.all(blocksOf(message).map(load))
 }
 
 /** Takes what `providerMessages` gives, in which each result follows its call. */

@@ -24,7 +24,7 @@ interface FeedProps<Item> {
   row(item: Item): VNode
   /** Of the items on the first pages, the place of the one to scroll to, or -1 for the last. */
   targetIn(items: Item[]): number
-  /** Hears of the first item in sight, or of none at the very end. */
+  /** Called with the first item in sight, or with none at the very end. */
   onScrollTo?(item: Item | undefined): void
   readonly empty: ComponentChildren
 }
@@ -110,7 +110,7 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
   useKeys({ j: move(1), k: move(-1) })
 
   const onScroll = (): void => {
-    // A scroll is told a frame late, when the list may be gone.
+    // A scroll event arrives a frame late, when the list may be gone.
     if (!scroller.current) return
     props.onScrollTo?.(pages.isAtEnd && isAtBottom(scroller.current) ? undefined : items[firstInSight()])
     void loadMore()

@@ -2,7 +2,7 @@ import type { ComponentChildren, VNode } from 'preact'
 import { useLayoutEffect, useRef, useState } from 'preact/hooks'
 import { useKeys, useSize } from '../hooks.ts'
 
-const SPARE_ROWS = 12
+const OVERSCAN_ROWS = 12
 /** A list this short is rendered whole, so that the browser's own search finds any row. */
 const SHORT_LIST = 150
 
@@ -59,9 +59,9 @@ export function Rows({ label, count, height, row, place }: RowsProps): VNode {
     End: () => focus(count),
   })
 
-  const spare = count <= SHORT_LIST ? count : SPARE_ROWS
-  const first = Math.max(0, Math.min(top.row, count) - spare)
-  const shown = Math.min(count - first, Math.ceil(size.height / height) + 2 * spare)
+  const overscan = count <= SHORT_LIST ? count : OVERSCAN_ROWS
+  const first = Math.max(0, Math.min(top.row, count) - overscan)
+  const shown = Math.min(count - first, Math.ceil(size.height / height) + 2 * overscan)
   return (
     <div class="scroller" ref={scroller} tabIndex={-1} onScroll={onScroll}>
       <div class="rows" role="list" aria-label={label} style={{ height: `${count * height}px` }}>
