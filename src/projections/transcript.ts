@@ -34,11 +34,11 @@ export class Transcriber {
       if (type === 'assistant/message') this.#chunks = []
       const { interrupted, error } = fieldsOf(record.data)
       const { code } = fieldsOf(error)
-      const cache = {
+      const details = {
         ...(interrupted === true && { interrupted: true as const }),
         ...(typeof code === 'string' && { errorCode: code }),
       }
-      this.#emit({ kind: 'message', seq, time, message, ...cache })
+      this.#emit({ kind: 'message', seq, time, message, ...details })
     } else if (type === 'step/end' || type === 'llm/retry' || type === 'turn/end') {
       this.finish()
       if (record.type === 'turn/end' && isObject(record.data))
