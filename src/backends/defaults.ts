@@ -52,7 +52,7 @@ export function withDefaults(backend: Backend): CompleteBackend {
     })
   return {
     identity: backend.identity,
-    list: (signal) => backend.list(signal),
+    list: (signal, scope) => backend.list(signal, scope),
     read: (id, options) => backend.read(id, options),
     lock: (id, request) => backend.lock(id, request),
     catalog: backend.catalog ?? catalogOver(backend),
@@ -60,6 +60,9 @@ export function withDefaults(backend: Backend): CompleteBackend {
     journal: backend.journal ?? journalInMemory(),
     blobs: backend.blobs,
     files: backend.files,
+    summaries: backend.summaries,
+    tails: backend.tails,
+    mailbox: backend.mailbox,
     openSearchIndex: () => (index ??= openIndex()),
     scrub: async (removed) => backend.scrub?.(removed),
     checkHeader: (header) => backend.checkHeader?.(header),

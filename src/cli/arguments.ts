@@ -26,3 +26,9 @@ export function pointInTime(text: string): number {
 }
 
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value]
+
+export function labelPair(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const at = text.indexOf('=')
+  if (at < 1) throw new InvalidArgumentError('Give a label as key=value.')
+  return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) }
+}

@@ -1,3 +1,4 @@
+import { isShown } from '../projections/unit.ts'
 import { DEFAULT_STORE, parseLocation } from '../location.ts'
 import { settingsFrom } from '../options.ts'
 import { type Sourced, telemetryMode, telemetryUrl } from '../telemetry/settings.ts'
@@ -34,7 +35,10 @@ export function config(flags: CommonFlags): Promise<void> {
     for (const [service, keys] of Object.entries({ store: SETTINGS_OF_BACKEND[kind], ...SETTINGS_OF })) {
       for (const key of keys) entries[`${service}.${key}`] = { value: defaults[key], source: 'default' }
     }
-    entries['sessionProjections.units'] = { value: log.projections.units.map(({ key }) => key), source: 'default' }
+    entries['sessionProjections.units'] = {
+      value: log.projections.registry.units.filter(isShown).map(({ key }) => key),
+      source: 'default',
+    }
     entries['sessionTelemetry.mode'] = mode
     // A collector's URL may carry a password or a token.
     entries['sessionTelemetry.url'] = url

@@ -7,7 +7,7 @@ import { type CommonFlags, withLocation, withStore } from './store.ts'
 
 export function copy(names: string[], flags: CommonFlags & { to: string }): Promise<void> {
   return withStore(flags, (from) =>
-    withLocation({ store: flags.to }, async (to) => {
+    withLocation({ store: flags.to, tenant: flags.tenant }, async (to) => {
       const ids = await findIds(from, names)
       const report = await withProgress('copied', (onProgress) => copySessions(from, to, { ids, onProgress }))
       if (flags.json) printJson(report)

@@ -1,4 +1,10 @@
+import type { StoreProblem } from '../contract/backend.ts'
+import type { Turnlog } from '../open.ts'
+import type { Labels } from '../projections/overview-unit.ts'
+import { sessionMatcher } from '../query/filters.ts'
+import { MOST_PER_PAGE } from '../query/page-request.ts'
 import type { SessionState, SessionSummary } from '../query/summaries.ts'
+import type { OnProgress } from '../store/progress.ts'
 import { formatTime, jsonArrayPrinter, printTable, tell } from './output.ts'
 import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
@@ -7,37 +13,66 @@ import { withStore } from './store.ts'
 
 interface ListFlags extends SelectionFlags {
   readonly state?: SessionState
+  readonly label?: Labels
   readonly since?: number
   readonly until?: number
   readonly limit?: number
 }
 
+async function select(
+  log: Turnlog,
+  flags: ListFlags,
+  onProgress: OnProgress | undefined,
+): Promise<{ sessions: SessionSummary[]; problems: readonly StoreProblem[] }> {
+  const { state, label: labels = {}, since = -Infinity, until = Infinity, limit } = flags
+  const filters = await sessionFilters(log, flags)
+  const matches = sessionMatcher(filters)
+  const isWanted = (summary: SessionSummary): boolean =>
+    (!state || summary.state === state) &&
+    summary.lastActivity >= since &&
+    summary.lastActivity <= until &&
+    Object.entries(labels).every(([key, value]) => summary.labels[key] === value) &&
+    matches(summary)
+  // A folder reads every summary for each page, so there one pass is quicker.
+  if (limit === undefined || !log.sessions.core.backend.summaries) {
+    const all = await log.query.summarizeSessions(filters, { onProgress })
+    const sessions = all.filter(isWanted).sort((a, b) => b.lastActivity - a.lastActivity)
+    return { sessions: sessions.slice(0, limit), problems: all.problems }
+  }
+  const sessions: SessionSummary[] = []
+  const problems: StoreProblem[] = []
+  for (let cursor: string | undefined, size = limit; sessions.length < limit; size *= 2) {
+    const request = { cursor, state, labels, subagents: true, limit: Math.min(size, MOST_PER_PAGE) }
+    const page = await log.query.pageSessions(request, { onProgress })
+    sessions.push(...page.items.filter(isWanted))
+    problems.push(...(page.problems ?? []))
+    cursor = page.nextCursor
+    if (!cursor || page.items.at(-1)!.lastActivity < since) break
+  }
+  return { sessions: sessions.slice(0, limit), problems }
+}
+
 export function ls(flags: ListFlags): Promise<void> {
-  const { state: wanted, since = -Infinity, until = Infinity, limit } = flags
-  const isWanted = ({ state, lastActivity }: SessionSummary): boolean =>
-    (!wanted || state === wanted) && lastActivity >= since && lastActivity <= until
+  const { store: _store, json: _json, ...selection } = flags
   return withStore(flags, async (log) => {
-    const filters = await sessionFilters(log, flags)
-    const all = await withProgress('read', (onProgress) => log.query.summarizeSessions(filters, { onProgress }))
-    const sessions = all
-      .filter(isWanted)
-      .sort((a, b) => b.lastActivity - a.lastActivity)
-      .slice(0, limit)
+    const { sessions, problems } = await withProgress('read', (onProgress) => select(log, flags, onProgress))
+    const showsTenants = flags.tenant === undefined && sessions.some(({ header }) => header.tenant !== undefined)
     if (flags.json) {
       const array = jsonArrayPrinter()
-      for (const { header, title, state, lastActivity, events } of sessions)
-        array.add({ ...header, title, state, lastActivity, events })
+      for (const { header, title, state, lastActivity, events, labels } of sessions)
+        array.add({ ...header, title, state, lastActivity, events, labels })
       array.end()
     } else if (sessions.length > 0) {
       const rows = sessions.map(({ header, title, state, lastActivity }) => [
         header.id,
+        ...(showsTenants ? [header.tenant ?? ''] : []),
         formatTime(lastActivity),
         state,
         title ?? '',
         header.cwd ?? '',
       ])
-      printTable(['ID', 'LAST ACTIVE', 'STATE', 'TITLE', 'DIRECTORY'], rows)
-    } else tell(`no ${all.length > 0 || filters.length > 0 ? 'such ' : ''}sessions in ${log.location}`)
-    tellProblems(all.problems)
+      printTable(['ID', ...(showsTenants ? ['TENANT'] : []), 'LAST ACTIVE', 'STATE', 'TITLE', 'DIRECTORY'], rows)
+    } else tell(`no ${Object.keys(selection).length > 0 ? 'such ' : ''}sessions in ${log.location}`)
+    tellProblems(problems)
   })
 }

@@ -3,7 +3,7 @@
 import { Command, Option } from 'commander'
 import manifest from '../../package.json' with { type: 'json' }
 import { messageOf } from '../events/errors.ts'
-import { pointInTime, portNumber, repeated, wholeNumber } from './arguments.ts'
+import { labelPair, pointInTime, portNumber, repeated, wholeNumber } from './arguments.ts'
 import { flushOutput, OutputClosed, tell } from './output.ts'
 
 const program = new Command('turnlog')
@@ -22,9 +22,15 @@ const program = new Command('turnlog')
 const SESSION = 'an id, the start of one, or the path of a log file'
 const FULL_SESSION = 'an id or the path of a log file; the start of an id is taken only after asking'
 const STORE = 'a folder, sqlite:PATH or a postgres:// URL (default: $TURNLOG_STORE, then ~/.turnlog/sessions)'
+const TENANT = "work on this tenant's sessions only"
 
 const command = (name: string, description: string, store = STORE): Command =>
-  program.command(name).description(description).option('--store <location>', store).option('--json', 'print JSON')
+  program
+    .command(name)
+    .description(description)
+    .option('--store <location>', store)
+    .option('--tenant <id>', TENANT)
+    .option('--json', 'print JSON')
 
 const selecting = (name: string, description: string): Command =>
   command(name, description)
@@ -40,6 +46,7 @@ selecting('ls', 'list the sessions, the last active first')
   )
   .option('--since <when>', `last active at or after ${WHEN}`, pointInTime)
   .option('--until <when>', `last active at or before ${WHEN}`, pointInTime)
+  .option('--label <key=value>', 'only sessions with this label; may be repeated', labelPair)
   .option('--limit <count>', 'at most this many', wholeNumber)
   .action(async (flags) => (await import('./ls.ts')).ls(flags))
 
@@ -56,6 +63,7 @@ selecting('search', 'find sessions by their text')
 
 selecting('stats', 'print turns, times and tokens, of one session or of all')
   .argument('[session]', SESSION)
+  .addOption(new Option('--by <group>', 'print a line for each').choices(['tenant']))
   .action(async (name, flags) => (await import('./stats.ts')).stats(name, flags))
 
 command('show', 'print a session as a transcript')
@@ -101,6 +109,13 @@ command('rename', 'give a session a title')
   .option('--force', FORCE)
   .action(async (name, words, flags) => (await import('./rename.ts')).rename(name, words.join(' '), flags))
 
+command('label', "print a session's labels, or change them")
+  .argument('<session>', FULL_SESSION)
+  .argument('[key=value...]', 'labels to set', labelPair)
+  .option('--remove <key>', 'a label to remove; may be repeated', repeated)
+  .option('--force', FORCE)
+  .action(async (name, labels, flags) => (await import('./label.ts')).label(name, labels, flags))
+
 command('trace', "print a session's ancestors and descendants, or an event's citations and replacements")
   .argument('<session>', SESSION)
   .argument('[seq]', 'an event of the session', wholeNumber)
@@ -110,6 +125,7 @@ program
   .command('mcp')
   .description('serve the five session tools over MCP on stdio, for the sessions of this working directory')
   .option('--store <location>', STORE)
+  .option('--tenant <id>', TENANT)
   .action(async (flags) => (await import('./mcp.ts')).mcp(flags, manifest.version))
 
 command('doctor', 'check sessions for damage, and say how to mend it')
@@ -121,7 +137,8 @@ command('doctor', 'check sessions for damage, and say how to mend it')
   .action(async (name, flags) => (await import('./doctor.ts')).doctor(name, flags))
 
 command('rm', 'delete sessions for good')
-  .argument('<sessions...>', FULL_SESSION)
+  .argument('[sessions...]', FULL_SESSION)
+  .option('--all', "with --tenant, delete all of that tenant's sessions and files")
   .option('-y, --yes', 'do not ask first')
   .option('--force', FORCE)
   .action(async (names, flags) => (await import('./remove.ts')).rm(names, flags))
@@ -138,6 +155,11 @@ command('mv', 'give a session another working directory')
   .argument('<directory>')
   .option('--force', FORCE)
   .action(async (name, directory, flags) => (await import('./rewrite.ts')).mv(name, directory, flags))
+
+command('assign', 'give sessions that have no tenant the one that --tenant names')
+  .argument('<sessions...>', FULL_SESSION)
+  .option('--force', FORCE)
+  .action(async (names, flags) => (await import('./assign.ts')).assign(names, flags))
 
 command('vacuum', 'repack idle logs to make them smaller')
   .argument('[sessions...]', 'default: all of them')

@@ -1,5 +1,6 @@
 import { finishIntents } from '../maintenance/intents.ts'
 import { pendingRemovals, pruneSessions, type RemovalReport, removeSessions } from '../maintenance/remove.ts'
+import { removeTenant } from '../maintenance/tenants.ts'
 import type { Turnlog } from '../open.ts'
 import { confirm } from './confirm.ts'
 import { findId, findIds, findIdToChange } from './names.ts'
@@ -9,6 +10,7 @@ import { withProgress } from './progress.ts'
 import { type CommonFlags, withStore } from './store.ts'
 
 interface RemovalFlags extends CommonFlags {
+  readonly all?: boolean
   readonly yes?: boolean
   readonly force?: boolean
   readonly dryRun?: boolean
@@ -25,7 +27,19 @@ function report({ removed, forks, problems }: RemovalReport, { json, dryRun }: R
   if (problems[0]) throw new Error(problems[0].message)
 }
 
+function rmTenant(names: string[], flags: RemovalFlags): Promise<void> {
+  const { tenant } = flags
+  if (tenant === undefined || names.length > 0) throw new Error('--all needs --tenant, and takes no sessions')
+  return withStore(flags, async (log) => {
+    if (!flags.yes && !(await confirm(`Delete everything of tenant ${oneLine(tenant)} for good?`)))
+      throw new Error('nothing was deleted; answer y, or give --yes')
+    report(await withProgress('deleted', (onProgress) => removeTenant(log, tenant, { ...flags, onProgress })), flags)
+  })
+}
+
 export function rm(names: string[], flags: RemovalFlags): Promise<void> {
+  if (flags.all) return rmTenant(names, flags)
+  if (names.length === 0) throw new Error('name the sessions to delete, or give --tenant and --all')
   return withStore(flags, async (log) => {
     const { core } = log.sessions
     // A killed run may have taken a session's log and not its other copies. Its id still names it.

@@ -50,6 +50,7 @@ export function search(words: string[], flags: SearchFlags): Promise<void> {
     array?.end()
     if (hits.length === 0 && !array) tell('nothing matches; a word that ends in * also finds longer words')
     if (page.nextCursor || hits.length > flags.limit) tell('there are more matches; raise --limit to see them')
+    if (page.isBehind) tell('this connection may only read, and the index is behind; newer text was not searched')
     tellProblems(page.problems)
   })
 }

@@ -1,12 +1,13 @@
 import type { Turnlog } from '../open.ts'
 import { snapshotOfLog } from '../projections/stored-snapshot.ts'
+import { totalTokens } from '../projections/usage-unit.ts'
 import type { StoreTotals } from '../query/summaries.ts'
 import { findRef } from './names.ts'
 import { print, printJson, printTable } from './output.ts'
 import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
 import { type SelectionFlags, sessionFilters } from './selection.ts'
-import { checkStoreExists, withLocation } from './store.ts'
+import { checkStoreExists, withLocation, withStore } from './store.ts'
 
 const count = (number: number): string => number.toLocaleString('en')
 const seconds = (milliseconds: number): string => `${(milliseconds / 1000).toFixed(1)} s`
@@ -16,7 +17,26 @@ async function totalsOfOne(log: Turnlog, name: string): Promise<StoreTotals> {
   return { sessions: 1, stats: sessionStats!, usage: tokenUsage!, problems: [] }
 }
 
-export function stats(name: string | undefined, flags: SelectionFlags): Promise<void> {
+function statsByTenant(flags: SelectionFlags): Promise<void> {
+  return withStore(flags, async (log) => {
+    const filters = await sessionFilters(log, flags)
+    const tenants = await withProgress('read', (onProgress) => log.query.totalsByTenant(filters, { onProgress }))
+    tellProblems(tenants.problems)
+    if (flags.json) return printJson(tenants)
+    const rows = tenants.map(({ tenant, sessions, stats: { turns, llmMs }, usage }) => [
+      tenant ?? '(none)',
+      count(sessions),
+      count(turns),
+      seconds(llmMs),
+      count(totalTokens(usage)),
+    ])
+    printTable(['TENANT', 'SESSIONS', 'TURNS', 'MODEL TIME', 'TOKENS'], rows)
+  })
+}
+
+export function stats(name: string | undefined, flags: SelectionFlags & { readonly by?: 'tenant' }): Promise<void> {
+  if (flags.by && name !== undefined) throw new Error('--by groups many sessions, so name none')
+  if (flags.by) return statsByTenant(flags)
   return withLocation(flags, async (log) => {
     if (name === undefined) await checkStoreExists(log)
     const filters = await sessionFilters(log, flags)

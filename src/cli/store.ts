@@ -4,6 +4,7 @@ import { tell } from './output.ts'
 
 export interface CommonFlags {
   readonly store?: string
+  readonly tenant?: string
   readonly json?: boolean
 }
 
@@ -26,10 +27,10 @@ export async function warnIfNoStore(log: Turnlog): Promise<void> {
 }
 
 /** For a command that may make the store, or that names a session, which may be a log file outside any store. */
-export async function withLocation<T>({ store }: CommonFlags, use: (log: Turnlog) => Promise<T>): Promise<T> {
+export async function withLocation<T>({ store, tenant }: CommonFlags, use: (log: Turnlog) => Promise<T>): Promise<T> {
   const log = await open(store, { onWarning: ({ message }) => tell(message), telemetry: { mode: 'DISABLED' } })
   try {
-    return await use(log)
+    return await use(tenant === undefined ? log : log.tenant(tenant))
   } finally {
     await log.close()
   }

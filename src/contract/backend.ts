@@ -7,7 +7,11 @@ import type { LogFiles } from './files.ts'
 import type { MaintenanceJournal } from './journal.ts'
 import type { LockRequest, LogLock } from './lock.ts'
 import type { SessionSnapshot, StoredLog } from './log.ts'
+import type { Mailbox } from './mailbox.ts'
+import type { Scope } from './scope.ts'
 import type { SearchIndex } from './search-index.ts'
+import type { SummaryTable } from './summaries.ts'
+import type { TailReader } from './tail.ts'
 
 /** Something in the store that looks like a session and is not listed as one. */
 export interface StoreProblem {
@@ -26,7 +30,7 @@ export interface Listing {
 export interface Backend {
   /** Where the data is, with no password. It is equal for two backends on the same data. */
   readonly identity: string
-  list(signal?: AbortSignal): Promise<Listing>
+  list(signal?: AbortSignal, scope?: Scope): Promise<Listing>
   /** Takes no lock, and changes no log. Rejects with `SessionNotFoundError`. */
   read(id: string, options?: { readonly ignoreSnapshot?: boolean }): Promise<StoredLog>
   /** Rejects at once with `SessionLockedError` if someone else has the lock. */
@@ -37,6 +41,9 @@ export interface Backend {
   readonly blobs?: BlobStore
   readonly journal?: MaintenanceJournal
   readonly files?: LogFiles
+  readonly summaries?: SummaryTable
+  readonly tails?: TailReader
+  readonly mailbox?: Mailbox
   /** Without it, each process builds a temporary index at its first search. */
   openSearchIndex?(): Promise<SearchIndex>
   /** Called after these sessions were removed, and with none by a vacuum. Clears free space and journals of old bytes. */
@@ -46,5 +53,7 @@ export interface Backend {
   close?(): Promise<void>
 }
 
+type WithoutDefault = 'blobs' | 'files' | 'summaries' | 'tails' | 'mailbox'
+
 /** A backend with the defaults filled in, which is what the store works on. */
-export type CompleteBackend = Required<Omit<Backend, 'blobs' | 'files'>> & Pick<Backend, 'blobs' | 'files'>
+export type CompleteBackend = Required<Omit<Backend, WithoutDefault>> & Pick<Backend, WithoutDefault>

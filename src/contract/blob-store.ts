@@ -7,6 +7,8 @@ export interface BlobStore {
   put(owner: string, hash: string, bytes: Buffer): Promise<void>
   get(hash: string): Promise<Buffer | undefined>
   referencesOf(owner: string): Promise<string[]>
+  /** The owners that begin with a prefix, which a tenant's share. With a hash, at most one that has a reference to it. */
+  ownersWith(prefix: string, hash?: string): Promise<string[]>
   /** Gives the owner a reference to each of these blobs that is stored. */
   addReferences(owner: string, hashes: readonly string[]): Promise<void>
   /** Hands one owner's references to another, except those to `kept`. At no moment is a blob left without one. */

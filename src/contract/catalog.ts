@@ -1,5 +1,6 @@
 import type { SessionHeader } from '../events/header.ts'
 import type { SessionSnapshot } from './log.ts'
+import type { Scope } from './scope.ts'
 
 /** Answers about sessions without opening their logs. Without it, `read` and `list` give the same answers more slowly. */
 export interface Catalog {
@@ -12,5 +13,5 @@ export interface Catalog {
   /** Which of these stored sessions are locked now. */
   owned(ids: readonly string[]): Promise<Set<string>>
   /** The sessions that have a parent. With `mayLag`, those that another process made moments ago may be missing. */
-  children(options?: { readonly mayLag?: boolean }): Promise<SessionHeader[]>
+  children(options?: { readonly mayLag?: boolean; readonly scope?: Scope }): Promise<SessionHeader[]>
 }

@@ -50,13 +50,17 @@ export class SessionLockedError extends TurnlogError {
   }
 }
 
-/** The id is taken by a different session. */
+/** The id is taken by a different session. Of another tenant's, which is `elsewhere`, nothing more is said. */
 export class SessionExistsError extends TurnlogError {
   override readonly name = 'SessionExistsError'
   readonly sessionId: string
 
-  constructor(sessionId: string, where: 'live' | 'stored') {
-    super(`session ${quote(sessionId)} already exists (it is ${where}); use acquire to continue it, or another id`)
+  constructor(sessionId: string, where: 'live' | 'stored' | 'elsewhere') {
+    super(
+      where === 'elsewhere'
+        ? `the id ${quote(sessionId)} is taken; use another`
+        : `session ${quote(sessionId)} already exists (it is ${where}); use acquire to continue it, or another id`,
+    )
     this.sessionId = sessionId
   }
 }

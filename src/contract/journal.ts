@@ -4,6 +4,8 @@ export interface Intent {
   readonly token: string
   readonly kind: 'remove' | 'move'
   readonly sessionId: string
+  /** Stands for the session's tenant: 32 hexadecimal digits, or empty if it has none. */
+  readonly tenantKey: string
 }
 
 /**

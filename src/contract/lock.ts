@@ -3,12 +3,15 @@ import type { StorageRecord } from '../events/packed-rows.ts'
 import type { LockedFile } from './files.ts'
 import type { Lease } from './lease.ts'
 import type { StoredLog } from './log.ts'
+import type { Scope } from './scope.ts'
 
 export interface LockRequest {
   /** The header that the session will get if it has to be created. Without it, an absent id may be refused. */
   readonly header?: SessionHeader
   /** The id is random, so there is no need to search for it. */
   readonly isFreshId?: boolean
+  /** A stored session outside this scope may be refused as locked, so that its owner is not disturbed. */
+  readonly scope?: Scope
 }
 
 export interface FirstBatch {

@@ -37,6 +37,8 @@ export interface StoredLog extends LogVersion {
    * way. Without this method, a follower opens the log again whenever its revision changes.
    */
   refresh?(): Promise<boolean>
+  /** For a backend with a `SummaryTable`: the state of the summary of these `length` events. */
+  readonly summary?: string | undefined
   readonly remote?: RemoteLog
   readonly fingerprints?: PrefixFingerprints
   readonly snapshots?: ResumeSnapshots

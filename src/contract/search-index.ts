@@ -1,5 +1,10 @@
 // What a full-text engine provides. Words, matching and snippets are the business of query/.
 
+import type { SessionHeader } from '../events/header.ts'
+import type { StorageRecord } from '../events/packed-rows.ts'
+import type { SessionSnapshot } from './log.ts'
+import type { Scope } from './scope.ts'
+
 export type EventSurface = 'current' | 'shadowed' | 'log-only'
 
 /** The searchable text of one event. */
@@ -11,6 +16,8 @@ export interface SearchDocument {
   readonly text: string
   /** Its terms in order, parted by any ASCII but letters and digits. ASCII letters may still be in upper case. */
   readonly terms: string
+  /** False for an event that is not in the log, such as one that would close a crashed turn. */
+  readonly isStored: boolean
 }
 
 /** What the index knows of a session. */
@@ -23,6 +30,7 @@ export interface IndexedSession {
 
 export interface IndexChange {
   readonly id: string
+  readonly tenant: string | undefined
   /** The change is dropped unless the index still has this state: another process has been quicker. */
   readonly expected: string | undefined
   readonly next: IndexedSession
@@ -53,6 +61,9 @@ export interface SearchRange {
 export interface IndexSearch {
   /** All must hold in one document. */
   readonly clauses: readonly Clause[]
+  readonly scope?: Scope
+  /** For an index that scans text: how well a text matches, or 0 if it does not. */
+  readonly score: (text: string) => number
   readonly sessionIds?: readonly string[]
   readonly types?: readonly string[]
   readonly surfaces?: readonly EventSurface[]
@@ -65,13 +76,24 @@ export interface IndexSearch {
   readonly skip: (sessionId: string, seq: number) => boolean
 }
 
-export interface Candidate extends Omit<SearchDocument, 'terms'> {
+export interface Candidate extends Pick<SearchDocument, 'seq' | 'type' | 'time' | 'surface'> {
   readonly sessionId: string
+  /** The document's text, or from an index that keeps none, the event in the log. */
+  readonly content: string | StorageRecord
+  /** Given by an index that has a `backlog`. */
+  readonly header?: SessionHeader
 }
 
 export interface SearchIndex {
-  /** All, or only the one. */
-  sessions(id?: string): Promise<Map<string, IndexedSession>>
+  /** The sessions that have one of the ids or are in the scope. With neither, all. */
+  sessions(which?: { readonly ids: readonly string[]; readonly scope?: Scope }): Promise<Map<string, IndexedSession>>
+  /**
+   * The sessions that have changed since they were indexed, for an index in the same database as the logs, which forgets
+   * a removed session by itself. Without this method, each search compares the index with a listing.
+   */
+  backlog?(scope: Scope | undefined): Promise<SessionSnapshot[]>
+  /** For an index with a `backlog`: true on a replica, or for a role that may only read. */
+  isReadOnly?(): Promise<boolean>
   /**
    * Each change is atomic. One whose log no longer starts with its fingerprint must be dropped, or text that was deleted
    * meanwhile would come back. `isCurrent` tells, and must be asked while `erase` is locked out.

@@ -1,6 +1,6 @@
 import { posix, win32 } from 'node:path'
 import { quote, refuse, SessionFormatUnsupportedError, type SessionLocation } from './errors.ts'
-import { type Fields, isName, isObject, isUint } from './json.ts'
+import { type Fields, isName, isObject, isPlainText, isUint } from './json.ts'
 
 export const SESSION_FORMAT_VERSION = 0
 
@@ -14,6 +14,8 @@ export interface SessionMeta {
   readonly origin?: 'subagent'
   readonly delegationDepth?: number
   readonly agentPreset?: string
+  /** Whose session it is. It never changes, and forks inherit it. */
+  readonly tenant?: string
 }
 
 export interface SessionHeader extends SessionMeta {
@@ -23,6 +25,11 @@ export interface SessionHeader extends SessionMeta {
 }
 
 const isString = (value: unknown): boolean => typeof value === 'string'
+
+export const TENANT_ID = 'a non-empty string of at most 256 characters, with no NUL or lone surrogate'
+
+export const isTenantId = (value: unknown): value is string =>
+  isName(value) && value.length <= 256 && isPlainText(value)
 
 /** In stored order. */
 const HEADER_FIELDS: readonly [key: keyof SessionHeader, isValid: (value: unknown) => boolean, expected: string][] = [
@@ -35,6 +42,7 @@ const HEADER_FIELDS: readonly [key: keyof SessionHeader, isValid: (value: unknow
   ['origin', (value) => value === 'subagent', '"subagent"'],
   ['delegationDepth', isUint, 'a whole number'],
   ['agentPreset', isString, 'a string'],
+  ['tenant', isTenantId, TENANT_ID],
 ]
 
 const META_KEYS = HEADER_FIELDS.map(([key]) => key).filter((key) => key !== 'version' && key !== 'id')

@@ -18,6 +18,9 @@ export const isInt = Number.isSafeInteger as (value: unknown) => value is number
 export const isUint = (value: unknown): value is number => isInt(value) && value >= 0
 export const isName = (value: unknown): value is string => typeof value === 'string' && value !== ''
 
+/** Whether a database's text column can hold it: it has no NUL, and no half of a surrogate pair. */
+export const isPlainText = (text: string): boolean => !text.includes('\0') && text.isWellFormed()
+
 /** Whether the value is an object with all the required keys, and no others but the optional ones. */
 export function hasExactly(
   value: unknown,

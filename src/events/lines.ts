@@ -25,13 +25,15 @@ export function* linesOf(bytes: Buffer): Generator<string> {
 
 const CHUNK_START = /^\{"type":"(assistant\/chunk|(text|reasoning|tool-call)-chunks)"/
 
+export const isChunkLine = (line: string): boolean => CHUNK_START.test(line)
+
 /** As `linesOf`, less the lines that begin as chunks and rows are written. Those are never decoded. */
 export function linesWithoutChunks(bytes: Buffer): string[] {
   const lines: string[] = []
   for (let start = 0; start < bytes.length;) {
     const found = bytes.indexOf(LF, start)
     const end = found < 0 ? bytes.length : found
-    if (!CHUNK_START.test(bytes.toString('latin1', start, start + 27))) lines.push(bytes.toString('utf8', start, end))
+    if (!isChunkLine(bytes.toString('latin1', start, start + 27))) lines.push(bytes.toString('utf8', start, end))
     start = end + 1
   }
   return lines

@@ -1,11 +1,11 @@
 // A fork holds no references to the blobs that it inherited until a deletion would take them away.
-import { SessionNotFoundError, SessionPersistenceCorruptionError } from '../contract/errors.ts'
+import { SessionNotFoundError } from '../contract/errors.ts'
 import type { SessionSnapshot } from '../contract/log.ts'
-import { SessionFormatUnsupportedError, SessionTooLargeError } from '../events/errors.ts'
 import type { SessionHeader } from '../events/header.ts'
 import type { Timeline } from '../session/timeline.ts'
 import { hashesIn } from '../store/blobs.ts'
 import type { StoreCore } from '../store/store-core.ts'
+import { isUnreadable } from '../store/problems.ts'
 
 /** In the derived cache: the creation time of a fork that has its references, so that it is read only once. */
 const RETAINED = 'blobs-retained'
@@ -14,11 +14,6 @@ export async function hashesOf({ log, state }: Timeline): Promise<Set<string>> {
   await log.fetch(0, state.seq)
   return hashesIn(log.records(0, state.seq))
 }
-
-const isUnreadable = (error: unknown): boolean =>
-  error instanceof SessionPersistenceCorruptionError ||
-  error instanceof SessionFormatUnsupportedError ||
-  error instanceof SessionTooLargeError
 
 /** The blobs that a stored session refers to, or `undefined` if its log cannot be read. */
 export function reachableBlobs({ reader }: StoreCore, id: string): Promise<Set<string> | undefined> {
@@ -56,9 +51,9 @@ async function retainFor(
   try {
     const hashes = await reachableBlobs(core, fork.id)
     // One that cannot be read now may be repaired, and then need any of them.
-    if (!hashes && (await mayDescendFrom(core, fork, removed))) await blobs.retain(fork.id, endangered)
+    if (!hashes && (await mayDescendFrom(core, fork, removed))) await blobs.retain(fork, endangered)
     if (!hashes) return true
-    await blobs.retain(fork.id, hashes)
+    await blobs.retain(fork, hashes)
     const log = await reader.open(fork.id)
     await backend.cache.write(RETAINED, log, fork.createdAt).catch(() => {})
     return true
@@ -76,11 +71,11 @@ export async function retainInheritedBlobs(
   core: StoreCore,
   endangered: ReadonlySet<string>,
   removed: ReadonlySet<string>,
-): Promise<string[]> {
+): Promise<SessionHeader[]> {
   const { catalog, cache } = core.backend
   const keyOf = ({ id, createdAt }: SessionHeader): string => `${createdAt} ${id}`
   const seen = new Set<string>()
-  const vanished: string[] = []
+  const vanished: SessionHeader[] = []
   // A listing is not atomic, and a fork that vanishes may have been forked itself, so one listing is not enough.
   for (let listingsLeft = 2; listingsLeft > 0; listingsLeft--) {
     const forks = (await catalog.children()).filter((header) => header.seedLength && !seen.has(keyOf(header)))
@@ -91,7 +86,7 @@ export async function retainInheritedBlobs(
     for (const [index, fork] of forks.entries()) {
       seen.add(keyOf(fork))
       if (retained[index] === fork.createdAt || (await retainFor(core, fork, endangered, removed))) continue
-      vanished.push(fork.id)
+      vanished.push(fork)
       listingsLeft = Math.max(listingsLeft, 2)
     }
   }

@@ -2,10 +2,12 @@
 import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { codeOf } from '../events/errors.ts'
-import { type Blobs, ownerOf } from '../store/blobs.ts'
+import type { SessionHeader } from '../events/header.ts'
+import { Blobs, ownerOf } from '../store/blobs.ts'
 import { hashOf } from '../store/hash.ts'
 import type { SessionRef } from '../store/reader.ts'
 import type { StoreCore } from '../store/store-core.ts'
+import { tenantKeyOf } from '../store/wall/scope.ts'
 import { hashesOf } from './blob-references.ts'
 import type { Store } from './guard.ts'
 
@@ -16,14 +18,15 @@ export async function carryBlobs(
   hashes: Iterable<string>,
   from: BlobSource,
   to: StoreCore,
-  id: string,
+  { id, tenant }: SessionHeader,
 ): Promise<number> {
-  const present = new Set(await to.backend.blobs?.referencesOf(ownerOf(id)))
+  const blobs = new Blobs(to.backend.blobs, tenant)
+  const present = new Set(await to.backend.blobs?.referencesOf(ownerOf(id, tenantKeyOf(tenant))))
   let missing = 0
   for (const hash of hashes) {
-    if (present.has(hash) && (await to.blobs.get({ $blob: hash }))) continue
+    if (present.has(hash) && (await blobs.get({ $blob: hash }))) continue
     const bytes = await from.get({ $blob: hash })
-    if (bytes) await to.blobs.put(id, bytes)
+    if (bytes) await blobs.put(id, bytes)
     else missing++
   }
   return missing

@@ -13,6 +13,7 @@ import { problemFrom } from '../store/problems.ts'
 import type { ReadLog } from '../store/reader.ts'
 import type { WorkOptions } from '../store/progress.ts'
 import type { StoreCore } from '../store/store-core.ts'
+import { stamped } from '../store/wall/scope.ts'
 import { hashesOf } from './blob-references.ts'
 import { type BlobSource, carryBlobs } from './carry-blobs.ts'
 import type { Store } from './guard.ts'
@@ -63,20 +64,21 @@ async function write(
 }
 
 /** Stores a log that was read elsewhere, and reads it back to compare. Its blobs go first, so that it never lacks one. */
-export function copyLog(
+export async function copyLog(
   source: Log,
   target: StoreCore,
   blobs: BlobSource = target.blobs,
 ): Promise<{ isWritten: boolean; missingBlobs: number }> {
-  const { header, timeline } = source
+  const { timeline } = source
+  const header = stamped(target.scope, source.header)
   const { id } = header
   let missingBlobs = 0
   let cleanUp: Intent | undefined
   const carry = async (isNew: boolean): Promise<void> => {
     const hashes = await hashesOf(timeline)
     // If the log is never stored, the next maintenance removes these blobs again.
-    if (isNew && hashes.size > 0) cleanUp = await recordIntent(target, 'remove', id)
-    missingBlobs = await carryBlobs(hashes, blobs, target, id)
+    if (isNew && hashes.size > 0) cleanUp = await recordIntent(target, 'remove', header)
+    missingBlobs = await carryBlobs(hashes, blobs, target, header)
   }
   const readBack = async (): Promise<LoadedLog> => {
     const copy = await loadLog(await target.reader.open(id))
@@ -84,7 +86,7 @@ export function copyLog(
     return copy
   }
   return target.pool.withLock(id, { header }, async (lock) => {
-    const isWritten = await write(source, lock, carry)
+    const isWritten = await write({ header, timeline }, lock, carry)
     if (cleanUp) await target.backend.journal.finish([cleanUp])
     if (isWritten && !(await startsWith((await readBack()).timeline, timeline)))
       throw new Error(`the copy of session ${quote(id)} does not read back equal`)

@@ -8,6 +8,7 @@ import { MAX_EVENT_DEPTH } from '../events/snapshot.ts'
 import { readEvents } from '../session/event-log.ts'
 import { Timeline } from '../session/timeline.ts'
 import type { ReadLog, SessionRef } from '../store/reader.ts'
+import { stamped } from '../store/wall/scope.ts'
 import { blobsBeside } from './carry-blobs.ts'
 import { copyLog, type Log } from './copy.ts'
 import type { Store } from './guard.ts'
@@ -74,7 +75,9 @@ export async function importSession(
   ref: SessionRef,
   options: { readonly id?: string } = {},
 ): Promise<ImportReport> {
-  const source = await core.reader.read(ref, { saveSnapshot: false })
+  // A tenant may be given a file that has no tenant yet, which its view could not otherwise read.
+  const read = await (typeof ref === 'string' ? core : core.root).reader.read(ref, { saveSnapshot: false })
+  const source = { ...read, header: stamped(core.scope, read.header) }
   const { header, timeline, tornTail } = source
   await checkDepth(timeline)
   const isLater = header.version > 0

@@ -3,18 +3,22 @@ import { randomBytes } from 'node:crypto'
 import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
 import type { Intent } from '../contract/journal.ts'
 import type { LogLock } from '../contract/lock.ts'
-import { createHeader } from '../events/header.ts'
+import { createHeader, type SessionHeader } from '../events/header.ts'
 import { ownerOf } from '../store/blobs.ts'
-import { hashOf } from '../store/hash.ts'
 import type { StoreCore } from '../store/store-core.ts'
+import { tenantKeyOf } from '../store/wall/scope.ts'
 import { reachableBlobs, retainInheritedBlobs } from './blob-references.ts'
 
 /** A removed session's blob references pass to its intent, so that a new session with its id can begin at once. */
-const ownerOfIntent = ({ token }: Intent): string => hashOf(`\0intent ${token}`)
+const ownerOfIntent = ({ token, tenantKey }: Intent): string => ownerOf(`\0intent ${token}`, tenantKey)
 
 /** Call it with the session's lock, before the first change. */
-export async function recordIntent({ backend }: StoreCore, kind: Intent['kind'], sessionId: string): Promise<Intent> {
-  const intent = { token: randomBytes(16).toString('hex'), kind, sessionId }
+export async function recordIntent(
+  { backend }: StoreCore,
+  kind: Intent['kind'],
+  { id, tenant }: Pick<SessionHeader, 'id' | 'tenant'>,
+): Promise<Intent> {
+  const intent = { token: randomBytes(16).toString('hex'), kind, sessionId: id, tenantKey: tenantKeyOf(tenant) }
   await backend.journal.add(intent)
   return intent
 }
@@ -24,10 +28,12 @@ async function handOverBlobs(
   intent: Intent,
   kept: () => Promise<Iterable<string> | undefined>,
 ): Promise<void> {
-  const owner = ownerOf(intent.sessionId)
-  if (!blobs || (await blobs.referencesOf(owner)).length === 0) return
-  const stillNeeded = await kept()
-  if (stillNeeded) await blobs.moveReferences(owner, ownerOfIntent(intent), [...stillNeeded])
+  // A tenant's session also has references without the tenant's key, if the operator put a blob for it or assigned it.
+  for (const owner of new Set([ownerOf(intent.sessionId), ownerOf(intent.sessionId, intent.tenantKey)])) {
+    if (!blobs || (await blobs.referencesOf(owner)).length === 0) continue
+    const stillNeeded = await kept()
+    if (stillNeeded) await blobs.moveReferences(owner, ownerOfIntent(intent), [...stillNeeded])
+  }
 }
 
 /** The part of a removal that needs the session's lock. The log goes first, so that a session never lacks its blobs. */
@@ -38,7 +44,7 @@ export async function removeUnderLock(core: StoreCore, lock: LogLock, intent: In
 }
 
 /** Does the locked part of an intent that another run left. Resolves to false if someone has the session now. */
-async function resumeUnderLock(core: StoreCore, intent: Intent): Promise<boolean> {
+async function resumeUnderLock({ root: core }: StoreCore, intent: Intent): Promise<boolean> {
   const { kind, sessionId: id } = intent
   const { catalog, cache } = core.backend
   const work = async (lock: LogLock): Promise<void> => {
@@ -70,8 +76,18 @@ async function releaseBlobs(core: StoreCore, removals: readonly Intent[]): Promi
   if (hashes.size === 0) return
   const removedMeanwhile = await retainInheritedBlobs(core, hashes, new Set(removals.map(({ sessionId }) => sessionId)))
   // These forks may have been given references just after their own removal had handed theirs over.
-  for (const sessionId of removedMeanwhile) await resumeUnderLock(core, { ...removals[0]!, sessionId })
-  await blobs.release(owners)
+  for (const { id, tenant } of removedMeanwhile) {
+    const late = { ...removals[0]!, sessionId: id, tenantKey: tenantKeyOf(tenant) }
+    owners.push(ownerOfIntent(late))
+    await resumeUnderLock(core, late)
+  }
+  await blobs.release([...new Set(owners)])
+}
+
+async function removeLetters({ backend: { mailbox, catalog } }: StoreCore, ids: readonly string[]): Promise<void> {
+  const removed = new Set(ids)
+  for (const { token, sessionId } of (await mailbox?.letters()) ?? [])
+    if (removed.has(sessionId) && !(await catalog.has(sessionId))) await mailbox?.remove([token])
 }
 
 /**
@@ -82,6 +98,7 @@ const PLACES_WITH_COPIES: readonly ((core: StoreCore, ids: string[], removals: r
   [
     async ({ backend }, ids) => (await backend.openSearchIndex()).erase(ids),
     (core, _, removals) => releaseBlobs(core, removals),
+    removeLetters,
     ({ backend }, ids) => backend.scrub(ids),
   ]
 

@@ -1,5 +1,5 @@
 import type { StoreProblem } from '../contract/backend.ts'
-import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
+import { SessionLockedError, SessionNotFoundError, SessionStorageError } from '../contract/errors.ts'
 import type { Intent } from '../contract/journal.ts'
 import { messageOf, quote } from '../events/errors.ts'
 import type { SessionQuery } from '../query/query.ts'
@@ -17,7 +17,7 @@ export interface RemovalReport {
   readonly problems: StoreProblem[]
 }
 
-type RemovalOptions = WorkOptions & ChangeOptions
+export type RemovalOptions = WorkOptions & ChangeOptions
 
 /** Gives a function that finds the forks of some sessions, as the store stands now. */
 async function forkFinder({ backend }: StoreCore): Promise<(ids: readonly string[]) => string[]> {
@@ -42,9 +42,17 @@ function removeLog(
   const { catalog } = core.backend
   return core.pool.withLock(id, {}, async (lock) => {
     if (!(await catalog.has(id))) throw new SessionNotFoundError(id)
-    if (revision !== undefined && (await catalog.peek(id)).revision !== revision) return undefined
+    // A log that cannot be read can still be removed.
+    const stored = await catalog
+      .peek(id)
+      .catch((error: unknown) =>
+        revision === undefined && !core.scope && !(error instanceof SessionStorageError)
+          ? undefined
+          : Promise.reject(error),
+      )
+    if (revision !== undefined && stored?.revision !== revision) return undefined
     checkNotInForeignUse(id, lock, options)
-    const intent = await recordIntent(core, 'remove', id)
+    const intent = await recordIntent(core, 'remove', { id, tenant: stored?.header.tenant })
     await removeUnderLock(core, lock, intent)
     return intent
   })

@@ -33,7 +33,7 @@ export async function checkReadsBack(written: StoredLog, timeline: Timeline): Pr
 }
 
 /** The log under a lock, read whole. */
-async function loadLocked(lock: LogLock, id: string): Promise<LoadedLog> {
+export async function loadLocked(lock: LogLock, id: string): Promise<LoadedLog> {
   const log = await lock.open()
   if (!log) throw new SessionNotFoundError(id)
   const loaded = await loadLog(log)
@@ -42,7 +42,7 @@ async function loadLocked(lock: LogLock, id: string): Promise<LoadedLog> {
 }
 
 /** The same events under a header. A torn tail is not carried over, so then the original is kept. */
-const sameEvents = ({ timeline, tornTail }: LoadedLog, header: SessionHeader): Replacement => ({
+export const sameEvents = ({ timeline, tornTail }: LoadedLog, header: SessionHeader): Replacement => ({
   header,
   records: repacked(timeline),
   verify: (written) => checkReadsBack(written, timeline),
@@ -67,7 +67,7 @@ export async function moveSession(
     checkNotInForeignUse(id, lock, options)
     const old = await loadLocked(lock, id)
     const moved = toStoredHeader({ ...old.history.log.header, cwd })
-    const begun = lock.file && (await recordIntent(core, 'move', id))
+    const begun = lock.file && (await recordIntent(core, 'move', moved))
     await lock.replace(sameEvents(old, moved))
     await lock.file?.relocate(moved)
     return { header: moved, intent: begun }

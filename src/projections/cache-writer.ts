@@ -1,11 +1,10 @@
 import { messageOf, quote } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import type { Session } from '../session/session.ts'
-import type { DerivedCache } from '../contract/derived-cache.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { Warn } from '../store/warnings.ts'
 import type { StoredPoint } from '../store/writer.ts'
-import { type Activity, activityOf, entryFor } from './cache-entry.ts'
+import { cacheFor, type ProjectionCache } from './projection-cache.ts'
 import type { ProjectionRegistry } from './registry.ts'
 import type { ProjectionRows } from './unit.ts'
 
@@ -20,7 +19,7 @@ export interface CacheOptions {
 
 interface Taken {
   readonly rows: ProjectionRows
-  readonly activity: Activity
+  readonly events: number
 }
 
 interface Progress {
@@ -39,22 +38,20 @@ interface Progress {
 export class CacheWriter {
   readonly #sessions: SessionStore
   readonly #registry: ProjectionRegistry
-  readonly #cache: DerivedCache
   readonly #options: CacheOptions
   readonly #progress = new WeakMap<Session, Progress>()
   readonly #running = new Set<Promise<void>>()
 
-  constructor(sessions: SessionStore, registry: ProjectionRegistry, cache: DerivedCache, options: CacheOptions) {
+  constructor(sessions: SessionStore, registry: ProjectionRegistry, options: CacheOptions) {
     this.#sessions = sessions
     this.#registry = registry
-    this.#cache = cache
     this.#options = options
     sessions.on('session/event', (session, event) => this.#onEvent(session, event))
     sessions.on('session/disposed', (session) => {
       const progress = this.#progress.get(session)
       if (progress ? progress.takenAt < session.seq : session.seq > 0 && session.seq <= SHORT_SEED) this.#due(session)
     })
-    sessions.core.beforeClose(async () => {
+    sessions.core.engine.beforeClose(async () => {
       while (this.#running.size > 0) await Promise.all(this.#running)
     })
   }
@@ -65,7 +62,11 @@ export class CacheWriter {
     const handle = this.#sessions.core.live.handleOf(session)
     await handle?.flush()
     const point = handle?.writer?.point
-    if (point && point.seq >= taken.activity.events) await this.#store(session, taken, point)
+    if (point && point.seq >= taken.events && !this.#cache.isKeptByBackend) await this.#store(taken, point)
+  }
+
+  get #cache(): ProjectionCache {
+    return cacheFor(this.#sessions.core.backend, this.#registry.units)
   }
 
   #progressOf(session: Session, takenAt: number): Progress {
@@ -85,7 +86,7 @@ export class CacheWriter {
     clearTimeout(progress.timer)
     progress.timer = undefined
     progress.takenAt = session.seq
-    if (progress.isLoading) return
+    if (progress.isLoading || this.#cache.isKeptByBackend) return
     if (this.#registry.isReady(session)) return this.#storeWhenDurable(session, progress)
     progress.isLoading = true
     const loaded = this.#registry.ready(session).finally(() => (progress.isLoading = false))
@@ -101,25 +102,20 @@ export class CacheWriter {
     progress.waiting = this.#take(session, { skipOdd: true })
     const check = (point: StoredPoint | undefined): void => {
       const taken = progress.waiting!
-      if (!point || point.seq < taken.activity.events) return writer?.afterNextBatch(check)
+      if (!point || point.seq < taken.events) return writer?.afterNextBatch(check)
       progress.waiting = undefined
-      this.#inBackground(session, this.#store(session, taken, point))
+      this.#inBackground(session, this.#store(taken, point))
     }
     if (!wasWaiting) check(writer?.point)
   }
 
   #take(session: Session, options: { skipOdd: boolean }): Taken {
-    return { rows: this.#registry.foldOf(session).rows(options), activity: activityOf(session.timeline.state) }
+    return { rows: this.#registry.foldOf(session).rows(options), events: session.seq }
   }
 
-  #store({ header }: Session, taken: Taken, point: StoredPoint): Promise<void> {
+  #store(taken: Taken, point: StoredPoint): Promise<void> {
     const { seq, fingerprint, revision } = point
-    const entry = entryFor(header, {
-      ...taken,
-      fingerprint,
-      revision: seq === taken.activity.events ? revision : undefined,
-    })
-    return this.#cache.write('projections', point, entry)
+    return this.#cache.write(point, { ...taken, fingerprint, revision: seq === taken.events ? revision : undefined })
   }
 
   #inBackground({ id }: Session, work: Promise<void>): void {

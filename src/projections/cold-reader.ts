@@ -2,32 +2,35 @@ import type { ScanOptions } from '../contract/files.ts'
 import type { SessionHeader } from '../events/header.ts'
 import type { StorageRecord } from '../events/packed-rows.ts'
 import { exactRecords } from '../session/event-log.ts'
-import type { DerivedCache } from '../contract/derived-cache.ts'
+import type { CompleteBackend } from '../contract/backend.ts'
 import type { SessionSnapshot, StoredLog } from '../contract/log.ts'
 import { untilAborted } from '../store/abort.ts'
 import type { History } from '../store/history.ts'
 import type { StoreReader } from '../store/reader.ts'
-import { type Activity, activityOf, type CacheEntry, entryFor, entryOf } from './cache-entry.ts'
+import { type CacheEntry, cacheFor, derivedFolds, entryOf, type ProjectionCache } from './projection-cache.ts'
 import type { Fold } from './fold.ts'
 import type { ProjectionRegistry } from './registry.ts'
-import { type ProjectionUnit, servingRow } from './unit.ts'
+import { type ProjectionRows, type ProjectionUnit, servingRow } from './unit.ts'
 
 export interface ColdFold {
   readonly header: SessionHeader
   readonly fold: Fold
-  readonly activity: Activity
 }
+
+/** A store that cannot be written is folded anew each time. */
+const save = (cache: ProjectionCache, { log, fingerprint }: History, rows: ProjectionRows): Promise<void> =>
+  cache.write(log, { fingerprint, revision: log.revision, events: log.length, rows }).catch(() => {})
 
 /** Folds stored sessions: from the cache if it is current, else from the cache and the log's tail, else from seq 0. */
 export class ColdReader {
   readonly #registry: ProjectionRegistry
   readonly #reader: StoreReader
-  readonly #cache: DerivedCache
+  readonly #backend: CompleteBackend
 
-  constructor(registry: ProjectionRegistry, reader: StoreReader, cache: DerivedCache) {
+  constructor(registry: ProjectionRegistry, reader: StoreReader, backend: CompleteBackend) {
     this.#registry = registry
     this.#reader = reader
-    this.#cache = cache
+    this.#backend = backend
   }
 
   /** The folds that need no look at the log, for sessions as they were listed. */
@@ -35,10 +38,7 @@ export class ColdReader {
     listed: readonly SessionSnapshot[],
     units: readonly ProjectionUnit[],
   ): Promise<(ColdFold | undefined)[]> {
-    const stored = await this.#read(
-      'projections',
-      listed.map(({ header }) => header.id),
-    )
+    const stored = await cacheFor(this.#backend, units).read(listed.map(({ header }) => header.id))
     return listed.map((snapshot, index) => this.#fromEntry(snapshot, entryOf(snapshot.header, stored[index]), units))
   }
 
@@ -59,7 +59,7 @@ export class ColdReader {
     signal: AbortSignal | undefined,
     limitExpansion: boolean,
   ): Promise<ColdFold> {
-    const [stored] = await this.#read('projections', [id])
+    const [stored] = await cacheFor(this.#backend, units).read([id])
     const listed = stored ? await this.#reader.peek(id) : undefined
     const current = listed && this.#fromEntry(listed, entryOf(listed.header, stored), units)
     if (current) return current
@@ -91,18 +91,18 @@ export class ColdReader {
       for (const record of timeline.log.records(0, state.seq)) fold.add(record)
     }
     fold.next = state.seq
-    const activity = activityOf(state)
     if (log.length === state.seq) {
       const rows = { ...(isBelieved && entry.rows), ...fold.rows({ skipOdd: true }) }
-      await this.#write('projections', history, { activity, rows })
+      await save(cacheFor(this.#backend, units), history, rows)
     }
-    return { header, fold, activity }
+    return { header, fold }
   }
 
   /** The fold of the events that a fork inherited. */
   async inherited(listed: SessionSnapshot, units: readonly ProjectionUnit[], signal?: AbortSignal): Promise<Fold> {
     const { id, seedLength = 0 } = listed.header
-    const entry = entryOf(listed.header, (await this.#read('inherited', [id]))[0])
+    const cache = derivedFolds(this.#backend, 'inherited')
+    const entry = entryOf(listed.header, (await cache.read([id]))[0])
     const isComplete = entry !== undefined && units.every((unit) => servingRow(unit, entry.rows))
     if (isComplete && entry.revision === listed.revision) return this.#registry.newFold(units, entry.rows)
 
@@ -113,10 +113,7 @@ export class ColdReader {
     )
     await history.fetch(fold.next, Math.min(seedLength, timeline.state.seq))
     for (const record of exactRecords(history, fold.next, Math.min(seedLength, timeline.state.seq))) fold.add(record)
-    await this.#write('inherited', history, {
-      activity: activityOf(timeline.state),
-      rows: fold.rows({ skipOdd: true }),
-    })
+    await save(cache, history, fold.rows({ skipOdd: true }))
     return fold
   }
 
@@ -126,18 +123,7 @@ export class ColdReader {
     units: readonly ProjectionUnit[],
   ): ColdFold | undefined {
     if (entry?.revision !== revision) return undefined
-    const { rows, activity } = entry
-    const fold = this.#registry.newFold(units, rows, activity.events)
-    return fold.next === activity.events ? { header, fold, activity } : undefined
-  }
-
-  #read(kind: string, ids: readonly string[]): Promise<unknown[]> {
-    return this.#cache.read(kind, ids).catch(() => [])
-  }
-
-  /** A store that cannot be written is folded anew each time. */
-  #write(kind: string, { log, fingerprint }: History, rest: Pick<CacheEntry, 'activity' | 'rows'>): Promise<void> {
-    const { header, revision } = log
-    return this.#cache.write(kind, log, entryFor(header, { ...rest, fingerprint, revision })).catch(() => {})
+    const fold = this.#registry.newFold(units, entry.rows, entry.events)
+    return fold.next === entry.events ? { header, fold } : undefined
   }
 }

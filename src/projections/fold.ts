@@ -139,6 +139,6 @@ export class Fold {
 
   #keep(cells: Cell[]): void {
     this.#cells = cells
-    this.#chunkCells = cells.filter(({ types }) => !types || types.has('assistant/chunk'))
+    this.#chunkCells = cells.filter(({ types, unit }) => (types ? types.has('assistant/chunk') : !unit.skipsChunks))
   }
 }

@@ -4,26 +4,31 @@ import type { SessionEvent } from '../events/event.ts'
 import { isName, isUint } from '../events/json.ts'
 import { exactRecords } from '../session/event-log.ts'
 import type { Session } from '../session/session.ts'
-import type { DerivedCache } from '../contract/derived-cache.ts'
+import type { CompleteBackend } from '../contract/backend.ts'
 import { History } from '../store/history.ts'
 import { Listeners } from '../store/listeners.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { Warn } from '../store/warnings.ts'
-import { entryOf } from './cache-entry.ts'
+import { cacheFor, entryOf } from './projection-cache.ts'
+import { rowsOf, unpack } from './summary.ts'
 import { Fold, type UnitFailed } from './fold.ts'
-import {
-  isShown,
-  type ProjectionRows,
-  type ProjectionSnapshot,
-  type ProjectionUnit,
-  type ProjectionValues,
-  servingRow,
-  viewOf,
-} from './unit.ts'
+import { isShown, type ProjectionRows, type ProjectionUnit, viewOf } from './unit.ts'
 
 const EVENTS_BETWEEN_YIELDS = 20_000
 
 export type ProjectionListener = (session: Session, key: string, value: unknown, seq: number) => void
+
+function ownHistory(session: Session): History | undefined {
+  const source = session.timeline.log.prefix?.source
+  return source instanceof History && source.log.header.id === session.id ? source : undefined
+}
+
+/** The built-in units' states, from the summary that came with the log. */
+function summaryRows(session: Session): ProjectionRows | undefined {
+  const log = ownHistory(session)?.log
+  const states = unpack(log?.summary)
+  return log && states && rowsOf(states, log.length - 1)
+}
 
 /** The registered units, and their states for each session. A session's states are built when first needed. */
 export class ProjectionRegistry {
@@ -33,11 +38,11 @@ export class ProjectionRegistry {
   readonly #listeners = new Listeners<ProjectionListener>()
   readonly #folds = new WeakMap<Session, Fold>()
   readonly #reported = new WeakSet<ProjectionUnit>()
-  readonly #cache: DerivedCache
+  readonly #backend: CompleteBackend
   readonly #warn: Warn
 
-  constructor(sessions: SessionStore, cache: DerivedCache, warn: Warn) {
-    this.#cache = cache
+  constructor(sessions: SessionStore, warn: Warn) {
+    this.#backend = sessions.core.backend
     this.#warn = warn
     sessions.on('session/created', (session) =>
       this.#inherit(session, sessions.get(session.header.parentSession ?? '')),
@@ -45,7 +50,6 @@ export class ProjectionRegistry {
     sessions.on('session/event', (session, event) => this.#onEvent(session, event))
   }
 
-  /** Returns the function that unregisters it. Of several units with one key, the first serves. */
   register<State>(unit: ProjectionUnit<State>): () => void {
     const { key, stateVersion } = unit
     if (!isName(key) || !isUint(stateVersion)) refuse('a projection needs a key and a whole stateVersion')
@@ -67,29 +71,15 @@ export class ProjectionRegistry {
     }
   }
 
-  /** Calls the listener for each unit whose state an append changes. */
   onChanged(listener: ProjectionListener): () => void {
     return this.#listeners.add(listener)
   }
 
-  snapshot(session: Session): ProjectionSnapshot {
-    return this.foldOf(session).snapshot()
-  }
-
-  checkpoint(session: Session): ProjectionRows {
-    return this.foldOf(session).rows()
-  }
-
-  stateOf(session: Session, key: string): unknown {
-    return this.foldOf(session).stateOf(key)
-  }
-
-  /** Builds a session's states without holding up the event loop, so that the synchronous calls are quick. */
   async ready(session: Session): Promise<void> {
     if (!this.#folds.has(session)) {
-      const [entry] = await this.#cache.read('projections', [session.id]).catch(() => [])
-      const rows = await this.#believedRows(session, entry)
-      if (!this.#folds.has(session)) this.#start(session, rows)
+      const cache = cacheFor(this.#backend, this.#units)
+      const rows = cache.isKeptByBackend ? {} : await this.#believedRows(session, (await cache.read([session.id]))[0])
+      if (!this.#folds.has(session)) this.#start(session, { ...rows, ...summaryRows(session) })
     }
     for (let fold; (fold = this.#current(session)).next < session.seq;) {
       const to = Math.min(session.seq, fold.next + EVENTS_BETWEEN_YIELDS)
@@ -99,49 +89,20 @@ export class ProjectionRegistry {
     }
   }
 
-  /** The values of the rows that serve. */
-  viewCheckpoint(rows: ProjectionRows): Partial<ProjectionValues> {
-    return this.newFold(
-      this.#units.filter((unit) => servingRow(unit, rows)),
-      rows,
-    ).snapshot().values
-  }
-
-  /** The first event that `restore` needs. It is one that the rows cover, which shows up a log that has shrunk. */
-  restoreFloor(rows: ProjectionRows): number | undefined {
-    if (this.#units.length === 0) return undefined
-    return Math.max(0, Math.min(...this.#units.map((unit) => servingRow(unit, rows)?.seq ?? 0)))
-  }
-
-  /** Brings rows up to date with the events from `baseSeq` on. */
-  restore(
-    rows: ProjectionRows,
-    events: readonly SessionEvent[],
-    baseSeq: number,
-  ): { snapshot: ProjectionSnapshot; checkpoint: ProjectionRows } {
-    const fold = this.newFold(this.#units, rows, baseSeq + events.length)
-    if (fold.next < baseSeq) refuse(`a projection has no row that reaches seq ${baseSeq}; restore it from seq 0`)
-    for (const event of events) fold.addEvent(event)
-    return { snapshot: fold.snapshot(), checkpoint: fold.rows() }
-  }
-
-  /** @internal */
   get units(): readonly ProjectionUnit[] {
     return this.#units
   }
 
-  /** @internal */
   newFold(units: readonly ProjectionUnit[], rows?: ProjectionRows, limit?: number): Fold {
     return new Fold(units, this.#failed, rows, limit)
   }
 
-  /** @internal Whether `foldOf` has nothing to read. */
+  /** Whether `foldOf` has nothing to read. */
   isReady(session: Session): boolean {
     const fold = this.#folds.get(session)
     return fold?.units === this.#units && fold.next === session.seq
   }
 
-  /** @internal */
   foldOf(session: Session, to = session.seq): Fold {
     const fold = this.#current(session)
     this.#catchUp(session, fold, to)
@@ -158,13 +119,14 @@ export class ProjectionRegistry {
   #current(session: Session): Fold {
     const fold = this.#folds.get(session)
     if (fold?.units === this.#units) return fold
-    const canBeCached = session.timeline.log.prefix !== undefined
-    const believed = canBeCached ? this.#believedRows(session, this.#cache.readNow?.('projections', session.id)) : {}
+    const cache = cacheFor(this.#backend, this.#units)
+    const canBeCached = session.timeline.log.prefix !== undefined && !cache.isKeptByBackend
+    const believed = canBeCached ? this.#believedRows(session, cache.readNow(session.id)) : {}
     const cached = believed instanceof Promise ? {} : believed
     // A unit that took the place of another with the same key and version must not inherit its state.
     const rows = Object.entries(fold?.rows({ skipOdd: true }) ?? {})
     const kept = rows.filter(([key]) => fold!.units.includes(this.#registered.get(key)?.unit as ProjectionUnit))
-    return this.#start(session, { ...cached, ...Object.fromEntries(kept) })
+    return this.#start(session, { ...cached, ...summaryRows(session), ...Object.fromEntries(kept) })
   }
 
   #start(session: Session, rows: ProjectionRows): Fold {
@@ -175,9 +137,8 @@ export class ProjectionRegistry {
 
   #believedRows(session: Session, stored: unknown): ProjectionRows | Promise<ProjectionRows> {
     const entry = entryOf(session.header, stored)
-    const source = session.timeline.log.prefix?.source
-    const isOwnLog = source instanceof History && source.log.header.id === session.id
-    if (!entry || !isOwnLog) return {}
+    const source = ownHistory(session)
+    if (!entry || !source) return {}
     const rowsIf = (isPrefix: boolean): ProjectionRows => (isPrefix ? entry.rows : {})
     const answer = source.startsWith(entry.fingerprint)
     return typeof answer === 'boolean' ? rowsIf(answer) : answer.then(rowsIf, () => ({}))

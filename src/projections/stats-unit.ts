@@ -24,7 +24,7 @@ declare module './unit.ts' {
   }
 }
 
-interface State {
+export interface StatsState {
   readonly stats: SessionStats
   readonly countedTurn: unknown
   /** The step that waits for its answer. */
@@ -50,16 +50,16 @@ export const NO_STATS: SessionStats = {
 
 const since = (start: number, end: number): number => Math.max(0, end - start)
 const scalar = (value: unknown): unknown => (typeof value === 'object' ? null : (value ?? null))
-const isWaiting = ({ step }: State, data: Fields): boolean =>
+const isWaiting = ({ step }: StatsState, data: Fields): boolean =>
   step !== null && step.turn === data.turn && step.step === data.step
-const wantsToken = ({ step }: State): boolean => step !== null && step.firstTokenAt === null
+const wantsToken = ({ step }: StatsState): boolean => step !== null && step.firstTokenAt === null
 
 function isToken({ type, text, argumentsDelta, name }: Fields): boolean {
   if (type === 'tool-call-delta') return !!argumentsDelta || name !== undefined
   return (type === 'text-delta' || type === 'reasoning-delta') && !!text
 }
 
-function withAnswer(state: State, time: number, outputTokens: unknown): State {
+function withAnswer(state: StatsState, time: number, outputTokens: unknown): StatsState {
   const { startedAt, firstTokenAt } = state.step!
   const stats = { ...state.stats }
   stats.llmMs += since(startedAt, time)
@@ -74,20 +74,20 @@ function withAnswer(state: State, time: number, outputTokens: unknown): State {
   return { ...state, stats, step: null }
 }
 
-function withResult(state: State, time: number, callId: unknown): State {
+function withResult(state: StatsState, time: number, callId: unknown): StatsState {
   const call = state.calls.find(([id]) => id === callId)
   if (!call) return state
   const stats = { ...state.stats, toolMs: state.stats.toolMs + since(call[1], time) }
   return { ...state, stats, calls: state.calls.filter((other) => other !== call) }
 }
 
-function withStepEnd(state: State, turn: unknown): State {
+function withStepEnd(state: StatsState, turn: unknown): StatsState {
   const { turns, steps } = state.stats
   const stats = { ...state.stats, steps: steps + 1, turns: turn === state.countedTurn ? turns : turns + 1 }
   return { ...state, stats, countedTurn: turn, step: null }
 }
 
-export const statsUnit: ProjectionUnit<State> = {
+export const statsUnit: ProjectionUnit<StatsState> = {
   key: 'sessionStats',
   stateVersion: 1,
   types: ['step/start', 'assistant/chunk', 'assistant/message', 'tool/call', 'tool/result', 'step/end', 'turn/end'],

@@ -9,7 +9,7 @@ export async function snapshotOfLog(
   ref: SessionRef,
 ): Promise<ProjectionSnapshot> {
   if (typeof ref === 'string') return projections.coldSnapshot(ref)
-  const fold = projections.newFold(projections.units)
+  const fold = projections.registry.newFold(projections.registry.units)
   await sessions.core.reader.read(ref, { visit: (record) => fold.add(record) })
   return fold.snapshot()
 }

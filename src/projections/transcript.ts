@@ -4,6 +4,8 @@ import { deepFreeze, fieldsOf, isObject } from '../events/json.ts'
 import { expandRow, firstSeqOf, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { ContentBlock, Message, TurnEndReason } from '../events/shapes.ts'
 import type { Session } from '../session/session.ts'
+import { lastTurns, type Turns } from '../session/last-turns.ts'
+import { checkPageOptions, pageOf, type PageOptions, type Placed, turnsFor } from './paging.ts'
 import { messageIn } from '../session/surface.ts'
 
 /** One thing that happened, as a person would want to read it. */
@@ -75,9 +77,43 @@ function* recordsOf(session: Session, from: number): Generator<StorageRecord> {
   }
 }
 
-/** Everything that was said, including what compaction has since hidden from the model. */
-export const transcript = (source: Session | readonly SessionEvent[]): TranscriptEntry[] =>
-  transcribe(Symbol.iterator in source ? source : recordsOf(source, 0))
+/** Entries, oldest first. `before` is present if there are older ones, and is not enumerable. */
+export type TranscriptPage = TranscriptEntry[] & { readonly before?: number }
+
+/** The page that some last turns give, or `undefined` if more must be read. */
+export function transcriptPage(
+  { from, records }: Turns,
+  { limit, before }: PageOptions,
+  length: number,
+): TranscriptPage | undefined {
+  const placed: Placed<TranscriptEntry>[] = []
+  let seq = from
+  // Unfinished output is placed at the event that showed it to be unfinished, which a page that ends earlier has not read.
+  const transcriber = new Transcriber((entry) => placed.push([entry, seq]))
+  for (const record of records) {
+    seq = firstSeqOf(record)
+    transcriber.add(isPackedRow(record) ? record : deepFreeze(record))
+  }
+  seq = length
+  if (before === undefined) transcriber.finish()
+  const page = pageOf(placed, limit, from === 0)
+  return page && Object.defineProperty(page.items, 'before', { value: page.before })
+}
+
+/** Everything that was said, including what compaction has since hidden from the model, or one page of it. */
+export function transcript(source: Session | readonly SessionEvent[], options: PageOptions = {}): TranscriptPage {
+  const { limit, before } = options
+  checkPageOptions(options)
+  const isList = Symbol.iterator in source
+  if (limit === undefined && before === undefined) return transcribe(isList ? source : recordsOf(source, 0))
+  const length = isList ? (source.at(-1)?.seq ?? -1) + 1 : source.seq
+  const end = Math.min(before ?? length, length)
+  for (let turns = turnsFor(limit); ; turns *= 2) {
+    const read = isList ? { from: 0, records: source.filter(({ seq }) => seq < end) } : lastTurns(source, end, turns)
+    const page = transcriptPage(read, options, length)
+    if (page) return page
+  }
+}
 
 /** What the model had streamed in the last step, if that never became a message: after a crash, for example. */
 export function unfinishedOutput(session: Session): ContentBlock[] {

@@ -13,6 +13,8 @@ export interface ProjectionUnit<State = unknown> {
   readonly stateVersion: number
   /** The types that `apply` is given. Without it, it gets every event, and every stored chunk must be unpacked. */
   readonly types?: readonly string[]
+  /** @internal For a unit with no `types` that needs every event but the chunks. */
+  readonly skipsChunks?: boolean
   init(): State
   /** Pure and synchronous. It returns the same state for an event that changes nothing. */
   apply(state: State, event: SessionEvent): State

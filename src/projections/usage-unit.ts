@@ -1,7 +1,7 @@
 import { fieldsOf, isName } from '../events/json.ts'
 import type { ProjectionUnit } from './unit.ts'
 
-const COUNTS = [
+export const COUNTS = [
   'requests',
   'inputTokens',
   'outputTokens',

@@ -4,25 +4,44 @@ import { fieldsOf, itemsOf } from '../events/json.ts'
 
 const DEEPEST_RESULT = 16
 
-function partsOfMessage(message: unknown, depth = 0): unknown[] {
+const ESCAPE = /\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])/g
+
+/** Gives the form in which a tool's arguments, or the text of its result, are read. */
+type Decode = (value: unknown, isSurelyJson: boolean) => unknown
+
+function isJsonText(text: string): boolean {
+  try {
+    return /^\s*["[{]/.test(text) && JSON.parse(text) !== undefined
+  } catch {
+    return false
+  }
+}
+
+/** Arguments are decoded even if they were cut short. A result may be any text, in which a backslash is itself. */
+const unescaped: Decode = (value, isSurelyJson) =>
+  typeof value === 'string' && value.includes('\\') && (isSurelyJson || isJsonText(value))
+    ? value.replace(ESCAPE, (escape) => JSON.parse(`"${escape}"`) as string)
+    : value
+
+function partsOfMessage(message: unknown, decode: Decode, depth = 0): unknown[] {
   return blocksOf(message).flatMap((block) => {
-    if (block.type === 'text') return [block.text]
-    if (block.type === 'tool-call') return [block.name, block.arguments]
-    return block.type === 'tool-result' && depth < DEEPEST_RESULT ? partsOfMessage(block, depth + 1) : []
+    if (block.type === 'text') return [depth > 0 ? decode(block.text, false) : block.text]
+    if (block.type === 'tool-call') return [block.name, decode(block.arguments, true)]
+    return block.type === 'tool-result' && depth < DEEPEST_RESULT ? partsOfMessage(block, decode, depth + 1) : []
   })
 }
 
-function partsOf({ type, data: payload }: Envelope): unknown[] {
+function partsOf({ type, data: payload }: Envelope, decode: Decode): unknown[] {
   const data = fieldsOf(payload)
   switch (type) {
     case 'user/message':
-      return partsOfMessage(data)
+      return partsOfMessage(data, decode)
     case 'assistant/message':
-      return partsOfMessage(data.message)
+      return partsOfMessage(data.message, decode)
     case 'tool/call':
-      return [data.name, data.arguments]
+      return [data.name, decode(data.arguments, true)]
     case 'tool/result':
-      return [...partsOfMessage(data.message), fieldsOf(data.error).name, fieldsOf(data.error).code]
+      return [...partsOfMessage(data.message, decode), fieldsOf(data.error).name, fieldsOf(data.error).code]
     case 'todo/write':
       return itemsOf(data.todos).flatMap((todo) => [fieldsOf(todo).status, fieldsOf(todo).content])
     case 'turn/end': {
@@ -35,14 +54,19 @@ function partsOf({ type, data: payload }: Envelope): unknown[] {
   }
 }
 
-/** What filters and search read of an event. Reasoning, images and chunks give nothing. */
-export function eventText(event: Envelope): string {
+function textOf(event: Envelope, decode: Decode): string {
   if (event.type === 'assistant/chunk') return ''
-  return partsOf(event)
+  return partsOf(event, decode)
     .map((part) => (typeof part === 'string' ? part.trim() : ''))
     .filter(Boolean)
     .join('\n')
 }
+
+/** What filters read of an event. Reasoning, images and chunks give nothing. */
+export const eventText = (event: Envelope): string => textOf(event, (value) => value)
+
+/** What search reads: the same, with the escapes of JSON decoded, so that a word after `\n` is a word of its own. */
+export const searchText = (event: Envelope): string => textOf(event, unescaped)
 
 const GIST_CHARACTERS = 160
 

@@ -14,7 +14,7 @@ export async function findHits(
   { sessionId, ...request }: SessionSearch & { readonly sessionId?: string },
   call: WorkOptions,
 ): Promise<SearchPage<TitledHit>> {
-  const { items, nextCursor, problems } =
+  const { items, nextCursor, problems, isBehind } =
     sessionId === undefined
       ? await query.searchSessions(request, call)
       : await query.searchEvents({ ...request, sessionId, filters: request.eventFilters }, call)
@@ -25,5 +25,5 @@ export async function findHits(
     const { session, title } = about.get(hit.sessionId) ?? {}
     return { ...hit, title: title?.title ?? null, cwd: session?.cwd }
   })
-  return { items: titled, nextCursor, problems }
+  return { items: titled, nextCursor, problems, isBehind }
 }

@@ -2,6 +2,7 @@ import { SessionFormatUnsupportedError } from '../events/errors.ts'
 import { checkHeapHolds } from '../events/heap-guard.ts'
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { SessionSnapshot, StoredLog } from '../contract/log.ts'
+import type { Scope } from '../contract/scope.ts'
 import type { StoreProblem } from '../contract/backend.ts'
 import { SessionNotFoundError, SessionPersistenceCorruptionError } from '../contract/errors.ts'
 import { problemFrom } from '../store/problems.ts'
@@ -9,7 +10,7 @@ import type { OnProgress } from '../store/progress.ts'
 import type { StoreReader } from '../store/reader.ts'
 import type { IndexChange, IndexedSession, SearchDocument, SearchIndex } from '../contract/search-index.ts'
 import { surfaceOf } from './corpus.ts'
-import { eventText } from './event-text.ts'
+import { searchText } from './event-text.ts'
 import { indexTerms } from './words.ts'
 
 /** One transaction takes about this much text. Larger ones are quicker, and keep other processes waiting longer. */
@@ -46,14 +47,15 @@ export class Indexer {
     this.#index = index
   }
 
-  /** With `isWholeStore`, sessions that are not listed are removed. Resolves to what could not be read. */
+  /** With `covers`, the list is all that a scope has, and its other entries are removed. Resolves to what could not be read. */
   async catchUp(
     listed: readonly SessionSnapshot[],
-    options: { isWholeStore: boolean; signal?: AbortSignal; onProgress?: OnProgress },
+    options: { covers?: { scope: Scope | undefined }; signal?: AbortSignal; onProgress?: OnProgress },
   ): Promise<StoreProblem[]> {
-    const { isWholeStore, signal, onProgress } = options
-    const read = (): Promise<Map<string, IndexedSession>> =>
-      this.#index.sessions(isWholeStore ? undefined : listed[0]!.header.id)
+    const { covers, signal, onProgress } = options
+    const which =
+      covers && !covers.scope ? undefined : { ids: listed.map(({ header }) => header.id), scope: covers?.scope }
+    const read = (): Promise<Map<string, IndexedSession>> => this.#index.sessions(which)
     const problems = new Map<string, StoreProblem>()
     const attempts = new Map<string, number>()
     let indexed = await read()
@@ -65,7 +67,7 @@ export class Indexer {
       problems.set(id, state.problem)
       return false
     }
-    if (isWholeStore) await this.#removeUnlisted(listed, indexed)
+    if (covers) await this.#removeUnlisted(listed, indexed)
 
     const stale = listed.filter(isStale)
     // Two processes that begin at different places share the work.
@@ -121,7 +123,7 @@ export class Indexer {
   }
 
   async #changeFor(
-    { header: { id }, revision }: SessionSnapshot,
+    { header: { id, tenant }, revision }: SessionSnapshot,
     entry: IndexedSession | undefined,
     problems: Map<string, StoreProblem>,
     signal: AbortSignal | undefined,
@@ -140,6 +142,7 @@ export class Indexer {
       return isLasting
         ? {
             id,
+            tenant,
             expected: entry?.state,
             next: entryFor({ revision, problem }),
             fingerprint: revision,
@@ -160,7 +163,7 @@ export class Indexer {
     const texts: Text[] = []
     const visit = (record: StorageRecord): void => {
       if (isPackedRow(record)) return
-      const text = eventText(record)
+      const text = searchText(record)
       if (text) texts.push({ seq: record.seq, type: record.type, time: record.time, text })
     }
     const { history, timeline, closers, hasOwner } = await this.#reader.read(log, {
@@ -183,6 +186,7 @@ export class Indexer {
     const nodes = new Set(wasReplaced ? surface.view.nodes : texts.map(({ seq }) => seq))
     const documents = texts.map((each) => ({
       ...each,
+      isStored: each.seq < log.length,
       surface: surfaceOf(each.type, each.seq, nodes),
       terms: indexTerms(each.text),
     }))
@@ -193,6 +197,13 @@ export class Indexer {
       revision: log.revision,
       isRunning: hasOwner && lifecycle.inTurn,
     })
-    return { next, fingerprint, from, documents, surface: wasReplaced && before ? [...nodes] : undefined }
+    return {
+      tenant: log.header.tenant,
+      next,
+      fingerprint,
+      from,
+      documents,
+      surface: wasReplaced && before ? [...nodes] : undefined,
+    }
   }
 }

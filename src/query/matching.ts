@@ -55,6 +55,23 @@ export function* matchesIn(text: string, clauses: readonly Clause[]): Generator<
   }
 }
 
+/**
+ * How well a text matches, or 0 if it does not. It is BM25 with the same weight for every word. Most texts are ASCII and
+ * lack a word, which shows without cutting them into words.
+ */
+export function scorerOf(clauses: readonly Clause[]): (text: string) => number {
+  const mayHold = (lower: string, clause: Clause): boolean =>
+    clause.some(({ terms }) => terms.every((term) => lower.includes(term)))
+  return (text) => {
+    const lower = text.toLowerCase()
+    const bytes = Buffer.byteLength(text)
+    if (bytes === text.length && !clauses.every((clause) => mayHold(lower, clause))) return 0
+    const counts = clauses.map(() => 0)
+    for (const { clause } of matchesIn(text, clauses)) counts[clause]!++
+    return counts.includes(0) ? 0 : counts.reduce((sum, count) => sum + count / (count + 0.3 + bytes * 0.0015), 0)
+  }
+}
+
 /** Where a query is found in a text such as a snippet, for highlighting. */
 export const highlights = (text: string, query: string): Span[] =>
   Array.from(matchesIn(text, parseQuery(query)), ({ span }) => span)

@@ -10,6 +10,13 @@ import type { WorkOptions } from '../store/progress.ts'
 import { Semaphore } from '../store/queues.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import { type FallbackOptions, titleOf, type TitleSnapshot, type TitleState } from '../titles/title-unit.ts'
+import type { Scope } from '../contract/scope.ts'
+import { checkPageOptions, type PageOptions, turnsFor } from '../projections/paging.ts'
+import { type TranscriptPage, transcriptPage } from '../projections/transcript.ts'
+import { readTail } from '../store/tails.ts'
+import type { SessionPageRequest } from './page-request.ts'
+import type { SearchQueue } from './search-queue.ts'
+import { type SessionPage, SessionPages } from './session-pages.ts'
 import { Corpus, type SessionView } from './corpus.ts'
 import { fromStore, queryError } from './errors.ts'
 import { eventText } from './event-text.ts'
@@ -23,7 +30,14 @@ import {
   withProblems,
 } from './records.ts'
 import { type EventSearch, Searcher, type SearchOptions, type SearchPage, type SessionSearch } from './searcher.ts'
-import { byId, type Summarised, type SessionSummary, type StoreTotals, Summaries } from './summaries.ts'
+import {
+  byId,
+  type Summarised,
+  type SessionSummary,
+  type StoreTotals,
+  Summaries,
+  type TenantTotals,
+} from './summaries.ts'
 import { type EventTrace, type SessionTrace, traceEvent, traceSession } from './traces.ts'
 
 export interface QueryOptions extends SearchOptions, FallbackOptions {
@@ -51,18 +65,40 @@ export interface TitleObservation {
 
 const copyOf = <T>(value: T): T => snapshotJsonValue(value)!
 
+export interface QueryParts {
+  readonly sessions: SessionStore
+  readonly projections: Projections
+  readonly searches: SearchQueue
+  within(scope: Scope): SessionQuery
+}
+
 /** Reads across live and stored sessions: the object behind `log.query`. Results are copies. */
 export class SessionQuery {
+  readonly #parts: QueryParts
   readonly #corpus: Corpus
   readonly #searcher: Searcher
   readonly #summaries: Summaries
   readonly #options: QueryOptions
 
-  constructor(sessions: SessionStore, projections: Projections, options: QueryOptions) {
+  /** @internal */
+  constructor(parts: QueryParts, options: QueryOptions) {
+    const { sessions, projections, searches } = parts
+    this.#parts = parts
     this.#corpus = new Corpus(sessions)
-    this.#searcher = new Searcher(sessions, this.#corpus, options)
-    this.#summaries = new Summaries(sessions, this.#corpus, projections)
+    this.#searcher = new Searcher(sessions, this.#corpus, searches, options)
+    this.#summaries = new Summaries(sessions, this.#corpus, projections, options)
     this.#options = options
+  }
+
+  /** @internal The queries that a caller may make: in its session's tenant, or else in this view's, or else in none. */
+  forCaller(header: SessionHeader | undefined): { query: SessionQuery; tenant: string | undefined } {
+    const { tenant } = header ?? this.#parts.sessions.core.scope ?? {}
+    return { query: this.#parts.within({ tenant }), tenant }
+  }
+
+  /** Summaries a page at a time, last active first. On a database it reads only the rows that it gives. */
+  pageSessions(request: SessionPageRequest = {}, call: WorkOptions = {}): Promise<SessionPage> {
+    return new SessionPages(this.#parts.sessions.core, this.#summaries, this.#options).page(request, call)
   }
 
   /** Newest first. */
@@ -93,6 +129,29 @@ export class SessionQuery {
   /** Statistics and tokens over the sessions. What a fork inherited counts once. */
   totals(filters: readonly SessionFilter[] = [], call: WorkOptions = {}): Promise<StoreTotals> {
     return this.#summaries.totals(filters, call)
+  }
+
+  /** As `totals`, for each tenant. */
+  totalsByTenant(filters: readonly SessionFilter[] = [], call: WorkOptions = {}): Promise<WithProblems<TenantTotals>> {
+    return this.#summaries.totalsByTenant(filters, call)
+  }
+
+  /** As `transcript`, by id. With a limit, it reads only the turns that the page needs. */
+  async readTranscript(id: string, options: PageOptions = {}): Promise<TranscriptPage> {
+    checkPageOptions(options)
+    const { core } = this.#parts.sessions
+    const live = core.live.get(id)
+    try {
+      if (live?.seq === 0) return []
+      await (live ? core.live.handleOf(live)?.flush() : core.pool.drained(id))
+      for (let turns = turnsFor(options.limit); ; turns *= 2) {
+        const tail = await readTail(core, id, { before: options.before, turns })
+        const page = transcriptPage(tail, options, tail.length)
+        if (page) return page
+      }
+    } catch (error) {
+      throw fromStore(error)
+    }
   }
 
   /** Every event, checked by a full replay. */
@@ -172,8 +231,8 @@ export class SessionQuery {
 
   async readTitleSnapshot(id: string, signal?: AbortSignal): Promise<TitleObservation> {
     signal?.throwIfAborted()
-    const { header, fold } = await this.#summaries
-      .foldOf(id, signal)
+    const { header, fold } = await this.#parts.projections
+      .summaryFold(id, signal)
       .catch((error: unknown) => Promise.reject(fromStore(error, signal)))
     const title = titleOf(fold.stateOf('title') as TitleState, this.#options)
     return { session: { ...header }, ...(title && { title }) }

@@ -1,20 +1,21 @@
-import { messageOf, quote } from '../events/errors.ts'
+import { quote } from '../events/errors.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { isInt } from '../events/json.ts'
 import type { SessionSnapshot } from '../contract/log.ts'
-import type { StoreProblem } from '../contract/backend.ts'
-import { untilAborted } from '../store/abort.ts'
+import type { Listing, StoreProblem } from '../contract/backend.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
-import { Semaphore } from '../store/queues.ts'
 import type { Candidate, Clause, IndexSearch, SearchIndex } from '../contract/search-index.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { Corpus } from './corpus.ts'
 import { Cursor, keyOf } from './cursor.ts'
-import { fromStore, queryError, SessionQueryError } from './errors.ts'
+import { fromStore, queryError } from './errors.ts'
 import { eventScope, type EventScope, type SearchEventFilter, type SessionFilter, sessionMatcher } from './filters.ts'
 import { Indexer } from './indexer.ts'
-import { parseQuery, snippetOf } from './matching.ts'
+import { parseQuery, scorerOf, snippetOf } from './matching.ts'
+import type { SearchQueue } from './search-queue.ts'
+import { searchText } from './event-text.ts'
+import { isPackedRow } from '../events/packed-rows.ts'
 import type { SearchHit, SessionRecord } from './records.ts'
 
 export interface SearchOptions {
@@ -45,7 +46,18 @@ export interface SearchPage<Item> {
   readonly nextCursor?: string
   /** The sessions that could not be searched, if any. */
   readonly problems?: StoreProblem[]
+  /** Present if this process may not write the index, and some sessions have changed since it was updated. */
+  readonly isBehind?: true
 }
+
+interface CaughtUp {
+  readonly problems: StoreProblem[]
+  readonly isBehind: boolean
+  /** Given if it had to be read. */
+  readonly listing?: Listing
+}
+
+type Found = { readonly hit: SearchHit; readonly header: SessionHeader | undefined }
 
 interface Plan {
   readonly clauses: Clause[]
@@ -58,24 +70,20 @@ export class Searcher {
   readonly #sessions: SessionStore
   readonly #corpus: Corpus
   readonly #options: SearchOptions
-  readonly #turns = new Semaphore(1)
-  readonly #closing = new AbortController()
+  readonly #queue: SearchQueue
 
-  constructor(sessions: SessionStore, corpus: Corpus, options: SearchOptions) {
+  constructor(sessions: SessionStore, corpus: Corpus, queue: SearchQueue, options: SearchOptions) {
     this.#sessions = sessions
     this.#corpus = corpus
+    this.#queue = queue
     this.#options = options
-    sessions.core.beforeClose(() => {
-      this.#closing.abort(queryError('INDEX_FAILED', 'the store is closed'))
-      return this.#turns.run(async () => {})
-    })
   }
 
-  /** Brings the index up to date now, so that the first search need not. */
+  /** Brings the index up to date now, so that the next search need not. */
   async updateIndex(call: WorkOptions = {}): Promise<void> {
-    await this.#withIndex(call.signal, async (index, signal) => {
-      const { sessions } = await this.#corpus.scan(signal)
-      await this.#catchUp(index, sessions, true, { ...call, signal })
+    await this.#queue.run(this.#sessions.core, call.signal, async (index, signal) => {
+      if ((await this.#catchUp(index, { ...call, signal })).isBehind)
+        throw queryError('INDEX_FAILED', 'the search index is behind, and this connection may only read')
     })
   }
 
@@ -87,43 +95,54 @@ export class Searcher {
     const plan = this.#plan(request, eventFilters)
     const isWanted = sessionMatcher(sessionFilters)
     const cursor = new Cursor(request.cursor, ['sessions', plan, sessionFilters])
-    return this.#withIndex(call.signal, async (index, signal) => {
+    return this.#queue.run(this.#sessions.core, call.signal, async (index, signal) => {
       const unstored = await this.#storeLiveEvents()
-      const listing = await this.#corpus.scan(signal)
-      const unread = await this.#catchUp(index, listing.sessions, true, { ...call, signal })
-      const all = this.#corpus.recordsOf(listing)
-      const records = new Map(
-        all.flatMap((record) => (record.persisted && isWanted(record) ? [[record.header.id, record] as const] : [])),
-      )
-      const sessionIds = records.size < listing.sessions.length ? [...records.keys()] : undefined
+      const caughtUp = await this.#catchUp(index, { ...call, signal })
+      const listing = caughtUp.listing ?? (sessionFilters.length > 0 ? await this.#corpus.scan(signal) : undefined)
+      const listed = listing && this.#corpus.recordsOf(listing)
+      const wanted = listed?.filter((record) => record.persisted && isWanted(record))
+      const sessionIds =
+        wanted && wanted.length < listing!.sessions.length ? wanted.map(({ header }) => header.id) : undefined
       const { items, ...more } = await this.#page(index, plan, cursor, { sessionIds, onePerSession: true })
-      const problems = [...unstored, ...all.problems, ...unread]
+
+      const headers = items.flatMap(({ header }) => (header ? [{ header, revision: '' }] : []))
+      const known =
+        wanted ?? this.#corpus.recordsOf({ sessions: headers, problems: [] }).filter(({ persisted }) => persisted)
+      const records = new Map(known.map((record) => [record.header.id, record]))
+      const problems = [...unstored, ...(listed?.problems ?? []), ...caughtUp.problems]
       return {
         // Another process may have indexed a session that is newer than our listing.
-        items: items.flatMap((bestMatch) =>
-          records.has(bestMatch.sessionId) ? [{ ...records.get(bestMatch.sessionId)!, bestMatch }] : [],
+        items: items.flatMap(({ hit }) =>
+          records.has(hit.sessionId) ? [{ ...records.get(hit.sessionId)!, bestMatch: hit }] : [],
         ),
         ...more,
         ...(problems.length > 0 && { problems }),
+        ...(caughtUp.isBehind && { isBehind: true }),
       }
     })
   }
 
   async events(request: EventSearch, call: WorkOptions): Promise<SearchPage<SearchHit> & { session: SessionHeader }> {
     const { sessionId, filters = [] } = request
+    const { core } = this.#sessions
     const plan = this.#plan(request, filters)
-    return this.#withIndex(call.signal, async (index, signal) => {
+    return this.#queue.run(core, call.signal, async (index, signal) => {
       const { header: session, length } = await this.#corpus.read(sessionId, (view) => view, signal, [0, 0])
       const cursor = new Cursor(request.cursor, ['events', plan, sessionId], [session.createdAt, session.cwd])
       if (length === 0) return { session, items: [] }
       const live = this.#sessions.get(sessionId)
-      const stored = await Promise.resolve(live && this.#sessions.core.live.handleOf(live)?.flush())
-        .then(() => this.#sessions.core.reader.peek(sessionId))
+      const stored = await Promise.resolve(live && core.live.handleOf(live)?.flush())
+        .then(() => core.reader.peek(sessionId))
         .catch((error: unknown) => Promise.reject(fromStore(error)))
-      const [problem] = await this.#catchUp(index, [stored], false, { ...call, signal })
+      const { problems, isBehind } = await this.#catchUpOne(index, stored, { ...call, signal })
+      const [problem] = problems
       if (problem)
         throw queryError(problem.kind === 'damaged' ? 'CORRUPT_SESSION' : 'PERSISTENCE_FAILED', problem.message)
-      return { session, ...(await this.#page(index, plan, cursor, { sessionIds: [sessionId], onePerSession: false })) }
+      const { items, ...more } = await this.#page(index, plan, cursor, {
+        sessionIds: [sessionId],
+        onePerSession: false,
+      })
+      return { session, items: items.map(({ hit }) => hit), ...more, ...(isBehind && { isBehind: true }) }
     })
   }
 
@@ -142,29 +161,47 @@ export class Searcher {
     { clauses, scope, limit }: Plan,
     cursor: Cursor,
     more: Pick<IndexSearch, 'sessionIds' | 'onePerSession'>,
-  ): Promise<SearchPage<SearchHit>> {
+  ): Promise<SearchPage<Found>> {
     if (clauses.length === 0) return { items: [] }
     const key = (sessionId: string, seq: number): string => keyOf(more.onePerSession ? sessionId : seq)
     const skip = (sessionId: string, seq: number): boolean =>
       cursor.seen.size > 0 && cursor.seen.has(key(sessionId, seq))
-    const found = await index.search({ clauses, ...scope, ...more, limit: cursor.seen.size + limit + 1, skip })
-    const toHit = ({ text, ...record }: Candidate): SearchHit => ({
-      ...record,
-      snippet: snippetOf(text, clauses, this.#options.snippetChars),
-    })
-    const items = found.slice(0, limit).map(toHit)
+    const score = scorerOf(clauses)
+    const found = await index.search({ clauses, ...scope, ...more, limit: cursor.seen.size + limit + 1, skip, score })
+    const toFound = ({ content, header, ...record }: Candidate): Found => {
+      const text = typeof content === 'string' ? content : isPackedRow(content) ? '' : searchText(content)
+      return { header, hit: { ...record, snippet: snippetOf(text, clauses, this.#options.snippetChars) } }
+    }
+    const items = found.slice(0, limit).map(toFound)
     return found.length > limit
-      ? { items, nextCursor: cursor.after(items.map(({ sessionId, seq }) => key(sessionId, seq))) }
+      ? { items, nextCursor: cursor.after(items.map(({ hit }) => key(hit.sessionId, hit.seq))) }
       : { items }
   }
 
-  #catchUp(
-    index: SearchIndex,
-    listed: readonly SessionSnapshot[],
-    isWholeStore: boolean,
-    call: WorkOptions,
-  ): Promise<StoreProblem[]> {
-    return new Indexer(this.#sessions.core.reader, index).catchUp(listed, { isWholeStore, ...call })
+  /** Indexes what has changed in this view. An index that keeps a record of that spares a listing. */
+  async #catchUp(index: SearchIndex, call: WorkOptions): Promise<CaughtUp> {
+    const { reader, scope } = this.#sessions.core
+    const indexer = new Indexer(reader, index)
+    if (!index.backlog) {
+      const listing = await this.#corpus.scan(call.signal)
+      return {
+        listing,
+        isBehind: false,
+        problems: await indexer.catchUp(listing.sessions, { ...call, covers: { scope } }),
+      }
+    }
+    const sessions = await index.backlog(scope)
+    if (sessions.length === 0 || (await index.isReadOnly?.())) return { problems: [], isBehind: sessions.length > 0 }
+    return { problems: await indexer.catchUp(sessions, call), isBehind: false }
+  }
+
+  async #catchUpOne(index: SearchIndex, stored: SessionSnapshot, call: WorkOptions): Promise<CaughtUp> {
+    const { id } = stored.header
+    if (await index.isReadOnly?.()) {
+      const indexed = await index.sessions({ ids: [id] })
+      return { problems: [], isBehind: indexed.get(id)?.revision !== stored.revision }
+    }
+    return { problems: await new Indexer(this.#sessions.core.reader, index).catchUp([stored], call), isBehind: false }
   }
 
   /** The index is never ahead of the log, so what live sessions have not stored yet is stored first. */
@@ -178,32 +215,5 @@ export class Searcher {
     )
     await Promise.all(flushes)
     return problems
-  }
-
-  async #withIndex<T>(
-    outer: AbortSignal | undefined,
-    use: (index: SearchIndex, signal: AbortSignal) => Promise<T>,
-  ): Promise<T> {
-    if (this.#options.openAt === 'never')
-      throw queryError('SEARCH_DISABLED', `search is off, because openAt is 'never'`)
-    const signal = outer ? AbortSignal.any([outer, this.#closing.signal]) : this.#closing.signal
-    try {
-      await this.#turns.enter(signal)
-      const run = async (): Promise<T> => {
-        const index = await this.#sessions.core.backend.openSearchIndex()
-        return use(index, signal).catch((error: unknown) =>
-          index.discardIfDamaged(error) ? use(index, signal) : Promise.reject(error),
-        )
-      }
-      return await untilAborted(
-        run().finally(() => this.#turns.leave()),
-        outer,
-      )
-    } catch (error) {
-      if (outer?.aborted) throw queryError('ABORTED', 'the search was cancelled', outer.reason)
-      throw error instanceof SessionQueryError
-        ? error
-        : queryError('INDEX_FAILED', `the search index failed: ${messageOf(error)}`, error)
-    }
   }
 }

@@ -1,11 +1,11 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
 import type { SessionHeader } from '../events/header.ts'
-import { activityOf } from '../projections/cache-entry.ts'
-import type { ColdFold } from '../projections/cold-reader.ts'
+import { type Labels, lastActivityOf } from '../projections/overview-unit.ts'
+import { statesIn, type SummaryStates } from '../projections/summary.ts'
+import { type FallbackOptions, titleTextOf } from '../titles/title-unit.ts'
 import type { Fold } from '../projections/fold.ts'
 import type { Projections } from '../projections/projections.ts'
 import { NO_STATS, type SessionStats } from '../projections/stats-unit.ts'
-import type { ProjectionUnit } from '../projections/unit.ts'
 import { addUsage, type ModelUsage } from '../projections/usage-unit.ts'
 import type { StoreProblem } from '../contract/backend.ts'
 import type { SessionSnapshot } from '../contract/log.ts'
@@ -18,7 +18,6 @@ import type { WorkOptions } from '../store/progress.ts'
 import { newestFirst, type SessionRecord, type WithProblems, withProblems } from './records.ts'
 
 const SESSIONS_AT_ONCE = 256
-const SUMMARY_KEYS = ['title', 'sessionStats', 'tokenUsage']
 
 export interface Totals {
   readonly stats: SessionStats
@@ -32,6 +31,7 @@ export interface SessionSummary extends SessionRecord, Totals {
   readonly title: string | null
   readonly state: SessionState
   readonly lastActivity: number
+  readonly labels: Labels
   readonly events: number
 }
 
@@ -46,9 +46,37 @@ export interface StoreTotals extends Totals {
   readonly problems: readonly StoreProblem[]
 }
 
-function totalsOf(fold: Fold): Totals & { title: string | null } {
-  const { title = null, sessionStats = NO_STATS, tokenUsage = [] } = fold.snapshot().values
-  return { title, stats: sessionStats, usage: tokenUsage }
+export interface TenantTotals extends Omit<StoreTotals, 'problems'> {
+  readonly tenant: string | null
+}
+
+const statesOf = (fold: Fold): SummaryStates => statesIn((key) => fold.stateOf(key))
+
+const totalsOf = ({ stats, usage }: SummaryStates): Totals => ({
+  stats: { ...stats.stats },
+  usage: usage.map((each) => ({ ...each })),
+})
+
+export function summaryOf(
+  { header, live, persisted }: SessionRecord,
+  states: SummaryStates,
+  { hasOwner, length }: { readonly hasOwner: boolean; readonly length: number },
+  options: FallbackOptions,
+): SessionSummary {
+  const { overview } = states
+  const { stats, usage } = totalsOf(states)
+  return {
+    header,
+    live,
+    persisted,
+    title: titleTextOf(states.title, options),
+    stats,
+    usage,
+    state: live || hasOwner ? 'running' : overview.inTurn ? 'crashed' : 'idle',
+    lastActivity: lastActivityOf(header, overview),
+    labels: { ...overview.labels },
+    events: length,
+  }
 }
 
 function plus(total: Totals, { stats, usage }: Totals, sign = 1): Totals {
@@ -72,27 +100,13 @@ export class Summaries {
   readonly #sessions: SessionStore
   readonly #corpus: Corpus
   readonly #projections: Projections
+  readonly #options: FallbackOptions
 
-  constructor(sessions: SessionStore, corpus: Corpus, projections: Projections) {
+  constructor(sessions: SessionStore, corpus: Corpus, projections: Projections, options: FallbackOptions) {
     this.#sessions = sessions
     this.#corpus = corpus
     this.#projections = projections
-  }
-
-  /** The built-in units only, so that a unit which was added later does not make a listing read every log. */
-  get #units(): ProjectionUnit[] {
-    return this.#projections.units.filter(({ key }) => SUMMARY_KEYS.includes(key))
-  }
-
-  async foldOf(id: string, signal?: AbortSignal): Promise<ColdFold> {
-    const live = this.#sessions.get(id)
-    if (!live) return this.#projections.cold.fold(id, this.#units, signal, true)
-    await this.#projections.ready(live)
-    return {
-      header: live.header,
-      fold: this.#projections.foldOf(live),
-      activity: activityOf(live.timeline.state),
-    }
+    this.#options = options
   }
 
   async list(filters: readonly SessionFilter[], call: WorkOptions): Promise<WithProblems<SessionSummary>> {
@@ -102,6 +116,28 @@ export class Summaries {
   /** A fork's inherited events count once: with its parent, or if that is not among the sessions, with one of its forks. */
   async totals(filters: readonly SessionFilter[], call: WorkOptions): Promise<StoreTotals> {
     const { summaries, stored } = await this.#summarise(filters, call)
+    return { ...(await this.#sum(summaries, stored, call)), problems: summaries.problems }
+  }
+
+  /** The totals of each tenant, in order. Those of the sessions with no tenant come first. */
+  async totalsByTenant(filters: readonly SessionFilter[], call: WorkOptions): Promise<WithProblems<TenantTotals>> {
+    const { summaries, stored } = await this.#summarise(filters, call)
+    const groups = new Map<string, SessionSummary[]>()
+    for (const summary of summaries) {
+      const { tenant = '' } = summary.header
+      if (!groups.get(tenant)?.push(summary)) groups.set(tenant, [summary])
+    }
+    const totals: TenantTotals[] = []
+    for (const tenant of [...groups.keys()].sort())
+      totals.push({ tenant: tenant || null, ...(await this.#sum(groups.get(tenant)!, stored, call)) })
+    return withProblems(totals, summaries.problems)
+  }
+
+  async #sum(
+    summaries: readonly SessionSummary[],
+    stored: ReadonlyMap<string, SessionSnapshot>,
+    call: WorkOptions,
+  ): Promise<Omit<StoreTotals, 'problems'>> {
     const readable = summaries.filter(({ state }) => state !== 'damaged')
     const counted = new Set(readable.map(({ header }) => header.id))
     let total = NOTHING
@@ -110,10 +146,14 @@ export class Summaries {
       total = plus(total, summary)
       if (parentSession === undefined || !seedLength) continue
       if (counted.has(parentSession))
-        total = plus(total, totalsOf(await this.#inheritedBy(summary.header, stored.get(id), call.signal)), -1)
+        total = plus(
+          total,
+          totalsOf(statesOf(await this.#inheritedBy(summary.header, stored.get(id), call.signal))),
+          -1,
+        )
       counted.add(parentSession)
     }
-    return { sessions: readable.length, ...total, problems: summaries.problems }
+    return { sessions: readable.length, ...total }
   }
 
   async #inheritedBy(
@@ -125,11 +165,11 @@ export class Summaries {
     if (!live)
       return this.#projections.cold.inherited(
         stored ?? (await this.#sessions.core.reader.peek(id)),
-        this.#units,
+        this.#projections.summaryUnits,
         signal,
       )
     await live.loadHistory()
-    const fold = this.#projections.newFold(this.#units)
+    const fold = this.#projections.registry.newFold(this.#projections.summaryUnits)
     for (const record of live.records(0, Math.min(seedLength, live.seq))) fold.add(record)
     return fold
   }
@@ -139,27 +179,38 @@ export class Summaries {
     records: readonly SessionRecord[],
     stored: ReadonlyMap<string, SessionSnapshot>,
     { signal, onProgress }: WorkOptions,
-  ): AsyncGenerator<Summarised> {
+  ): AsyncGenerator<Summarised, void> {
     for (let start = 0; start < records.length; start += SESSIONS_AT_ONCE) {
       const some = records.slice(start, start + SESSIONS_AT_ONCE)
       const listed = some.flatMap(({ header, live }) => (live ? [] : stored.get(header.id)!))
       const owned = await this.#sessions.core.backend.catalog.owned(listed.map(({ header }) => header.id))
       const cached = new Map(
-        (await this.#projections.cold.current(listed, this.#units)).map((cold) => [cold?.header.id, cold]),
+        (await this.#projections.cold.current(listed, this.#projections.summaryUnits)).map((cold) => [
+          cold?.header.id,
+          cold,
+        ]),
       )
       for (const [index, record] of some.entries()) {
         const { id, createdAt } = record.header
         if (!cached.has(id)) onProgress?.({ done: start + index, total: records.length })
         try {
-          const { fold, activity } = cached.get(id) ?? (await this.foldOf(id, signal))
-          const state = record.live || owned.has(id) ? 'running' : activity.inTurn ? 'crashed' : 'idle'
-          const lastActivity = activity.events > 0 ? activity.lastTime : createdAt
-          yield { summary: { ...record, ...totalsOf(fold), state, lastActivity, events: activity.events } }
+          const { fold } = cached.get(id) ?? (await this.#projections.summaryFold(id, signal))
+          yield {
+            summary: summaryOf(record, statesOf(fold), { hasOwner: owned.has(id), length: fold.next }, this.#options),
+          }
         } catch (error) {
           signal?.throwIfAborted()
           if (error instanceof SessionNotFoundError) continue
           yield {
-            summary: { ...record, ...NOTHING, title: null, state: 'damaged', lastActivity: createdAt, events: 0 },
+            summary: {
+              ...record,
+              ...NOTHING,
+              title: null,
+              state: 'damaged',
+              lastActivity: createdAt,
+              labels: {},
+              events: 0,
+            },
             problem: problemFrom(id, error),
           }
         }

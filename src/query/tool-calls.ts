@@ -15,6 +15,7 @@ const SUMMARY_CHARACTERS = 200
 export interface ToolCaller {
   readonly session?: Session
   readonly cwd: string | undefined
+  readonly tenant: string | undefined
 }
 
 const timeOf = (text: string | undefined): number | undefined => (text === undefined ? undefined : Date.parse(text))
@@ -35,7 +36,7 @@ function eventFilters(input: Omit<ToolInput<'session_event_search'>, 'query'>): 
   ]
 }
 
-/** One call of a model-facing tool. A caller reaches its own session, and those with the identical `cwd`. */
+/** One call of a model-facing tool. It is given the queries of the caller's tenant, and narrows them to its `cwd`. */
 export class ToolCall {
   readonly #query: SessionQuery
   readonly #caller: ToolCaller
@@ -50,8 +51,8 @@ export class ToolCall {
   }
 
   async session_search(input: ToolInput<'session_search'>): Promise<string> {
-    const { cwd, session } = this.#caller
-    if (cwd === undefined)
+    const { cwd, session, tenant } = this.#caller
+    if (cwd === undefined && tenant === undefined)
       throw queryError(
         'TOOL_UNAUTHORIZED',
         'This session has no working directory, so it cannot search other sessions.',
@@ -60,7 +61,7 @@ export class ToolCall {
     const others = (await this.#reachable()).filter((id) => id !== session?.id)
     const sessionFilters: SessionFilter[] = [
       { kind: 'id', values: others },
-      { kind: 'cwd', values: [cwd] },
+      { kind: 'cwd', values: [cwd ?? null] },
       { kind: 'created-at', from: timeOf(input.created_at_from), to: timeOf(input.created_at_to) },
     ]
     if (input.session_ids) sessionFilters.push({ kind: 'id', values: input.session_ids })
@@ -134,8 +135,9 @@ export class ToolCall {
   }
 
   #reaches({ header }: SessionRecord): boolean {
-    const { session, cwd } = this.#caller
-    return header.id === session?.id || (cwd !== undefined && header.cwd === cwd)
+    const { session, cwd, tenant } = this.#caller
+    // A tenant's chats that have no directory belong together. Without a tenant they may be anyone's.
+    return header.id === session?.id || ((cwd ?? tenant) !== undefined && header.cwd === cwd)
   }
 
   async #reachable(): Promise<string[]> {

@@ -54,14 +54,16 @@ function forModel(error: unknown): SessionQueryError {
   return new SessionQueryError(WORDING[cause] ?? message, code, { cause: error })
 }
 
-/** The five tools that let a model search and read sessions: the caller's own, and those with the identical `cwd`. */
+/** The five tools that let a model search and read sessions: its own, and those of its tenant with the identical `cwd`. */
 export function sessionTools(
-  query: SessionQuery,
-  caller: Session | { readonly cwd: string },
+  store: SessionQuery,
+  caller: Session | { readonly cwd?: string },
   options: SessionToolOptions = {},
 ): SessionTool[] {
   const { maxSearchResults = 100, searchTimeoutMs = 30_000 } = options
-  const scope = caller instanceof Session ? { session: caller, cwd: caller.header.cwd } : { cwd: caller.cwd }
+  const session = caller instanceof Session ? caller : undefined
+  const { query, tenant } = store.forCaller(session?.header)
+  const scope = { session, tenant, cwd: caller instanceof Session ? caller.header.cwd : caller.cwd }
   return Object.entries(toolSchemas()).map(([key, schema]) => {
     const name = key as ToolName
     const { $schema: _, ...parameters } = z.toJSONSchema(schema)

@@ -37,7 +37,7 @@ export function forkSession(
     throw new SessionForkError(`cannot fork ${quote(parent.id)} at ${quote(boundary)}: ${range}`, 'INVALID_BOUNDARY')
   }
   const seedLength = boundary === undefined ? seq : boundary + 1
-  const header = createHeader(childId, { cwd: parent.cwd, parentSession: parent.id, seedLength })
+  const header = createHeader(childId, { cwd: parent.cwd, parentSession: parent.id, seedLength, tenant: parent.tenant })
   const inherited = timeline.fork(childId, seedLength)
   const { inTurn, turn } = inherited.state.lifecycle
   if (inTurn) {

@@ -1,6 +1,7 @@
 import type { CompleteBackend } from '../contract/backend.ts'
 import { SessionLockedError, SessionStateError } from '../contract/errors.ts'
 import type { LockRequest, LogLock } from '../contract/lock.ts'
+import type { Scope } from '../contract/scope.ts'
 import { messageOf } from '../events/errors.ts'
 import type { SessionHeader } from '../events/header.ts'
 import type { DeferredNodes } from '../session/surface.ts'
@@ -12,6 +13,9 @@ import { LockWait, type WaitOptions } from './lock-wait.ts'
 import { KeyedQueue, Semaphore } from './queues.ts'
 import { keepRecent } from './recent.ts'
 import { type HandleContext, type HandleUse, SessionHandle } from './session-handle.ts'
+import { isUnreadable } from './problems.ts'
+import { checkLocked, checkMayHear, checkMayWait } from './wall/locks.ts'
+import { isIn, scopeOf } from './wall/scope.ts'
 import type { Warn } from './warnings.ts'
 
 const BATCHES_IN_FLIGHT = 16
@@ -78,8 +82,8 @@ export class HandlePool {
   }
 
   /** The oldest handle of this id that writes events, if there is one. */
-  writerFor(id: string): SessionHandle | undefined {
-    return this.#lines.get(id)?.find(({ writer }) => writer)
+  writerFor(id: string, scope?: Scope): SessionHandle | undefined {
+    return this.#line(id, scope).find(({ writer }) => writer)
   }
 
   /** A handle for a new session, at once. It waits for the lock when it has its first batch to store. */
@@ -89,7 +93,11 @@ export class HandlePool {
     const handle = new SessionHandle(header.id, 'session', this.#context)
     // Closing the store does not end this wait, because closing has to store these events.
     const takeLock = (): Promise<LogLock> =>
-      this.#lock(handle, { header, isFreshId }, new LockWait(header.id, {}, this.#options.lockWaitMs))
+      this.#lock(
+        handle,
+        { header, isFreshId, scope: scopeOf(header) },
+        new LockWait(header.id, {}, this.#options.lockWaitMs),
+      )
     handle.startSession(header, timeline, takeLock)
     this.#enqueue(handle)
     const borrowed = handle.writer?.borrowedHistory
@@ -109,9 +117,10 @@ export class HandlePool {
   async take<T>(
     id: string,
     use: HandleUse,
-    request: TakeRequest,
+    given: TakeRequest,
     prepare: (handle: SessionHandle) => Promise<T>,
   ): Promise<T> {
+    const request = { ...given, scope: given.scope ?? scopeOf(given.header) }
     this.checkOpen()
     request.signal?.throwIfAborted()
     if (request.header) this.#backend.checkHeader(request.header)
@@ -120,7 +129,9 @@ export class HandlePool {
     const open = async (): Promise<T> => {
       try {
         if (request.takesTurns) {
-          const turn = turns.enter(`${this.#backend.identity}\0${id}`, wait.signal)
+          const key = `${this.#backend.identity}\0${id}`
+          if (request.scope && turns.isBusy(key)) await checkMayWait(this.#backend.catalog, id, request, this.#line(id))
+          const turn = turns.enter(key, wait.signal)
           await wait.forTurn(turn.then((leave) => handle.onReleased(leave)))
         }
         this.#enqueue(handle)
@@ -148,10 +159,15 @@ export class HandlePool {
 
   /** Runs work that needs the sole right to an id but no session. It neither loads nor repairs the log. */
   withLock<T>(id: string, request: TakeRequest, work: (lock: LogLock) => Promise<T>): Promise<T> {
+    return this.withHandle(id, request, (handle) => work(handle.lock))
+  }
+
+  /** As `withLock`, for brief work that may open the log to append to it. */
+  withHandle<T>(id: string, request: TakeRequest, work: (handle: SessionHandle) => Promise<T>): Promise<T> {
     const run = async (): Promise<T> => {
       const handle = await this.take(id, 'maintenance', request, async (taken) => taken)
       try {
-        return await work(handle.lock)
+        return await work(handle)
       } finally {
         await handle.release()
       }
@@ -173,19 +189,19 @@ export class HandlePool {
   }
 
   /** Takes back the idle handle of an id, if it is still open. */
-  reuseIdle(id: string): SessionHandle | undefined {
-    const owner = this.#lines.get(id)?.[0]
+  reuseIdle(id: string, scope?: Scope): SessionHandle | undefined {
+    const [owner] = this.#line(id, scope)
     return owner && !owner.isReleased && this.#stopIdling(owner) ? owner : undefined
   }
 
   /** Releases the idle and draining handles of an id, so that what they hold is stored. */
-  async settle(id: string): Promise<void> {
-    for (const handle of this.#lines.get(id) ?? []) if (this.#hasNoUser(handle)) await this.#release(handle)
+  async settle(id: string, scope?: Scope): Promise<void> {
+    for (const handle of this.#line(id, scope)) if (this.#hasNoUser(handle)) await this.#release(handle)
   }
 
   /** Waits for the handles of an id that are draining, so that a read sees what they hold. */
-  async drained(id: string): Promise<void> {
-    for (const handle of this.#lines.get(id) ?? []) if (handle.isReleased) await handle.release().catch(() => {})
+  async drained(id: string, scope?: Scope): Promise<void> {
+    for (const handle of this.#line(id, scope)) if (handle.isReleased) await handle.release().catch(() => {})
   }
 
   /** Refuses new calls, and turns away those that are waiting for a session. */
@@ -214,13 +230,18 @@ export class HandlePool {
   /** The one wait: for the handles ahead in this store, and then for the backend's lock. */
   async #lock(handle: SessionHandle, request: LockRequest, wait: LockWait): Promise<LogLock> {
     const { id } = handle
+    const { catalog } = this.#backend
+    const take = async (): Promise<LogLock> => checkLocked(catalog, id, request, await this.#backend.lock(id, request))
     for (;;) {
+      if (request.scope && this.#line(id)[0] !== handle) await checkMayWait(catalog, id, request, this.#line(id))
       wait.signal.throwIfAborted()
-      const owner = this.#lines.get(id)![0]!
+      const owner = this.#line(id)[0]
+      if (!owner || handle.failure) throw handle.failure ?? storeIsClosed()
       if (owner === handle) {
         try {
-          return await this.#context.slots.run(() => this.#backend.lock(id, request))
+          return await this.#context.slots.run(take)
         } catch (error) {
+          if (error instanceof SessionLockedError || isUnreadable(error)) await checkMayHear(catalog, id, request)
           // A reader holds the lock for an instant, and another process may be about to release it.
           if (!(error instanceof SessionLockedError)) throw error
           await wait.afterRefusal(error)
@@ -229,6 +250,12 @@ export class HandlePool {
       else if (owner.use === 'maintenance' && owner.state === 'open') await wait.forTurn(owner.closed)
       else await wait.afterRefusal(new SessionLockedError(id, 'this process'))
     }
+  }
+
+  /** With a scope, only the handles that write its sessions. */
+  #line(id: string, scope?: Scope): readonly SessionHandle[] {
+    const line = this.#lines.get(id) ?? []
+    return scope ? line.filter(({ writer }) => writer && isIn(scope, writer.header)) : line
   }
 
   #hasNoUser(handle: SessionHandle): boolean {

@@ -1,10 +1,12 @@
 import { SessionExistsError, SessionStateError } from '../contract/errors.ts'
+import type { Scope } from '../contract/scope.ts'
 import { quote } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import { Session } from '../session/session.ts'
 import type { HandlePool, TakeRequest } from './handle-pool.ts'
 import type { Hooks } from './hooks.ts'
 import type { OpenSessionOptions, SessionHandle } from './session-handle.ts'
+import { isIn } from './wall/scope.ts'
 
 /** A session that is owned and repaired, and not live yet. Disposing gives it up, unless it was entered. */
 export interface PreparedSession extends Disposable {
@@ -40,8 +42,10 @@ export class LiveSessions {
     return this.#entries.get(id)?.session
   }
 
-  list(): Session[] {
-    return Array.from(this.#entries.values(), ({ session }) => session)
+  list(scope?: Scope): Session[] {
+    const sessions: Session[] = []
+    for (const { session } of this.#entries.values()) if (isIn(scope, session.header)) sessions.push(session)
+    return sessions
   }
 
   /** The handle that a session has, or last had. */
@@ -80,6 +84,7 @@ export class LiveSessions {
     const entry: Entry = { session, handle, phase: 'entered', dispatchDepth: 0 }
     this.#handles.set(session, handle)
     this.#entries.set(session.id, entry)
+    handle.onEvicted = () => this.#detach(entry)
     session.attach({
       appended: (event) => this.#appended(entry, event),
       flush: () => this.flush(session),
@@ -124,8 +129,11 @@ export class LiveSessions {
   }
 
   /** Stores what every live session has waiting. A failure is left for that session's own next flush to report. */
-  async flushAll(): Promise<void> {
-    await Promise.allSettled(Array.from(this.#entries.values(), ({ handle }) => handle.flush()))
+  async flushAll(scope?: Scope): Promise<void> {
+    const waiting = this.list(scope)
+      .map((session) => this.#handles.get(session)!)
+      .filter(({ writer }) => writer?.hasUnstoredEvents)
+    if (waiting.length > 0) await Promise.allSettled(waiting.map((handle) => handle.flush()))
   }
 
   async release(session: Session): Promise<void> {

@@ -1,4 +1,4 @@
-import type { CompleteBackend, Listing } from '../contract/backend.ts'
+import type { Listing } from '../contract/backend.ts'
 import { SessionExistsError, SessionNotFoundError, SessionStateError } from '../contract/errors.ts'
 import type { SessionSnapshot } from '../contract/log.ts'
 import { quote, type SessionLocation } from '../events/errors.ts'
@@ -8,12 +8,12 @@ import { readEvents } from '../session/event-log.ts'
 import type { Session } from '../session/session.ts'
 import { copyEvents } from '../session/timeline.ts'
 import { untilAborted } from './abort.ts'
-import type { HandlePool } from './handle-pool.ts'
-import type { LiveSessions, PreparedSession } from './live-sessions.ts'
-import { KeyedQueue } from './queues.ts'
-import type { StoredEvents, StoreReader } from './reader.ts'
+import type { BatchCalls } from './batch-calls.ts'
+import type { PreparedSession } from './live-sessions.ts'
+import type { StoredEvents } from './reader.ts'
 import type { SessionHandle } from './session-handle.ts'
-import type { Warn } from './warnings.ts'
+import type { StoreCore } from './store-core.ts'
+import { isIn, stamped } from './wall/scope.ts'
 
 export interface RawLog {
   readonly meta: SessionHeader
@@ -21,48 +21,43 @@ export interface RawLog {
   readonly content: string
 }
 
-export interface PersistenceParts {
-  readonly backend: CompleteBackend
-  readonly reader: StoreReader
-  readonly pool: HandlePool
-  readonly live: LiveSessions
-}
-
 /** Stored sessions as lists of events. Calls for one id run one at a time. */
 export class SessionPersistence {
-  readonly #parts: PersistenceParts
-  readonly #warn: Warn
-  /** Sessions that were created and have no events yet. */
-  readonly #declared = new Map<string, SessionHeader>()
-  readonly #queue = new KeyedQueue()
-  readonly #running = new Set<Promise<unknown>>()
-  readonly #reported = new Set<string>()
+  readonly #core: StoreCore
+  readonly #calls: BatchCalls
 
   /** @internal */
-  constructor(parts: PersistenceParts, warn: Warn) {
-    this.#parts = parts
-    this.#warn = warn
+  constructor(core: StoreCore) {
+    this.#core = core
+    this.#calls = core.engine.batchCalls
   }
 
   get supportsRawArtifacts(): boolean {
-    return this.#parts.backend.files !== undefined
+    return this.#core.backend.files !== undefined
   }
 
   /** Where the session's file is, or would be. It does no I/O. */
   locate(header: SessionHeader): SessionLocation | undefined {
-    return this.#parts.backend.files?.locate(header)
+    return this.#core.backend.files?.locate(header)
   }
 
   /** Declares a session for `append`. Nothing is written until then. */
   async create(given: SessionHeader): Promise<void> {
-    const { backend, pool } = this.#parts
-    const header = createHeader(given.id, given)
+    const { backend, reader, engine, scope } = this.#core
+    const header = createHeader(given.id, stamped(scope, given))
     const { id } = header
     backend.checkHeader(header)
     return this.#run(id, async () => {
-      if (await backend.catalog.has(id)) throw new SessionExistsError(id, 'stored')
-      if (pool.writerFor(id) || this.#declared.has(id)) throw new SessionExistsError(id, 'live')
-      this.#declared.set(id, header)
+      if (await backend.catalog.has(id)) {
+        const isHidden = await reader.peek(id).then(
+          () => false,
+          (error: unknown) => error instanceof SessionNotFoundError,
+        )
+        throw new SessionExistsError(id, isHidden ? 'elsewhere' : 'stored')
+      }
+      const rival = engine.pool.writerFor(id)?.writer?.header ?? this.#calls.declared.get(id)
+      if (rival) throw new SessionExistsError(id, isIn(scope, rival) ? 'live' : 'elsewhere')
+      this.#calls.declared.set(id, header)
     })
   }
 
@@ -71,14 +66,14 @@ export class SessionPersistence {
     const copies = copyEvents(events)
     if (copies.length === 0) return
     return this.#run(id, async () => {
-      const { pool } = this.#parts
+      const { pool } = this.#core
       const handle = pool.reuseIdle(id) ?? (await this.#takeForBatches(id))
       const { timeline } = handle.writer!
       const before = timeline.state.capture()
       try {
         timeline.extend(copies)
         await handle.flush()
-        this.#declared.delete(id)
+        this.#calls.declared.delete(id)
       } catch (error) {
         // The caller has the events, and would store them twice by trying again.
         timeline.rewind(before)
@@ -91,7 +86,7 @@ export class SessionPersistence {
 
   /** Every event, with the repair of a crash stored. It needs ownership only if there is something to repair. */
   load(id: string): Promise<StoredEvents> {
-    const { live: sessions, pool, reader } = this.#parts
+    const { live: sessions, pool, reader } = this.#core
     return this.#run(id, async () => {
       const live = sessions.get(id)
       if (live) return this.#loadLive(live)
@@ -117,12 +112,12 @@ export class SessionPersistence {
   /** Every event, with a crash repaired in memory only. A turn that is still running stays open. */
   inspect(id: string, signal?: AbortSignal): Promise<StoredEvents> {
     const read = async (): Promise<StoredEvents> => {
-      const live = this.#parts.live.get(id)
+      const live = this.#core.live.get(id)
       if (live) return { meta: live.header, events: live.events }
-      const { log, events } = await this.#parts.reader.events(id, 0, signal)
+      const { log, events } = await this.#core.reader.events(id, 0, signal)
       const { header, tornTail } = log
       // Only a live session is running. A log that this store's `append` left open reads as cut off.
-      const closers = this.#parts.pool.writerFor(id) ? log.timeline.state.closers() : log.closers
+      const closers = this.#core.pool.writerFor(id) ? log.timeline.state.closers() : log.closers
       return { meta: header, events: events.concat(closers), ...(tornTail && { tornTail }) }
     }
     return untilAborted(this.#run(id, read, signal), signal)
@@ -131,7 +126,7 @@ export class SessionPersistence {
   /** The stored events from `fromSeq` on, with no repair. */
   readFrom(id: string, fromSeq: number, signal?: AbortSignal): Promise<StoredEvents> {
     const read = async (): Promise<StoredEvents> => {
-      const { log, events } = await this.#parts.reader.events(id, fromSeq, signal)
+      const { log, events } = await this.#core.reader.events(id, fromSeq, signal)
       return { meta: log.header, events }
     }
     return untilAborted(this.#run(id, read, signal), signal)
@@ -139,12 +134,12 @@ export class SessionPersistence {
 
   /** The repaired session, owned but not live, until it is entered or this is disposed. */
   prepare(id: string, signal?: AbortSignal): Promise<PreparedSession> {
-    return this.#run(id, () => this.#parts.live.prepareStored(id, { signal }), signal)
+    return this.#run(id, () => this.#core.live.prepareStored(id, { signal }), signal)
   }
 
   /** The uncompressed text of a log file, or `undefined` if there is no such session. */
   readRaw(id: string, signal?: AbortSignal): Promise<RawLog | undefined> {
-    const { reader } = this.#parts
+    const { reader } = this.#core
     const read = async (): Promise<RawLog | undefined> => {
       if (!this.supportsRawArtifacts) throw new SessionStateError('this store has no log files; use readFrom')
       try {
@@ -162,17 +157,17 @@ export class SessionPersistence {
 
   /** The stored sessions, and beside them whatever could not be listed. */
   async scan(signal?: AbortSignal): Promise<Listing> {
-    this.#parts.pool.checkOpen()
+    this.#core.pool.checkOpen()
     signal?.throwIfAborted()
-    return untilAborted(this.#parts.backend.list(signal), signal)
+    return untilAborted(this.#core.backend.list(signal), signal)
   }
 
   /** In no set order. What cannot be listed is reported once, as a warning. */
   async listSnapshots(signal?: AbortSignal): Promise<SessionSnapshot[]> {
     const { sessions, problems } = await this.scan(signal)
     for (const { message } of problems) {
-      if (!this.#reported.has(message)) this.#warn({ code: 'TURNLOG_UNLISTED', message })
-      this.#reported.add(message)
+      if (!this.#calls.reported.has(message)) this.#core.engine.options.onWarning({ code: 'TURNLOG_UNLISTED', message })
+      this.#calls.reported.add(message)
     }
     return sessions
   }
@@ -182,13 +177,14 @@ export class SessionPersistence {
   }
 
   /** Resolves once the calls made so far have ended, well or badly. */
-  async idle(): Promise<void> {
-    await Promise.allSettled(this.#running)
+  idle(): Promise<void> {
+    return this.#calls.idle()
   }
 
   #takeForBatches(id: string): Promise<SessionHandle> {
-    const header = this.#declared.get(id)
-    return this.#parts.pool.take(id, 'batches', { header }, async (handle) => {
+    const declared = this.#calls.declared.get(id)
+    const header = declared && isIn(this.#core.scope, declared) ? declared : undefined
+    return this.#core.pool.take(id, 'batches', { header }, async (handle) => {
       if (header && (await handle.lock.open())) throw new SessionExistsError(id, 'stored')
       await handle.openSession({ header, history: false })
       return handle
@@ -199,16 +195,14 @@ export class SessionPersistence {
     const { header, events } = session
     const { inTurn } = session.lifecycle
     if (events.length === 0) throw new SessionNotFoundError(header.id)
-    await this.#parts.live.flush(session)
+    await this.#core.live.flush(session)
     if (inTurn) throw new SessionStateError(`session ${quote(header.id)} is in the middle of a turn; use inspect`)
     return { meta: header, events }
   }
 
   async #run<T>(id: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
-    const { pool } = this.#parts
+    const { pool } = this.#core
     pool.checkOpen()
-    const running = this.#queue.run(id, () => pool.drained(id).then(work), signal)
-    this.#running.add(running)
-    return running.finally(() => this.#running.delete(running))
+    return this.#calls.run(id, () => pool.drained(id).then(work), signal)
   }
 }

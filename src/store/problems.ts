@@ -2,6 +2,12 @@ import { messageOf, SessionFormatUnsupportedError, SessionTooLargeError } from '
 import type { StoreProblem } from '../contract/backend.ts'
 import { SessionPersistenceCorruptionError } from '../contract/errors.ts'
 
+/** Whether an error is about what a log holds, and not about reaching it. */
+export const isUnreadable = (error: unknown): boolean =>
+  error instanceof SessionPersistenceCorruptionError ||
+  error instanceof SessionFormatUnsupportedError ||
+  error instanceof SessionTooLargeError
+
 /** Why a session could not be read, to be reported beside the results for the others. */
 export function problemFrom(sessionId: string, error: unknown, fallbackPath = sessionId): StoreProblem {
   const message = messageOf(error)

@@ -52,6 +52,10 @@ export class Semaphore {
 export class KeyedQueue {
   readonly #queues = new Map<string, Semaphore>()
 
+  isBusy(key: string): boolean {
+    return this.#queues.has(key)
+  }
+
   /** Resolves to the function that lets the next one in. */
   async enter(key: string, signal?: AbortSignal): Promise<() => void> {
     signal?.throwIfAborted()

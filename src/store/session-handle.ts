@@ -52,6 +52,8 @@ export class SessionHandle {
   readonly closed: Promise<void>
   /** Forks that still read their inherited events from this handle's log. */
   readonly forks = new Set<SessionHandle>()
+  /** Detaches the live session, if this handle has one. */
+  onEvicted: (() => void) | undefined
   readonly #context: HandleContext
   #state: HandleState = 'acquiring'
   #lock: LogLock | undefined
@@ -81,7 +83,7 @@ export class SessionHandle {
     return this.#failure
   }
 
-  /** Absent on a maintenance handle, and until the session is opened. */
+  /** Absent until the session is opened, which most maintenance never does. */
   get writer(): Writer | undefined {
     return this.#writer
   }
@@ -181,6 +183,13 @@ export class SessionHandle {
     return (this.#closing ??= this.#close())
   }
 
+  /** Ends a new session whose id has turned out to be another tenant's, so that it cannot keep that tenant waiting. */
+  evict(): void {
+    this.#fail(new SessionExistsError(this.id, 'elsewhere'))
+    this.onEvicted?.()
+    void this.release().catch(() => {})
+  }
+
   /** Closes, and removes the log that `storeSession` made. */
   async discard(): Promise<void> {
     const removeLog = this.#writer?.history !== undefined
@@ -271,7 +280,8 @@ export class SessionHandle {
     try {
       const stored = await this.#load({}, lock)
       if (stored) {
-        const isSame = stored.history.log.header.cwd === writer.header.cwd
+        const { cwd, tenant } = stored.history.log.header
+        const isSame = cwd === writer.header.cwd && tenant === writer.header.tenant
         if (!isSame || !(await startsWith(writer.timeline, stored.timeline)))
           throw new SessionExistsError(this.id, 'stored')
         await this.#cutTornTail(stored, lock)

@@ -12,6 +12,7 @@ import type { SessionPersistence } from './persistence.ts'
 import type { SessionRef } from './reader.ts'
 import type { StoreCore } from './store-core.ts'
 import { forkStored } from './stored-fork.ts'
+import { stamped } from './wall/scope.ts'
 
 export interface CreateSessionOptions {
   /** Events to begin with. They are copied, and checked as on loading. */
@@ -86,8 +87,8 @@ export class SessionStore {
   prepare(id?: string, options: PrepareSessionOptions = {}): Session {
     if (id !== undefined && this.get(id)) throw new SessionExistsError(id, 'live')
     if (options.seedSource === 'persistence')
-      return Session.fromRestore(id ?? options.meta.id, options.seed, options.meta)
-    return Session.create(id ?? randomUUID(), options.seed, options.meta)
+      return Session.fromRestore(id ?? options.meta.id, options.seed, stamped(this.core.scope, options.meta))
+    return Session.create(id ?? randomUUID(), options.seed, stamped(this.core.scope, options.meta ?? {}))
   }
 
   /** Makes a session live without calling any listener. Returns the function that detaches it. */
@@ -107,7 +108,8 @@ export class SessionStore {
 
   /** Resumes the session, or creates it. Callers in this process take turns; each must release it. */
   async acquire(id: string, { meta, signal, lockWaitMs, history }: AcquireOptions = {}): Promise<Session> {
-    return this.#open(id, { header: createHeader(id, meta), takesTurns: true, signal, lockWaitMs, history })
+    const header = createHeader(id, stamped(this.core.scope, meta ?? {}))
+    return this.#open(id, { header, takesTurns: true, signal, lockWaitMs, history })
   }
 
   /** Resolves once every event so far is durable and every `session/flush` listener is done. */
@@ -154,10 +156,10 @@ export class SessionStore {
 
   /** A session's stored events from seq `from` on, and then each new one, whichever process writes it. */
   follow(id: string, { from = 0, signal, wait }: FollowOptions = {}): AsyncGenerator<SessionEvent, void> {
-    const { pool, reader, closed } = this.core
+    const { pool, reader, engine } = this.core
     pool.checkOpen()
     const mayYetBeStored = (): boolean => wait === true || pool.writerFor(id) !== undefined
-    return followLog(reader, id, { from, signal, closed, mayYetBeStored })
+    return followLog(reader, id, { from, signal, closed: engine.closed, mayYetBeStored })
   }
 
   /** Releases every session. Rejects if anything could not be stored. */

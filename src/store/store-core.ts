@@ -1,40 +1,62 @@
 import type { CompleteBackend } from '../contract/backend.ts'
 import { SessionNotFoundError } from '../contract/errors.ts'
 import type { StoredLog } from '../contract/log.ts'
+import type { Scope } from '../contract/scope.ts'
+import { quote, refuse } from '../events/errors.ts'
+import { isTenantId, TENANT_ID } from '../events/header.ts'
 import type { Timeline } from '../session/timeline.ts'
 import { Blobs } from './blobs.ts'
-import { HandlePool, type PoolOptions } from './handle-pool.ts'
-import { Hooks } from './hooks.ts'
-import { LiveSessions } from './live-sessions.ts'
+import type { Engine } from './engine.ts'
 import { SessionPersistence } from './persistence.ts'
 import { StoreReader } from './reader.ts'
+import { backendIn } from './wall/backend.ts'
+import { cacheIn } from './wall/cache.ts'
+import { type HookList, hooksIn, type Live, liveIn, type Pool, poolIn } from './wall/owners.ts'
+import { isIn } from './wall/scope.ts'
 
-/** The parts of one open store. `SessionStore` is its public face, and the features work on it directly. */
+/**
+ * A store as the operator or one tenant sees it. `SessionStore` is its public face, and the features work on it directly.
+ * It holds no state, so a view costs next to nothing and needs no closing.
+ */
 export class StoreCore {
+  readonly engine: Engine
+  /** Absent in the operator's view. */
+  readonly scope: Scope | undefined
+  /** The operator's view, for finishing work on what was chosen through this one. */
+  readonly root: StoreCore
   readonly backend: CompleteBackend
   readonly reader: StoreReader
   readonly blobs: Blobs
-  readonly hooks: Hooks
-  readonly pool: HandlePool
-  readonly live: LiveSessions
+  readonly hooks: HookList
+  readonly pool: Pool
+  readonly live: Live
   readonly persistence: SessionPersistence
-  readonly #closingJobs: (() => Promise<void>)[] = []
-  readonly #closed = new AbortController()
-  #closing: Promise<void> | undefined
 
-  constructor(backend: CompleteBackend, openFile: (path: string) => StoredLog, options: PoolOptions) {
-    this.backend = backend
-    this.reader = new StoreReader(backend, openFile)
-    this.blobs = new Blobs(backend.blobs)
-    this.hooks = new Hooks(options.onWarning)
-    this.pool = new HandlePool(backend, this.blobs, options)
-    this.live = new LiveSessions(this.pool, this.hooks)
-    this.persistence = new SessionPersistence(this, options.onWarning)
+  constructor(engine: Engine, view?: { readonly root: StoreCore; readonly scope: Scope }) {
+    const { backend, hooks, pool, live } = engine
+    const scope = view?.scope
+    this.engine = engine
+    this.scope = scope
+    this.root = view?.root ?? this
+    this.backend = scope ? backendIn(backend, scope) : { ...backend, cache: cacheIn(backend.cache, undefined) }
+    this.reader = new StoreReader(this.backend, (path) => this.#openFile(path))
+    this.blobs = new Blobs(backend.blobs, scope?.tenant)
+    this.hooks = scope ? hooksIn(hooks, scope) : hooks
+    this.pool = scope ? poolIn(pool, scope) : pool
+    this.live = scope ? liveIn(live, scope) : live
+    this.persistence = new SessionPersistence(this)
   }
 
-  /** Aborts when the store begins to close. */
-  get closed(): AbortSignal {
-    return this.#closed.signal
+  /** The view of one tenant. A missing id is refused, or a failed login would get a view of something. */
+  forTenant(tenant: string): StoreCore {
+    if (!isTenantId(tenant)) refuse(`a tenant must be ${TENANT_ID}, not ${quote(tenant)}`)
+    return this.within({ tenant })
+  }
+
+  within(scope: Scope): StoreCore {
+    if (!isIn(this.scope, scope))
+      refuse(`this is the view of tenant ${quote(this.scope?.tenant)}; it cannot reach another`)
+    return this.scope ? this : new StoreCore(this.engine, { root: this, scope })
   }
 
   /**
@@ -54,27 +76,14 @@ export class StoreCore {
       .catch((error: unknown) => (error instanceof SessionNotFoundError ? undefined : Promise.reject(error)))
   }
 
-  /** Adds work that must end after the last batch, and before the backend closes. */
-  beforeClose(job: () => Promise<void>): void {
-    this.#closingJobs.push(job)
+  /** Closing a view does nothing, so that a request may dispose of its own. */
+  async close(): Promise<void> {
+    if (!this.scope) await this.engine.close()
   }
 
-  close(): Promise<void> {
-    return (this.#closing ??= this.#close())
-  }
-
-  async #close(): Promise<void> {
-    this.#closed.abort()
-    await this.persistence.idle()
-    this.pool.stopWaits()
-    // A handle's failure is reported by `pool.close`, which also knows those of earlier releases.
-    const released = Promise.allSettled(this.live.list().map((session) => this.live.release(session)))
-    try {
-      await this.pool.close()
-    } finally {
-      await released
-      for (const job of this.#closingJobs) await job()
-      await this.backend.close()
-    }
+  #openFile(path: string): StoredLog {
+    const log = this.engine.openFile(path)
+    if (isIn(this.scope, log.header)) return log
+    throw new SessionNotFoundError(path)
   }
 }

@@ -123,16 +123,16 @@ export class Writer {
     if (!this.hasUnstoredEvents) return
     const { log, state } = this.timeline
     const { packChunks, blobs } = this.#settings
-    const { id, parentSession, seedLength = 0 } = this.header
+    const { seedLength = 0 } = this.header
     log.tail.endRun()
     const capture = this.#pausedAt?.capture ?? state.capture()
     const end = capture.summary.seq
     const records = (from: number): Iterable<StorageRecord> => toStoredForm(exactRecords(log, from, end), packChunks)
 
     // A fork gets references to inherited blobs only when an ancestor is deleted, so that forking reads no events.
-    const firstOwnSeq = Math.max(this.storedSeq, parentSession === undefined ? 0 : seedLength)
+    const firstOwnSeq = Math.max(this.storedSeq, this.timeline.parent ? seedLength : 0)
     const hashes = hashesIn(log.records(firstOwnSeq, end))
-    if (hashes.size > 0) await blobs.retain(id, hashes)
+    if (hashes.size > 0) await blobs.retain(this.header, hashes)
 
     const parent = this.borrowedHistory
     // The surface is loaded from the parent's snapshot, which may be gone once the parent is released.

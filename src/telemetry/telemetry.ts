@@ -1,3 +1,4 @@
+import type { Scope } from '../contract/scope.ts'
 import { messageOf } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
@@ -8,6 +9,7 @@ import type { Session } from '../session/session.ts'
 import { beforeExit } from '../store/exit-flush.ts'
 import { Listeners } from '../store/listeners.ts'
 import type { SessionStore } from '../store/session-store.ts'
+import { checkIsOperator } from '../store/wall/scope.ts'
 import type { Pipeline, TelemetryPlan } from './plan.ts'
 import { type AgentFailure, agentErrorRecord, ledgerRecord, shutdownRecord, type TelemetryRecord } from './records.ts'
 import type { TelemetryMode } from './settings.ts'
@@ -27,8 +29,24 @@ interface Cursor {
 }
 
 const SHARING = { FULL: 'full', FEEDBACK_ONLY: 'feedback-only', DISABLED: 'disabled' } as const
+
 /** Sends sessions' events to a collector: the object behind `log.telemetry`. */
-export class SessionTelemetry {
+export type SessionTelemetry = Pick<Telemetry, keyof Telemetry>
+
+/** A tenant's view can add records. It cannot see them, or stop the sending, because that is shared. */
+export const telemetryIn = (telemetry: Telemetry, scope: Scope): SessionTelemetry => ({
+  sharing: telemetry.sharing,
+  emit: (record) => telemetry.emit(record),
+  reportAgentError: (failure) => telemetry.reportAgentError(failure),
+  flush: () => telemetry.flush(),
+  onRecord(hook) {
+    checkIsOperator(scope, 'telemetry.onRecord')
+    return telemetry.onRecord(hook)
+  },
+  shutdown: async () => checkIsOperator(scope, 'telemetry.shutdown'),
+})
+
+export class Telemetry {
   readonly sharing: (typeof SHARING)[TelemetryMode]
   readonly #sessions: SessionStore
   readonly #warn: (reason: string) => void
@@ -46,7 +64,7 @@ export class SessionTelemetry {
     this.#pipeline = pipeline
     this.#warn = warn
     if (!pipeline) return
-    sessions.core.beforeClose(() => this.shutdown())
+    sessions.core.engine.beforeClose(() => this.shutdown())
     this.#stops.push(beforeExit(() => this.#drainBeforeExit(pipeline)))
     if (mode === 'FEEDBACK_ONLY') {
       this.#stops.push(

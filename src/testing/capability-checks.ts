@@ -84,7 +84,7 @@ export const CAPABILITY_CHECKS: Checks = {
   async 'the journal keeps an intent until it is finished'(first) {
     const { journal } = first.sessions.core.backend
     const intents = ['é/x', 'y'.repeat(250)].map(
-      (sessionId) => ({ token: noise(32), kind: 'remove', sessionId }) as const,
+      (sessionId) => ({ token: noise(32), kind: 'remove', tenantKey: '', sessionId }) as const,
     )
     for (const intent of intents) await journal.add(intent)
     same(new Set((await journal.pending()).map((intent) => ({ ...intent }))), new Set(intents))
@@ -99,8 +99,16 @@ export const CAPABILITY_CHECKS: Checks = {
     const { fingerprint } = (await first.sessions.core.reader.read('s')).history
     const index = await first.sessions.core.backend.openSearchIndex()
     await removeSessions(second, ['s'])
-    const document = { seq: 2, type: 'user/message', time: 0, surface: 'current', text: 'late', terms: 'late' } as const
-    const change = { id: 's', expected: undefined, next: { revision: '', state: '{}' }, fingerprint, from: 0 }
+    const document = {
+      seq: 2,
+      type: 'user/message',
+      time: 0,
+      surface: 'current',
+      text: 'late',
+      terms: 'late',
+      isStored: true,
+    } as const
+    const change = { id: 's', tenant: undefined, expected: undefined, next: { revision: '', state: '{}' }, fingerprint, from: 0 }
     await index.update([{ ...change, documents: [document] }], async () => false)
     same(await index.sessions(), new Map())
   },

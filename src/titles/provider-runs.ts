@@ -93,6 +93,8 @@ export class ProviderRuns {
 
   onEvent(session: Session, event: SessionEvent): void {
     if (promptIn(event)) this.#workOf(session).dueFor = event.seq
+    else if (event.type === 'session/title' && event.data.source.kind === 'user')
+      this.cancel(session, 'the session was renamed')
     else if (this.#work.size > 0 && REQUEST_SIGNS.has(event.type)) this.requestStarted(session)
   }
 

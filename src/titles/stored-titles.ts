@@ -34,7 +34,7 @@ export class StoredTitles {
   }
 
   stateOf(session: Session): TitleState {
-    return this.#projections.stateOf(session, 'title') as TitleState
+    return this.#projections.foldOf(session).stateOf('title') as TitleState
   }
 
   isPinned({ stored }: TitleState): boolean {

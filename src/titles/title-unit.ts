@@ -59,12 +59,20 @@ export function fallbackOf({ firstPrompt }: TitleState, options: FallbackOptions
 export const titleOf = (state: TitleState, options: FallbackOptions): TitleSnapshot | undefined =>
   structuredClone(state.stored) ?? fallbackOf(state, options)
 
+export const titleTextOf = (state: TitleState, options: FallbackOptions): string | null =>
+  (state.stored ?? fallbackOf(state, options))?.title ?? null
+
 export const titleUnit = (options: FallbackOptions): ProjectionUnit<TitleState> => ({
+  ...titleStateUnit,
+  view: (state) => titleTextOf(state, options),
+})
+
+/** The state does not depend on the settings, so processes with different ones can share it. */
+export const titleStateUnit: ProjectionUnit<TitleState> = {
   key: 'title',
   stateVersion: 1,
   types: ['user/message', 'session/title'],
   init: () => ({ stored: null, firstPrompt: null }),
-  view: (state) => (state.stored ?? fallbackOf(state, options))?.title ?? null,
   apply(state, event) {
     const stored = titleIn(event)
     if (stored) return { ...state, stored }
@@ -75,4 +83,4 @@ export const titleUnit = (options: FallbackOptions): ProjectionUnit<TitleState> 
       firstPrompt: { seq: prompt.seq, text: normaliseTitle(prompt.text, MOST_FALLBACK_BYTES), time: event.time },
     }
   },
-})
+}

@@ -55,7 +55,7 @@ onBackends(
       const { location, sessions } = await releasedStore('47352ae', backend, newStore)
       const database = new Database(location.slice('sqlite:'.length), { readOnly: true })
       upgradeForReading(database, location, layoutOf(database, location))
-      expect(database.all('SELECT id, tag FROM sessions')).toHaveLength(Object.keys(sessions).length)
+      expect(database.all('SELECT id, tag FROM logs')).toHaveLength(Object.keys(sessions).length)
       expect([database.all('SELECT * FROM intents'), layoutOf(database, location)]).toEqual([[], 1])
       database.close()
     })

@@ -9,6 +9,7 @@ import type { LogFiles, Salvage } from '../../contract/files.ts'
 import type { MaintenanceJournal } from '../../contract/journal.ts'
 import type { LockRequest, LogLock } from '../../contract/lock.ts'
 import type { SessionSnapshot, StoredLog } from '../../contract/log.ts'
+import type { Mailbox } from '../../contract/mailbox.ts'
 import type { SearchIndex } from '../../contract/search-index.ts'
 import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
@@ -28,6 +29,7 @@ import { journalFiles } from './journal-files.ts'
 import { LaterLog } from './later-log.ts'
 import { type FolderStore, LockedFolder } from './locked-folder.ts'
 import { LogFile, peekAt } from './log-file.ts'
+import { mailboxFiles } from './mailbox-files.ts'
 import { DERIVED_FOLDER, idFolderName, isTemporaryName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
 import { removeTemporaryFiles } from './replace-log.ts'
 import { type InspectedFolder, inspectFolder, logIn } from './session-folder.ts'
@@ -68,6 +70,7 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
   readonly files: LogFiles = this
   readonly cache: DerivedCache
   readonly blobs: BlobStore
+  readonly mailbox: Mailbox
   readonly journal: MaintenanceJournal
   readonly #root: string
   readonly #folders: FolderCatalog
@@ -77,6 +80,7 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
     const root = (this.identity = this.#root = resolve(given))
     this.cache = cacheFiles(root)
     this.blobs = blobFiles(root, disk)
+    this.mailbox = mailboxFiles(root)
     this.journal = journalFiles(root, disk)
     this.#folders = new FolderCatalog(root)
     this.#store = { root, disk, catalog: this.#folders, fileName: ENCODINGS[compression].fileName, unsynced: new Set() }

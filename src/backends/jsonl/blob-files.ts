@@ -62,6 +62,10 @@ export function blobFiles(root: string, disk: FileSystem): BlobStore {
   return {
     get,
     referencesOf: async (owner) => referencesOf(owner),
+    async ownersWith(prefix, hash) {
+      const all = namesIn(owners).filter((owner) => owner.startsWith(prefix))
+      return hash === undefined ? all : all.filter((owner) => fs.existsSync(join(owners, owner, hash))).slice(0, 1)
+    },
     put: (owner, hash, bytes) =>
       exclusively(async () => {
         await addReferences(owner, [hash])

@@ -8,8 +8,8 @@ import { type FileSystem, isAbsent, syncFolder, withFileAsync } from './file-sys
 import { DERIVED_FOLDER, idFolderName, idOfFolderName, MAX_NAME_LENGTH } from './paths.ts'
 
 /** An id that does not fit in the name is the file's content instead. */
-function fileOf({ kind, token, sessionId }: Intent): { name: string; content: string } {
-  const [prefix, id] = [`${kind}-${token}-`, idFolderName(sessionId)]
+function fileOf({ kind, token, tenantKey, sessionId }: Intent): { name: string; content: string } {
+  const [prefix, id] = [`${kind}-${token}${tenantKey}-`, idFolderName(sessionId)]
   return prefix.length + id.length <= MAX_NAME_LENGTH
     ? { name: prefix + id, content: '' }
     : { name: prefix, content: id }
@@ -19,9 +19,9 @@ export function journalFiles(root: string, disk: FileSystem): MaintenanceJournal
   const folder = join(root, DERIVED_FOLDER, 'journal')
 
   function intentIn(name: string): Intent[] {
-    const [, kind, token, named] = /^(remove|move)-([0-9a-f]{32})-(.*)$/.exec(name) ?? []
+    const [, kind, token, tenantKey = '', named] = /^(remove|move)-([0-9a-f]{32})([0-9a-f]{32})?-(.*)$/.exec(name) ?? []
     const id = token && (named || fs.readFileSync(join(folder, name), 'latin1'))
-    return id ? [{ kind: kind as Intent['kind'], token, sessionId: idOfFolderName(id) }] : []
+    return id ? [{ kind: kind as Intent['kind'], token, tenantKey, sessionId: idOfFolderName(id) }] : []
   }
 
   return {

@@ -5,13 +5,26 @@ import type { DerivedCache } from '../../contract/derived-cache.ts'
 import type { MaintenanceJournal } from '../../contract/journal.ts'
 import type { LockRequest, LogLock } from '../../contract/lock.ts'
 import type { SessionSnapshot, StoredLog } from '../../contract/log.ts'
+import type { Mailbox } from '../../contract/mailbox.ts'
+import type { Scope } from '../../contract/scope.ts'
 import type { SearchIndex } from '../../contract/search-index.ts'
+import type { Summarizer } from '../../contract/summaries.ts'
+import type { LogTail, TailReader, TailRequest } from '../../contract/tail.ts'
 import { type SessionLocation, withoutPasswords } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { fieldsOf } from '../../events/json.ts'
 import { LockedRows } from '../rows/locked-rows.ts'
-import { readRows } from '../rows/row-log.ts'
-import { checkHeader, headerOf, isStorableId, notFound, type SessionRow, snapshotOf } from '../rows/tables.ts'
+import { readRows, readRowsTail } from '../rows/row-log.ts'
+import {
+  type Addition,
+  checkHeader,
+  headerOf,
+  isStorableId,
+  notFound,
+  type SessionRow,
+  snapshotOf,
+  tenantIn,
+} from '../rows/tables.ts'
 import { blobRows } from './blob-rows.ts'
 import { cacheRows } from './cache-rows.ts'
 import { type PostgresPool, withDeadline } from './connections.ts'
@@ -19,6 +32,8 @@ import { journalRows } from './journal-rows.ts'
 import { Leases } from './leases.ts'
 import { PostgresIndex } from './search-index.ts'
 import { CONNECT_MS, Server, type ServerOptions } from './server.ts'
+import { mailboxRows } from './mailbox-rows.ts'
+import { PostgresSummaries } from './summary-rows.ts'
 import { IS_OWNED, PostgresTables, SESSION_COLUMNS } from './tables.ts'
 
 const CLOSE_MS = 1000
@@ -40,21 +55,28 @@ async function poolFor(url: string): Promise<PostgresPool & { end(): Promise<voi
 }
 
 /** A PostgreSQL schema. It holds the logs, their ownership and all that is derived, for any number of machines. */
-export class PostgresBackend implements Backend, Catalog {
+export class PostgresBackend implements Backend, Catalog, TailReader {
   readonly identity: string
   readonly catalog: Catalog = this
+  readonly tails: TailReader = this
+  readonly summaries: PostgresSummaries
+  readonly mailbox: Mailbox
   readonly journal: MaintenanceJournal
   readonly cache: DerivedCache
   readonly blobs: BlobStore
   readonly checkHeader = checkHeader
   readonly close: () => Promise<void>
+  readonly #summarizer: Summarizer
   readonly #server: Server
   readonly #tables: PostgresTables
   readonly #leases: Leases
 
-  private constructor(server: Server, leaseMs: number, close: () => Promise<void>) {
+  private constructor(server: Server, leaseMs: number, summarizer: Summarizer, close: () => Promise<void>) {
+    this.#summarizer = summarizer
     this.identity = server.name
     this.cache = cacheRows(server)
+    this.summaries = new PostgresSummaries(server)
+    this.mailbox = mailboxRows(server)
     this.journal = journalRows(server)
     this.blobs = blobRows(server)
     this.close = close
@@ -64,7 +86,11 @@ export class PostgresBackend implements Backend, Catalog {
   }
 
   /** It connects at the first query. A pool that was given is left open on closing. */
-  static async open(given: string | PostgresPool, options: PostgresOptions): Promise<PostgresBackend> {
+  static async open(
+    given: string | PostgresPool,
+    options: PostgresOptions,
+    summarizer: Summarizer,
+  ): Promise<PostgresBackend> {
     const own = typeof given === 'string' ? await poolFor(given) : undefined
     const pool = own ?? (given as PostgresPool)
     const {
@@ -76,23 +102,19 @@ export class PostgresBackend implements Backend, Catalog {
     const name = `${withoutPasswords(connectionString).replace(/\?.*/s, '')}?schema=${options.schema}`
     // A connection that has gone silent never confirms that it is closed.
     const close = async (): Promise<void> => own && withDeadline(own.end(), CLOSE_MS, () => new Error()).catch(() => {})
-    return new PostgresBackend(new Server(pool, name, options), options.leaseMs, close)
+    return new PostgresBackend(new Server(pool, name, options), options.leaseMs, summarizer, close)
   }
 
-  async list(): Promise<Listing> {
-    const rows = await this.#server.select<SessionRow>(
-      `SELECT ${SESSION_COLUMNS} FROM $schema.sessions WHERE header IS NOT NULL`,
-    )
-    return { sessions: rows.map(snapshotOf), problems: [] }
+  async list(_?: AbortSignal, scope?: Scope): Promise<Listing> {
+    return { sessions: (await this.#rowsIn(scope, 'header IS NOT NULL')).map(snapshotOf), problems: [] }
   }
 
   storeExists(): Promise<boolean> {
     return this.#server.exists()
   }
 
-  async children(): Promise<SessionHeader[]> {
-    const sql = `SELECT header FROM $schema.sessions WHERE header LIKE '%"parentSession":%'`
-    return (await this.#server.select<SessionRow>(sql)).map(headerOf)
+  async children({ scope }: { scope?: Scope } = {}): Promise<SessionHeader[]> {
+    return (await this.#rowsIn(scope, `header LIKE '%"parentSession":%'`)).map(headerOf)
   }
 
   async has(id: string): Promise<boolean> {
@@ -115,21 +137,45 @@ export class PostgresBackend implements Backend, Catalog {
     return readRows(this.#tables, id, this.#locationOf(id), options)
   }
 
-  async lock(id: string, { header, isFreshId }: LockRequest): Promise<LogLock> {
+  readTail(id: string, request: TailRequest): Promise<LogTail> {
+    return readRowsTail(this.#tables, id, this.#locationOf(id), request)
+  }
+
+  async lock(id: string, { header, scope }: LockRequest): Promise<LogLock> {
     if (!isStorableId(id) || (!header && !(await this.storeExists()))) notFound(id)
-    const lease = await this.#leases.take(id)
-    return new LockedRows(this.#tables, {
+    const { lease, opened } = await this.#leases.take(id, scope)
+    let hasChanged = false
+    const commit = async (addition: Addition<Buffer>): Promise<number> => {
+      const { before, creates, length, tag, summary } = addition
+      hasChanged = true
+      const key = await lease.commit(addition)
+      const { lastActivity, state } = summary
+      const { header: json, incarnation } = creates ?? before!
+      this.summaries.remember(id, { header: json, incarnation, length, tag, summary: state, lastActivity })
+      return key
+    }
+    const remove = (): Promise<void> => {
+      hasChanged = true
+      this.summaries.remember(id)
+      return lease.removeSession()
+    }
+    return new LockedRows(this.#tables, this.#summarizer, {
       location: this.#locationOf(id),
       lease,
-      open: async () => (isFreshId ? undefined : this.#tables.open(id)),
-      commit: (addition) => lease.commit(addition),
-      remove: () => lease.removeSession(),
+      open: async () => (hasChanged ? this.#tables.open(id) : opened),
+      commit,
+      remove,
       release: () => lease.release(),
     })
   }
 
   async openSearchIndex(): Promise<SearchIndex> {
-    return new PostgresIndex(this.#server)
+    return new PostgresIndex(this.#server, this.#tables)
+  }
+
+  #rowsIn(scope: Scope | undefined, condition: string): Promise<SessionRow[]> {
+    const sql = `SELECT ${SESSION_COLUMNS} FROM $schema.sessions WHERE ${condition}`
+    return scope ? this.#server.select(`${sql} AND tenant = $1`, tenantIn(scope)) : this.#server.select(sql)
   }
 
   async #rowOf(id: string): Promise<SessionRow | undefined> {

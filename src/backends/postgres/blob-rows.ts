@@ -32,6 +32,14 @@ export function blobRows(server: Server): BlobStore {
       (await server.select<{ hash: string }>('SELECT hash FROM $schema.blob_holders WHERE holder = $1', owner)).map(
         ({ hash }) => hash,
       ),
+    async ownersWith(prefix, hash) {
+      const range = [prefix.padEnd(64, '0'), prefix.padEnd(64, 'f')]
+      const inRange = 'FROM $schema.blob_holders WHERE holder BETWEEN $1 AND $2'
+      const rows = await (hash === undefined
+        ? server.select<{ holder: string }>(`SELECT DISTINCT holder ${inRange}`, ...range)
+        : server.select<{ holder: string }>(`SELECT holder ${inRange} AND hash = $3 LIMIT 1`, ...range, hash))
+      return rows.map(({ holder }) => holder)
+    },
     addReferences: (owner, hashes) => durably((query) => query(ADD_REFERENCES, owner, hashes)),
     moveReferences: (from, to, kept) => durably((query) => query(MOVE_REFERENCES, from, to, kept)),
     release: (owners) =>

@@ -1,7 +1,11 @@
 import { codeOf, messageOf, SessionFormatUnsupportedError } from '../../events/errors.ts'
-import { MIGRATIONS } from './migrations.ts'
+import { LAYOUT_1 } from './layout-1.ts'
+import { LAYOUT_2 } from './layout-2.ts'
+import { LAYOUT_2_SEARCH } from './layout-2-search.ts'
 import type { Query } from './query.ts'
 
+/** Each entry runs once, in order, in the transaction that records it. Never edit one that was released: add another. */
+const MIGRATIONS = [LAYOUT_1, LAYOUT_2 + LAYOUT_2_SEARCH]
 export const LAYOUT_VERSION = MIGRATIONS.length
 
 const UNDEFINED_TABLE = '42P01'

@@ -1,5 +1,7 @@
 import { SessionLockedError, SessionOwnershipLostError } from '../../contract/errors.ts'
-import { type Addition, randomTag } from '../rows/tables.ts'
+import { type Addition, labelsOf, randomTag, tenantIn } from '../rows/tables.ts'
+import type { Scope } from '../../contract/scope.ts'
+import { type LogRow, openedIn } from './log-rows.ts'
 import { type Query, WITH_SYNC } from './query.ts'
 import type { Server } from './server.ts'
 
@@ -20,21 +22,23 @@ export class Lease {
   constructor(leases: Leases, id: string, row: { key: number; fence: number }, renewedAt: number) {
     this.#leases = leases
     this.#id = id
-    this.key = Number(row.key)
-    this.fence = Number(row.fence)
+    this.key = row.key
+    this.fence = row.fence
     this.renewedAt = renewedAt
   }
 
-  async commit({ before, batches, length, size, tag, creates, replaces }: Addition<Buffer>): Promise<number> {
+  async commit({ before, batches, length, size, tag, summary, creates, replaces }: Addition<Buffer>): Promise<number> {
     const { server, leaseMs } = this.#leases
     const expected = before?.length ?? 0
     const parent = creates?.parent?.length ? creates.parent : undefined
     let end = 0
     const seqs = `{${[parent?.length ?? expected, ...batches.map(({ endSeq }) => endSeq)].join()}}`
     const offsets = `{${[0, ...batches.map(({ body }) => (end += body.length))].join()}}`
+    const turns = `{${batches.map((batch) => batch.turns).join()}}`
     const bodies = batches.length === 1 ? batches[0]!.body : Buffer.concat(batches.map(({ body }) => body))
-    const content: unknown[] = [leaseMs, expected, length, size, tag, seqs, offsets, bodies]
-    if (creates) content.push(creates.header, creates.incarnation)
+    const content: unknown[] = [leaseMs, expected, length, size, tag, seqs, offsets, turns, bodies]
+    content.push(summary.lastActivity, summary.inTurn, labelsOf(summary), summary.state)
+    if (creates) content.push(creates.header, creates.incarnation, creates.tenant)
     if (parent) content.push(parent.row.key, parent.row.incarnation, parent.row.length, parent.row.tag)
     const sql = `SELECT $schema.append_batch($1, $2, $3, $4, ${content.map((_, index) => `$${index + 5}`).join()}) AS stored`
     const startedAt = Date.now()
@@ -46,6 +50,7 @@ export class Lease {
         // This waits for any fork that is copying the old rows, which the function's own update would not.
         await query('SELECT FROM $schema.sessions WHERE key = $1 FOR UPDATE', this.key)
         await query('DELETE FROM $schema.checkpoints WHERE session = $1', this.key)
+        await query('DELETE FROM $schema.search_states WHERE session = $1', this.key)
       }
       const [result] = await query<{ stored: boolean }>(
         sql,
@@ -94,10 +99,7 @@ export class Lease {
   /** If the server cannot be reached, the lease simply runs out. */
   async release(): Promise<void> {
     this.#leases.forget(this)
-    const sql = `
-      WITH unused AS (DELETE FROM $schema.sessions WHERE key = $1 AND fence = $2 AND header IS NULL)
-      UPDATE $schema.sessions SET lease_ends = '-infinity', fence = 0 WHERE key = $1 AND fence = $2 AND header IS NOT NULL`
-    await this.#leases.server.query(sql, this.key, this.fence).catch(() => {})
+    await this.#leases.server.query('SELECT $schema.release_log($1, $2)', this.key, this.fence).catch(() => {})
   }
 
   #lost(otherCause = ''): SessionOwnershipLostError {
@@ -121,22 +123,19 @@ export class Leases {
     this.leaseMs = leaseMs
   }
 
-  /** A session that is not stored yet gets a row with no header. */
-  async take(id: string): Promise<Lease> {
+  /** Also gives the log as it stands under the lease, if there is one. */
+  async take(id: string, scope: Scope | undefined): Promise<{ lease: Lease; opened: ReturnType<typeof openedIn> }> {
     const startedAt = Date.now()
     // The fence is random, because a sequence would hand out old numbers again after a backup is restored.
     // It also lets a second try succeed if the first one did and its answer was lost.
     const fence = randomTag()
-    const sql = `
-      INSERT INTO $schema.sessions AS s (id, fence, lease_ends) VALUES ($2, $3, ${LEASE_END})
-      ON CONFLICT (id) DO UPDATE SET fence = $3, attempt = CASE s.fence WHEN $3 THEN s.attempt ELSE 0 END, lease_ends = ${LEASE_END}
-      WHERE s.lease_ends < clock_timestamp() OR s.fence = $3 RETURNING key, fence`
-    const [row] = await this.server.query<{ key: number; fence: number }>(sql, this.leaseMs, id, fence)
-    if (!row) throw new SessionLockedError(id)
-    const lease = new Lease(this, id, row, startedAt)
+    const sql = 'SELECT * FROM $schema.lock_log($1, $2, $3, $4)'
+    const [key, ...log] = await this.server.query<LogRow>(sql, id, fence, this.leaseMs, tenantIn(scope))
+    if (!key) throw new SessionLockedError(id)
+    const lease = new Lease(this, id, { key: Number(key.fields), fence }, startedAt)
     this.#held.add(lease)
     this.#heartbeat ??= setInterval(() => void this.#beat(), this.leaseMs / 3).unref()
-    return lease
+    return { lease, opened: openedIn(log) }
   }
 
   /** Resolves to how many of them still held. */

@@ -1,148 +1,131 @@
+import type { SessionSnapshot } from '../../contract/log.ts'
+import type { Scope } from '../../contract/scope.ts'
 import type { Candidate, IndexChange, IndexedSession, IndexSearch, SearchIndex } from '../../contract/search-index.ts'
-import { prefixOf } from '../rows/tables.ts'
-import { textAt, textPages } from '../text-pages.ts'
-import { hasPrefix, type Query, WITHOUT_SYNC } from './query.ts'
+import { isPackedRow, type StorageRecord } from '../../events/packed-rows.ts'
+import { Semaphore } from '../../store/queues.ts'
+import {
+  headerOf,
+  isStorableId,
+  prefixOf,
+  type Prefix,
+  revisionOf,
+  type SessionRow,
+  snapshotOf,
+  tenantIn,
+} from '../rows/tables.ts'
 import type { Server } from './server.ts'
-import { queriesOf, vectorsOf } from './text-search.ts'
+import { type PostgresTables, SESSION_COLUMNS } from './tables.ts'
+import { needleOf, queriesOf, spacedTerms, vectorsOf } from './text-search.ts'
 
-/** The row lock makes a removal of the session wait for this transaction, so that its `erase` comes after it. */
-async function lockIfCurrent(query: Query, { id, fingerprint }: IndexChange): Promise<boolean> {
+const UPDATES_AT_ONCE = 4
+const IS_WRITABLE = `
+  current_setting('transaction_read_only') = 'off' AND has_table_privilege('$schema.search_events', 'INSERT')`
+const BATCHES_HOLDING = `
+  SELECT DISTINCT ON (b.session, b.end_seq) b.session::text, b.body FROM unnest($1::bigint[], $2::bigint[]) AS hit (session, seq)
+  CROSS JOIN LATERAL (SELECT * FROM $schema.batches WHERE session = hit.session AND end_seq > hit.seq ORDER BY end_seq LIMIT 1) b`
+
+type Hit = Omit<Candidate, 'content'> & { readonly key: string; readonly unstoredText: string | undefined }
+
+function valuesOf({ id, tenant, expected, next, fingerprint, from, documents, surface }: IndexChange): unknown[] {
   const { incarnation, length, tag } = prefixOf(fingerprint) ?? {}
-  const sql = `SELECT FROM $schema.sessions s WHERE id = $1 AND ${hasPrefix('$2', '$3', '$4')} FOR KEY SHARE`
-  return (await query(sql, id, incarnation, length, tag)).length > 0
+  const events = documents.map(({ seq, time, type, surface: place, text, terms, isStored }) => ({
+    seq,
+    time,
+    type,
+    surface: place,
+    bytes: Buffer.byteLength(text),
+    terms: tenant === undefined ? undefined : spacedTerms(terms),
+    // As JSON, so that it has no line break or NUL.
+    unstored: isStored ? undefined : JSON.stringify(text),
+  }))
+  const vectors =
+    tenant === undefined
+      ? documents.flatMap(({ seq, terms }) => Array.from(vectorsOf(terms), (vector) => ({ seq, terms: vector })))
+      : []
+  const isSettled = next.revision !== ''
+  return [
+    id,
+    incarnation,
+    length,
+    tag,
+    isSettled,
+    expected,
+    next.state,
+    from,
+    JSON.stringify(events),
+    JSON.stringify(vectors),
+    surface,
+  ]
 }
 
-async function applyChange(query: Query, change: IndexChange): Promise<void> {
-  const { id, expected, next, from, documents, surface } = change
-  if (!(await lockIfCurrent(query, change))) return
-  const upsert = `
-    INSERT INTO $schema.search_sessions AS s (id, revision, state) SELECT $1, $2, $3
-    WHERE $4::text IS NULL OR EXISTS (SELECT FROM $schema.search_sessions WHERE id = $1)
-    ON CONFLICT (id) DO UPDATE SET revision = $2, state = $3 WHERE s.state = $4
-    RETURNING key, ${WITHOUT_SYNC}`
-  const [found] = await query<{ key: string }>(upsert, id, next.revision, next.state, expected)
-  if (!found) return
-  const { key } = found
-  if (expected !== undefined) {
-    await query(
-      `WITH pieces AS (DELETE FROM $schema.search_pieces WHERE session = $1 AND seq >= $2),
-       pages AS (DELETE FROM $schema.search_pages WHERE session = $1 AND first_seq >= $2)
-       DELETE FROM $schema.search_documents WHERE session = $1 AND seq >= $2`,
-      key,
-      from,
-    )
+function hitIn({ fields }: { fields: string }): Hit {
+  const [key, json, seq, time, type, surface, unstored] = fields.split('\n')
+  const header = headerOf({ header: json! })
+  return {
+    key: key!,
+    header,
+    sessionId: header.id,
+    seq: Number(seq),
+    time: Number(time),
+    type: type!,
+    surface: surface as Hit['surface'],
+    unstoredText: unstored && (JSON.parse(unstored) as string),
   }
-  for (const { documents: some, spans, body } of await textPages(documents)) {
-    const rows = some.map(({ seq, type, time, surface: place }, index) => ({
-      seq,
-      type,
-      time,
-      surface: place,
-      starts: spans[index]![0],
-      ends: spans[index]![1],
-    }))
-    const pieces = some.flatMap(({ seq, terms }) => Array.from(vectorsOf(terms), (vector) => ({ seq, terms: vector })))
-    await query(
-      `WITH page AS (INSERT INTO $schema.search_pages VALUES ($1, $2, $3)),
-       documents AS (
-         INSERT INTO $schema.search_documents SELECT $1, seq, type, time, surface, $2, starts, ends
-         FROM json_to_recordset($4) AS (seq bigint, type text, time bigint, surface text, starts integer, ends integer)
-       )
-       INSERT INTO $schema.search_pieces SELECT $1, seq, terms::tsvector FROM json_to_recordset($5) AS (seq bigint, terms text)`,
-      key,
-      some[0]!.seq,
-      body,
-      JSON.stringify(rows),
-      JSON.stringify(pieces),
-    )
-  }
-  if (!surface) return
-  await query(
-    `UPDATE $schema.search_documents SET surface = 'shadowed' WHERE session = $1 AND surface = 'current' AND seq <> ALL ($2)`,
-    key,
-    surface,
-  )
 }
 
 /** Full-text search inside the database, shared by every machine that uses it. */
 export class PostgresIndex implements SearchIndex {
   readonly #server: Server
+  readonly #tables: PostgresTables
 
-  constructor(server: Server) {
+  constructor(server: Server, tables: PostgresTables) {
     this.#server = server
+    this.#tables = tables
   }
 
-  async sessions(id?: string): Promise<Map<string, IndexedSession>> {
-    const sql = 'SELECT id, revision, state FROM $schema.search_sessions WHERE $1::text IS NULL OR id = $1'
-    return new Map((await this.#server.select<IndexedSession & { id: string }>(sql, id)).map((row) => [row.id, row]))
+  async backlog(scope: Scope | undefined): Promise<SessionSnapshot[]> {
+    const sql = `SELECT ${SESSION_COLUMNS} FROM $schema.sessions WHERE NOT is_indexed AND header IS NOT NULL`
+    const rows = await (scope
+      ? this.#server.select<SessionRow>(`${sql} AND tenant = $1`, tenantIn(scope))
+      : this.#server.select<SessionRow>(sql))
+    return rows.map(snapshotOf)
   }
 
-  /** A transaction each, so that two indexers never wait for each other's locks in a ring. */
+  async isReadOnly(): Promise<boolean> {
+    return (await this.#server.select(`SELECT WHERE ${IS_WRITABLE}`)).length === 0
+  }
+
+  async sessions(which?: { ids: readonly string[]; scope?: Scope }): Promise<Map<string, IndexedSession>> {
+    const sql = `
+      SELECT id, incarnation, length::float8, tag::float8, is_indexed AS "isIndexed", state
+      FROM $schema.sessions JOIN $schema.search_states ON session = key
+      WHERE $1::text[] IS NULL OR id = ANY ($1) OR header IS NOT NULL AND tenant = $2`
+    type Row = Prefix & { id: string; isIndexed: boolean; state: string }
+    const rows = await this.#server.select<Row>(sql, which?.ids.filter(isStorableId), tenantIn(which?.scope))
+    return new Map(rows.map((row) => [row.id, { revision: row.isIndexed ? revisionOf(row) : '', state: row.state }]))
+  }
+
+  /** A statement each, so that two indexers never wait for each other's locks in a ring. */
   async update(changes: readonly IndexChange[]): Promise<void> {
-    for (const change of changes)
-      await this.#server.transaction((query) => applyChange(query, change), { isOptional: true })
+    const slots = new Semaphore(UPDATES_AT_ONCE)
+    const sql = 'SELECT $schema.index_session($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)'
+    const apply = (change: IndexChange): Promise<unknown> =>
+      this.#server.run((query) => query(sql, ...valuesOf(change)), { isOptional: true })
+    await Promise.all(changes.map((change) => slots.run(() => apply(change))))
   }
 
-  async remove(ids: readonly string[]): Promise<void> {
-    await this.#server.query('DELETE FROM $schema.search_sessions WHERE id = ANY ($1)', ids)
-  }
+  /** A session's entries are deleted by the transaction that removes or replaces its log. */
+  async remove(): Promise<void> {}
 
   /** The server's own vacuum, write-ahead log and backups decide when the bytes of deleted rows go. */
-  erase(ids: readonly string[]): Promise<void> {
-    return this.remove(ids)
-  }
+  async erase(): Promise<void> {}
 
-  async search({
-    clauses,
-    sessionIds,
-    types,
-    surfaces,
-    seq,
-    time,
-    onePerSession,
-    limit,
-    skip,
-  }: IndexSearch): Promise<Candidate[]> {
-    const sql = `
-      WITH found AS (
-        SELECT session, seq, sum(rank) AS matches FROM (
-          SELECT p.session, p.seq, max(ts_rank(p.terms, q.text::tsquery)) AS rank
-          FROM unnest($1::text[]) WITH ORDINALITY AS q (text, number) JOIN $schema.search_pieces p ON p.terms @@ q.text::tsquery
-          WHERE $2::text[] IS NULL OR p.session IN (SELECT key FROM $schema.search_sessions WHERE id = ANY ($2))
-          GROUP BY q.number, p.session, p.seq
-        ) each_clause GROUP BY session, seq HAVING count(*) = cardinality($1)
-      ), kept AS (
-        SELECT ${onePerSession ? 'DISTINCT ON (session)' : ''} *, matches / ln(100 + ends - starts) AS rank FROM found JOIN $schema.search_documents USING (session, seq)
-        WHERE ($3::text[] IS NULL OR type = ANY ($3)) AND ($4::text[] IS NULL OR surface = ANY ($4))
-          AND ($5::float8 IS NULL OR seq BETWEEN $5 AND $6::float8) AND ($7::float8 IS NULL OR time BETWEEN $7 AND $8::float8)
-        ORDER BY session, rank DESC, seq DESC
-      )
-      SELECT s.id AS "sessionId", session, seq::float8, type, time::float8, surface, page, starts, ends
-      FROM kept JOIN $schema.search_sessions s ON s.key = session ORDER BY rank DESC, time DESC, s.id, seq DESC LIMIT $9`
-    type Row = Omit<Candidate, 'text'> & { session: string; page: string; starts: number; ends: number }
-    // No stored id or type has a NUL, and the server refuses a parameter with one.
-    const storable = (texts: readonly string[] | undefined): string[] | undefined =>
-      texts?.filter((text) => !text.includes('\0'))
-    const values = [
-      clauses.flatMap(queriesOf),
-      storable(sessionIds),
-      storable(types),
-      surfaces,
-      seq?.from,
-      seq?.to,
-      time?.from,
-      time?.to,
-      limit,
-    ]
-    const rows = (await this.#server.select<Row>(sql, ...values)).filter((row) => !skip(row.sessionId, row.seq))
-    const pages = await this.#server.select<{ session: string; page: string; body: Buffer }>(
-      'SELECT session, first_seq AS page, body FROM $schema.search_pages WHERE (session, first_seq) IN (SELECT * FROM unnest($1::bigint[], $2::bigint[]))',
-      rows.map(({ session }) => session),
-      rows.map(({ page }) => page),
-    )
-    return rows.flatMap(({ session, page, starts, ends, ...record }) => {
-      const body = pages.find((each) => each.session === session && each.page === page)?.body
-      return body ? [{ ...record, text: textAt(body, starts, ends) }] : []
+  async search(search: IndexSearch): Promise<Candidate[]> {
+    const hits = (await this.#rank(search)).filter(({ sessionId, seq }) => !search.skip(sessionId, seq))
+    const events = await this.#eventsOf(hits.filter(({ unstoredText }) => unstoredText === undefined))
+    return hits.flatMap(({ key, unstoredText, ...hit }) => {
+      const content = unstoredText ?? events.get(`${key} ${hit.seq}`)
+      return content === undefined ? [] : [{ ...hit, content }]
     })
   }
 
@@ -151,4 +134,52 @@ export class PostgresIndex implements SearchIndex {
   }
 
   async close(): Promise<void> {}
+
+  async #rank({
+    clauses,
+    scope,
+    sessionIds,
+    types,
+    surfaces,
+    seq,
+    time,
+    onePerSession,
+    limit,
+  }: IndexSearch): Promise<Hit[]> {
+    // The longest phrase is likely to be the rarest.
+    const needles = clauses.map((clause) => clause.map(needleOf)).sort((a, b) => b[0]!.length - a[0]!.length)
+    const rows = await this.#server.select<{ fields: string }>(
+      'SELECT * FROM $schema.search($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)',
+      tenantIn(scope),
+      needles.map(([first]) => first),
+      needles.map(([, second]) => second),
+      clauses.flatMap(queriesOf),
+      sessionIds?.filter(isStorableId),
+      types?.filter(isStorableId),
+      surfaces,
+      seq?.from,
+      seq?.to,
+      time?.from,
+      time?.to,
+      onePerSession,
+      limit,
+    )
+    return rows.map(hitIn)
+  }
+
+  /** By the session's key and the seq. */
+  async #eventsOf(hits: readonly Hit[]): Promise<Map<string, StorageRecord>> {
+    const events = new Map<string, StorageRecord>()
+    if (hits.length === 0) return events
+    const [keys, seqs] = [hits.map(({ key }) => key), hits.map(({ seq }) => seq)]
+    for (const { session, body } of await this.#server.query<{ session: string; body: Buffer }>(
+      BATCHES_HOLDING,
+      keys,
+      seqs,
+    )) {
+      for (const record of this.#tables.decode([body], { skipChunks: true }) as Iterable<StorageRecord>)
+        if (!isPackedRow(record)) events.set(`${session} ${record.seq}`, record)
+    }
+    return events
+  }
 }

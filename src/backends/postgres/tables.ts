@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { parseWithinHeap } from '../../events/heap-guard.ts'
-import { encodeLines, type LinePiece, linesOf } from '../../events/lines.ts'
+import { encodeLines, isChunkLine, type LinePiece, linesOf } from '../../events/lines.ts'
 import type { Batch, OpenedRows, Prefix, SessionRow, SnapshotRow, Tables } from '../rows/tables.ts'
 import { ExpansionLimitError, zstd } from '../zstd.ts'
+import type { RecordHint } from '../../session/event-log.ts'
+import { type LogRow, openedIn } from './log-rows.ts'
 import { hasPrefix, type Query, WITHOUT_SYNC } from './query.ts'
 import type { Server } from './server.ts'
 
@@ -14,6 +16,7 @@ export const IS_OWNED = 'lease_ends > clock_timestamp()'
 
 /** Decoding together is quicker. Batches that are each within the limit of expansion can pass it together, though. */
 function* textsOf(bodies: readonly Buffer[]): Generator<Buffer> {
+  if (bodies.length === 0) return
   let together: Buffer
   try {
     together = zstd().decompress(Buffer.concat(bodies))
@@ -38,8 +41,9 @@ export class PostgresTables implements Tables<Buffer> {
     return zstd().compress(encodeLines(piece))
   }
 
-  *decode(bodies: Buffer[]): Generator<unknown> {
-    for (const text of textsOf(bodies)) for (const line of linesOf(text)) yield parseWithinHeap(line)
+  *decode(bodies: Buffer[], hint?: RecordHint): Generator<unknown> {
+    for (const text of textsOf(bodies))
+      for (const line of linesOf(text)) if (!hint?.skipChunks || !isChunkLine(line)) yield parseWithinHeap(line)
   }
 
   batches(
@@ -84,22 +88,16 @@ export class PostgresTables implements Tables<Buffer> {
     return (await this.#poll.rows).find((row) => row.key === key)
   }
 
-  /** One statement, so that the row, its snapshot and the surface are of one instant. */
-  async open(id: string): Promise<Omit<OpenedRows, 'location'> | undefined> {
-    const sql = `
-      SELECT ${SESSION_COLUMNS}, ${IS_OWNED} AS "hasOwner", c.seq::float8, c.state,
-        (SELECT string_agg(nodes, '' ORDER BY seq) FROM $schema.surfaces WHERE session = s.key) AS surface
-      FROM $schema.sessions s LEFT JOIN $schema.checkpoints c ON c.session = s.key WHERE id = $1 AND header IS NOT NULL`
-    const [found] = await this.#server.select<
-      SessionRow & { hasOwner: boolean; seq: number; state: string | null; surface: string | null }
-    >(sql, id)
-    if (!found) return undefined
-    const { hasOwner, seq, state, surface, ...row } = found
-    return {
-      row,
-      hasOwner,
-      snapshot: state === null ? undefined : { seq, state, readSurface: () => Buffer.from(surface ?? '', 'latin1') },
-    }
+  /** One statement, so that the row, its snapshot and its batches are of one instant. */
+  async open(id: string): Promise<Omit<OpenedRows<Buffer>, 'location'> | undefined> {
+    return openedIn(await this.#server.select<LogRow>('SELECT * FROM $schema.open_log($1)', id))
+  }
+
+  async tail(id: string, before: number, turns: number): Promise<Omit<OpenedRows<Buffer>, 'location'> | undefined> {
+    const sql = 'SELECT * FROM $schema.read_tail($1, $2, $3)'
+    const opened = openedIn(await this.#server.select<LogRow>(sql, id, before, turns))
+    opened?.batches?.reverse()
+    return opened
   }
 
   saveSnapshot(

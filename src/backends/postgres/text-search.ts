@@ -7,9 +7,16 @@ const MOST_REPEATS = 255
 /** Each piece repeats this many terms of the last, so that a phrase of this length lies whole in one. */
 const OVERLAP = 64
 
+const termsIn = (text: string): string[] => text.toLowerCase().match(/[a-z0-9\x80-\uffff]+/g) ?? []
+
+/** A document's terms with one space on each side of each, so that a phrase is found as a substring. */
+export const spacedTerms = (text: string): string => ` ${termsIn(text).join(' ')} `
+
+export const needleOf = ({ terms, isPrefix }: Phrase): string => ` ${terms.join(' ')}${isPrefix ? '' : ' '}`
+
 /** A document's terms as one or more `tsvector` literals. */
 export function* vectorsOf(text: string): Generator<string> {
-  const terms = text.toLowerCase().match(/[a-z0-9\x80-\uffff]+/g) ?? []
+  const terms = termsIn(text)
   for (let start = 0, end = 0; end < terms.length; start = end - OVERLAP) {
     const positions = new Map<string, number[]>()
     // The whole vector may take a megabyte, which long terms could pass.

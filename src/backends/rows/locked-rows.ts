@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto'
 import type { FirstBatch, LogLock, Replacement } from '../../contract/lock.ts'
 import type { StoredLog } from '../../contract/log.ts'
+import type { Summarizer, SummaryFold } from '../../contract/summaries.ts'
 import type { SessionLocation } from '../../events/errors.ts'
 import { type SessionHeader, toStoredHeader } from '../../events/header.ts'
 import { linePieces } from '../../events/lines.ts'
 import type { StorageRecord } from '../../events/packed-rows.ts'
 import { RowLog } from './row-log.ts'
-import { type Addition, type Batch, type Commit, type OpenedRows, randomTag, type Tables } from './tables.ts'
+import { type Addition, type Commit, type OpenedRows, randomTag, type Tables } from './tables.ts'
 
 /** A larger batch becomes several rows, so that reading one event never decodes much more than this. */
 const ROW_CHARACTERS = 128 * 1024
@@ -14,11 +15,12 @@ const ROW_CHARACTERS = 128 * 1024
 /** What a database does under its lock on one id. */
 export interface RowLock<Body> extends Pick<LogLock, 'remove' | 'release' | 'lease'> {
   readonly location: SessionLocation
-  open(): Promise<Omit<OpenedRows, 'location'> | undefined>
+  open(): Promise<Omit<OpenedRows<Body>, 'location'> | undefined>
   readonly commit: Commit<Body>
 }
 
-const newIdentity = (header: SessionHeader): { header: string; incarnation: string } => ({
+const newIdentity = (header: SessionHeader): { header: string; incarnation: string; tenant: string } => ({
+  tenant: header.tenant ?? '',
   header: JSON.stringify(toStoredHeader(header)),
   incarnation: randomUUID(),
 })
@@ -28,9 +30,11 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
   readonly lease: LogLock['lease']
   readonly #tables: Tables<Body>
   readonly #lock: RowLock<Body>
+  readonly #summarizer: Summarizer
   #log: RowLog<Body> | undefined
 
-  constructor(tables: Tables<Body>, lock: RowLock<Body>) {
+  constructor(tables: Tables<Body>, summarizer: Summarizer, lock: RowLock<Body>) {
+    this.#summarizer = summarizer
     this.#tables = tables
     this.#lock = lock
     this.lease = lock.lease
@@ -48,12 +52,16 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
     const parent = source && { row: source.row, length: await tables.boundary(source.row, inherited!.length) }
     const copied = parent?.length ?? 0
     await inherited?.log.remote?.fetch(copied, inherited.length)
-    const added = await this.#encode(records(copied), { length: copied, size: parent?.row.size ?? 0 })
+    const fold = await this.#foldOf(header, source, copied)
+    const added = await this.#encode(records(copied), { length: copied, size: parent?.row.size ?? 0 }, fold)
     const identity = newIdentity(header)
     const key = await this.#lock.commit({ ...added, creates: { ...identity, parent } })
 
     const { length, size, tag, batches } = added
-    const log = new RowLog(tables, { location: this.#lock.location, row: { key, ...identity, length, size, tag } })
+    const log = new RowLog(tables, {
+      location: this.#lock.location,
+      row: { key, ...identity, length, size, tag, summary: added.summary.state },
+    })
     if (tables.isRemote) log.fetched = (source?.fetched.filter(({ endSeq }) => endSeq <= copied) ?? []).concat(batches)
     return (this.#log = log)
   }
@@ -61,16 +69,16 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
   async append(records: Iterable<StorageRecord>): Promise<StoredLog> {
     const log = this.#log!
     const { row } = log
-    const added = await this.#encode(records, row)
+    const added = await this.#encode(records, row, await this.#foldOf(log.header, log, row.length))
     await this.#lock.commit({ ...added, before: row })
-    log.row = { ...row, length: added.length, size: added.size, tag: added.tag }
+    log.row = { ...row, length: added.length, size: added.size, tag: added.tag, summary: added.summary.state }
     // A session reads its events without waiting, so what a remote database holds stays here too, encoded.
     if (this.#tables.isRemote) for (const batch of added.batches) log.fetched.push(batch)
     return log
   }
 
   async replace({ header, records, isWorthwhile }: Replacement): Promise<void> {
-    const added = await this.#encode(records, { length: 0, size: 0 })
+    const added = await this.#encode(records, { length: 0, size: 0 }, this.#summarizer.start(header))
     if (isWorthwhile?.(added.size) === false) return
     await this.#lock.commit({ ...added, creates: newIdentity(header), replaces: true })
   }
@@ -83,16 +91,38 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
     return this.#lock.release()
   }
 
-  async #encode(records: Iterable<StorageRecord>, from: { length: number; size: number }): Promise<Addition<Body>> {
+  /** The summary of a log's first `length` events: the stored one if it covers just those, or else a new fold. */
+  async #foldOf(header: SessionHeader, log: RowLog<Body> | undefined, length: number): Promise<SummaryFold> {
+    const resumed = log?.length === length ? this.#summarizer.resume(header, log.summary) : undefined
+    if (resumed) return resumed
+    const fold = this.#summarizer.start(header)
+    await log?.remote?.fetch(0, length)
+    for (const record of log?.records(0, length) ?? []) fold.add(record)
+    return fold
+  }
+
+  async #encode(
+    records: Iterable<StorageRecord>,
+    from: { length: number; size: number },
+    fold: SummaryFold,
+  ): Promise<Addition<Body>> {
     const tag = randomTag()
-    const batches: Batch<Body>[] = []
+    const batches: Addition<Body>['batches'][number][] = []
     let { length, size } = from
-    for (const piece of linePieces(records, ROW_CHARACTERS)) {
+    let turns = 0
+    function* folded(): Generator<StorageRecord> {
+      for (const record of records) {
+        if (fold.add(record)) turns++
+        yield record
+      }
+    }
+    for (const piece of linePieces(folded(), ROW_CHARACTERS)) {
       const body = await this.#tables.encode(piece)
-      batches.push({ firstSeq: length, endSeq: piece.endSeq, body, tag })
+      batches.push({ firstSeq: length, endSeq: piece.endSeq, body, tag, turns })
       length = piece.endSeq
       size += body.length
+      turns = 0
     }
-    return { batches, length, size, tag }
+    return { batches, length, size, tag, summary: fold.result() }
   }
 }

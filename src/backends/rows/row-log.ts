@@ -1,4 +1,5 @@
 import type { PrefixFingerprints } from '../../contract/fingerprints.ts'
+import type { LogTail, TailRequest } from '../../contract/tail.ts'
 import type { StoredLog } from '../../contract/log.ts'
 import type { RemoteLog } from '../../contract/remote.ts'
 import {
@@ -49,16 +50,17 @@ export class RowLog<Body extends { readonly length: number }>
   readonly remote: RemoteLog | undefined
   row: SessionRow
   /** Of a remote log, in order and still encoded. */
-  fetched: Batch<Body>[] = []
+  fetched: Batch<Body>[]
   readonly #openedAt: string
   #snapshotSeq: number | undefined
 
-  constructor(tables: Tables<Body>, { location, row, snapshot, hasOwner = false }: OpenedRows) {
+  constructor(tables: Tables<Body>, { location, row, snapshot, batches = [], hasOwner = false }: OpenedRows<Body>) {
     this.tables = tables
     this.location = location
     this.row = row
     this.header = snapshotOf(row).header
     this.hasOwner = hasOwner
+    this.fetched = batches
     this.remote = tables.isRemote ? { fetch: (from, to) => this.#fetch(from, to) } : undefined
     this.#openedAt = this.revision
     const saved = snapshot && (JSON.parse(snapshot.state) as { version: number; state: unknown })
@@ -78,6 +80,10 @@ export class RowLog<Body extends { readonly length: number }>
 
   get length(): number {
     return this.row.length
+  }
+
+  get summary(): string | undefined {
+    return this.row.summary ?? undefined
   }
 
   get size(): number {
@@ -206,4 +212,27 @@ export async function readRows<Body extends { readonly length: number }>(
 ): Promise<RowLog<Body>> {
   const opened = (isStorableId(id) && (await tables.open(id))) || notFound(id)
   return new RowLog(tables, { ...opened, ...(ignoreSnapshot && { snapshot: undefined }), location })
+}
+
+/** `TailReader.readTail` for a database. */
+export async function readRowsTail<Body extends { readonly length: number }>(
+  tables: Tables<Body>,
+  id: string,
+  location: SessionLocation,
+  { before = Number.MAX_SAFE_INTEGER, turns, skipChunks }: TailRequest,
+): Promise<LogTail> {
+  const found = (isStorableId(id) && (await tables.tail(id, before, Math.min(turns, 2 ** 30)))) || notFound(id)
+  const { row, batches = [], hasOwner = false } = found
+  const from = batches[0]?.firstSeq ?? 0
+  try {
+    const bodies = batches.map(({ body }) => body)
+    const records = [...tables.decode(bodies, { skipChunks })] as StorageRecord[]
+    if (batches.some(({ firstSeq }, index) => index > 0 && firstSeq !== batches[index - 1]!.endSeq))
+      refuse('its events are missing')
+    return { header: snapshotOf(row).header, hasOwner, length: row.length, from, records }
+  } catch (error) {
+    throw error instanceof SessionTooLargeError
+      ? error
+      : new SessionPersistenceCorruptionError(location, { seq: from }, error)
+  }
 }

@@ -4,6 +4,10 @@ import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import type { LinePiece } from '../../events/lines.ts'
 import type { SessionSnapshot } from '../../contract/log.ts'
+import type { Scope } from '../../contract/scope.ts'
+import type { RowSummary, SummarisedSession } from '../../contract/summaries.ts'
+import { isPlainText } from '../../events/json.ts'
+import type { RecordHint } from '../../session/event-log.ts'
 import { SessionNotFoundError } from '../../contract/errors.ts'
 
 export interface SessionRow {
@@ -19,6 +23,8 @@ export interface SessionRow {
    */
   readonly tag: number
   readonly size: number
+  /** Null in a row that was written in layout 1, until it is filled. */
+  readonly summary: string | null
 }
 
 /** Identifies a log's first `length` events. */
@@ -51,10 +57,12 @@ export interface Tables<Body extends { readonly length: number }> {
   /** Whether `batches` has to wait for another machine. */
   readonly isRemote: boolean
   /** The session's row and snapshot, of one instant. */
-  open(id: string): Promise<Omit<OpenedRows, 'location'> | undefined>
+  open(id: string): Promise<Omit<OpenedRows<Body>, 'location'> | undefined>
   encode(piece: LinePiece): Body | Promise<Body>
   /** The records of neighbouring batches, parsed but not checked. */
-  decode(bodies: Body[]): Iterable<unknown>
+  decode(bodies: Body[], hint?: RecordHint): Iterable<unknown>
+  /** The session's row, and the batches that hold its last turns before a seq. */
+  tail(id: string, before: number, turns: number): Promise<Omit<OpenedRows<Body>, 'location'> | undefined>
   /** At most `limit` of the batches that hold seqs in `[from, to)`, in order. None if the log has changed. */
   batches(row: SessionRow, from: number, to: number, limit: number): Batch<Body>[] | Promise<Batch<Body>[]>
   /** The end of the last batch that lies wholly within the first `length` events. */
@@ -70,13 +78,17 @@ export interface Tables<Body extends { readonly length: number }> {
 export interface Addition<Body> extends Pick<SessionRow, 'length' | 'size' | 'tag'> {
   /** The log before it, unless it creates one. */
   readonly before?: SessionRow
-  readonly batches: readonly Batch<Body>[]
+  /** Each with the number of turns that begin in it. */
+  readonly batches: readonly (Batch<Body> & { readonly turns: number })[]
+  readonly summary: RowSummary
   /** What is stored under the id goes, in the same transaction. */
   readonly replaces?: boolean
   /** For a new log: its header, and perhaps the first `length` events of another, to be copied within the database. */
   readonly creates?: {
     readonly header: string
     readonly incarnation: string
+    /** Empty for a session that has none. */
+    readonly tenant: string
     readonly parent?: { row: SessionRow; length: number }
   }
 }
@@ -103,9 +115,7 @@ export const snapshotOf = (row: Prefix & Pick<SessionRow, 'header'>): SessionSna
 const LONGEST_ID_BYTES = 1024
 
 /** A database's text cannot hold a NUL or half of a surrogate pair, and its indexes limit the length. */
-// oxlint-disable-next-line no-control-regex
-export const isStorableId = (id: string): boolean =>
-  !/[\0\p{Surrogate}]/u.test(id) && Buffer.byteLength(id) <= LONGEST_ID_BYTES
+export const isStorableId = (id: string): boolean => isPlainText(id) && Buffer.byteLength(id) <= LONGEST_ID_BYTES
 
 export function checkHeader({ id }: SessionHeader): void {
   if (!isStorableId(id))
@@ -116,7 +126,9 @@ export function notFound(id: string): never {
   throw new SessionNotFoundError(id)
 }
 
-export interface OpenedRows {
+export interface OpenedRows<Body> {
+  /** Batches that came with the row, in order, which saves asking for them. */
+  readonly batches?: Batch<Body>[]
   readonly location: SessionLocation
   readonly row: SessionRow
   readonly snapshot?: SavedSnapshot
@@ -124,3 +136,27 @@ export interface OpenedRows {
 }
 
 export const headerOf = ({ header }: Pick<SessionRow, 'header'>): SessionHeader => JSON.parse(header) as SessionHeader
+
+/** The value of the `tenant` column in a scope, or null for the whole store. */
+export const tenantIn = (scope: Scope | undefined): string | null => (scope ? (scope.tenant ?? '') : null)
+
+/** The `labels` column is null when there are none, which most rows then need not store. */
+export const labelsOf = ({ labels }: RowSummary): string | null =>
+  Object.keys(labels).length > 0 ? JSON.stringify(labels) : null
+
+/** The `last_activity` of a row that has no summary yet, which puts it first in every page. */
+export const UNSUMMARISED = Number.MAX_SAFE_INTEGER
+
+export type SummaryRow = Omit<SessionRow, 'key' | 'size'> & { readonly lastActivity: number }
+
+export function summarisedOf(row: SummaryRow, hasOwner: boolean): SummarisedSession {
+  const { header, revision } = snapshotOf(row)
+  return {
+    header,
+    revision,
+    length: row.length,
+    hasOwner,
+    lastActivity: row.lastActivity,
+    summary: row.summary ?? undefined,
+  }
+}

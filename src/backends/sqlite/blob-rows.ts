@@ -29,6 +29,22 @@ export function blobRows(connection: Connection): BlobStore {
       )
       return rows?.map(({ hash }) => hash) ?? []
     },
+    async ownersWith(prefix, hash) {
+      const range = [prefix, `${prefix}g`]
+      const rows = await connection.read((database) =>
+        hash === undefined
+          ? database.all<{ holder: string }>(
+              'SELECT DISTINCT holder FROM blob_holders WHERE holder BETWEEN ? AND ?',
+              ...range,
+            )
+          : database.all<{ holder: string }>(
+              'SELECT holder FROM blob_holders WHERE hash = ? AND holder BETWEEN ? AND ? LIMIT 1',
+              hash,
+              ...range,
+            ),
+      )
+      return rows?.map(({ holder }) => holder) ?? []
+    },
     addReferences: (owner, hashes) =>
       durably((database) => {
         for (const hash of hashes) database.run(ADD_REFERENCE, owner, hash)

@@ -15,7 +15,7 @@ export function cacheRows(connection: Connection): DerivedCache {
     read: async (kind, ids) => (await connection.read((database) => ids.map((id) => get(database, kind, id)))) ?? [],
     write: (kind, { header, revision }, value) =>
       write(
-        'REPLACE INTO notes SELECT id, ?, ? FROM sessions WHERE id = ? AND incarnation = ?',
+        'REPLACE INTO notes SELECT id, ?, ? FROM logs WHERE id = ? AND incarnation = ?',
         kind,
         JSON.stringify(value),
         header.id,

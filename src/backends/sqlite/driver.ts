@@ -48,7 +48,7 @@ const isBusy = (error: unknown): boolean => resultCodeOf(error) === SQLITE.BUSY 
 export const whenNotBusy = <T>(attempt: () => T, waitMs: number): Promise<T> =>
   retry(attempt, { waitMs, longestPauseMs: 20, isTransient: isBusy })
 
-type Value = null | number | string | Uint8Array
+export type Value = null | number | string | Uint8Array
 
 /** A connection that prepares each statement once. */
 export class Database {

@@ -2,11 +2,12 @@ import { accessSync, constants, existsSync, rmSync, statSync } from 'node:fs'
 import { Database, resultCodeOf, SQLITE, whenNotBusy } from './driver.ts'
 
 /** Raise it when the tables change, or the terms that query/ makes. An index of another version is built anew. */
-const INDEX_VERSION = 1
+const INDEX_VERSION = 2
 export const INDEX_WAIT_MS = 60_000
 
 const TABLES = `
-  CREATE TABLE sessions (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, revision TEXT NOT NULL, state TEXT NOT NULL);
+  CREATE TABLE sessions (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, revision TEXT NOT NULL, state TEXT NOT NULL, tenant TEXT NOT NULL);
+  CREATE INDEX sessions_by_tenant ON sessions (tenant);
   CREATE TABLE pages (key INTEGER PRIMARY KEY, body BLOB NOT NULL);
   CREATE TABLE documents (
     key INTEGER PRIMARY KEY AUTOINCREMENT, session INTEGER NOT NULL, seq INTEGER NOT NULL, type TEXT NOT NULL,
@@ -16,6 +17,10 @@ const TABLES = `
   CREATE VIRTUAL TABLE terms USING fts5 (body, content = '', contentless_delete = 1, tokenize = 'ascii');
   INSERT INTO terms (terms, rank) VALUES ('hashsize', 33554432), ('automerge', 8);
   PRAGMA user_version = ${INDEX_VERSION};`
+
+/** Ids and types are stored as JSON, because SQLite would cut one at a NUL or mangle a lone surrogate. */
+export const stored = (text: string): string => JSON.stringify(text)
+export const storedList = (texts: readonly string[]): string => JSON.stringify(texts.map(stored))
 
 class OtherVersion extends Error {}
 

@@ -1,23 +1,12 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
+import type { Scope } from '../../contract/scope.ts'
+import { tenantIn } from '../rows/tables.ts'
 import { Semaphore } from '../../store/queues.ts'
-import type {
-  Candidate,
-  IndexChange,
-  IndexedSession,
-  IndexSearch,
-  Phrase,
-  SearchIndex,
-} from '../../contract/search-index.ts'
-import { textAt, type TextPage, textPages } from '../text-pages.ts'
+import type { Candidate, IndexChange, IndexedSession, IndexSearch, SearchIndex } from '../../contract/search-index.ts'
+import { type TextPage, textPages } from './text-pages.ts'
 import { type Database, whenNotBusy } from './driver.ts'
-import { FtsFile, INDEX_WAIT_MS, isDamage } from './fts-file.ts'
-
-/** Ids and types are stored as JSON, because SQLite would cut one at a NUL or mangle a lone surrogate. */
-const stored = (text: string): string => JSON.stringify(text)
-const storedList = (texts: readonly string[]): string => JSON.stringify(texts.map(stored))
-
-/** Terms hold only letters and digits, so quoting them is all the escaping that they need. */
-const phraseOf = ({ terms, isPrefix }: Phrase): string => `"${terms.join(' ')}"${isPrefix ? '*' : ''}`
+import { FtsFile, INDEX_WAIT_MS, isDamage, stored, storedList } from './fts-file.ts'
+import { findCandidates } from './fts-search.ts'
 
 function removeDocuments(database: Database, session: number, from: number): void {
   const gone = database.all<{ key: number; page: number }>(
@@ -34,15 +23,20 @@ function removeDocuments(database: Database, session: number, from: number): voi
   )
 }
 
-function applyChange(database: Database, { id, expected, next, from, surface }: IndexChange, pages: TextPage[]): void {
+function applyChange(
+  database: Database,
+  { id, tenant, expected, next, from, surface }: IndexChange,
+  pages: TextPage[],
+): void {
   const found = database.get<{ key: number; state: string }>('SELECT key, state FROM sessions WHERE id = ?', stored(id))
   if (found?.state !== expected) return
   const session = database.run(
-    'REPLACE INTO sessions VALUES (?, ?, ?, ?)',
+    'REPLACE INTO sessions VALUES (?, ?, ?, ?, ?)',
     found?.key ?? null,
     stored(id),
     next.revision,
     next.state,
+    tenant ?? '',
   ).lastInsertRowid
   if (found) removeDocuments(database, session, from)
   for (const { documents, spans, body } of pages) {
@@ -61,54 +55,6 @@ function applyChange(database: Database, { id, expected, next, from, surface }: 
   )
 }
 
-function conditionsOf({
-  clauses,
-  sessionIds,
-  types,
-  surfaces,
-  seq,
-  time,
-}: IndexSearch): [sql: string, ...values: (string | number)[]][] {
-  const ofSessions = 'SELECT key FROM sessions WHERE id IN (SELECT value FROM json_each(?))'
-  const all = [
-    ['terms MATCH ?', clauses.map((clause) => `(${clause.map(phraseOf).join(' OR ')})`).join(' AND ')],
-    sessionIds && [`d.session IN (${ofSessions})`, storedList(sessionIds)],
-    types && ['d.type IN (SELECT value FROM json_each(?))', storedList(types)],
-    surfaces && ['d.surface IN (SELECT value FROM json_each(?))', JSON.stringify(surfaces)],
-    seq && ['d.seq BETWEEN ? AND ?', seq.from, seq.to],
-    time && ['d.time BETWEEN ? AND ?', time.from, time.to],
-  ]
-  return all.filter((condition) => condition !== undefined) as never
-}
-
-function findCandidates(database: Database, search: IndexSearch): Candidate[] {
-  const conditions = conditionsOf(search)
-  // The lower the score, the better. Within a session, the later event wins a tie.
-  const matches = `
-    SELECT d.key, d.session, d.seq, d.time, bm25(terms) AS score FROM terms CROSS JOIN documents d ON d.key = terms.rowid
-    WHERE ${conditions.map(([sql]) => sql).join(' AND ')}`
-  const chosen = search.onePerSession
-    ? 'SELECT key, session, seq, time, score, min(score * (1 + seq * 1e-15)) FROM matches GROUP BY session'
-    : 'SELECT * FROM matches'
-  const ranked = database.all<{ key: number; id: string; seq: number }>(
-    `WITH matches AS MATERIALIZED (${matches})
-     SELECT m.key, s.id, m.seq FROM (${chosen}) m JOIN sessions s ON s.key = m.session
-     ORDER BY m.score, m.time DESC, s.id, m.seq DESC LIMIT ?`,
-    ...conditions.flatMap(([, ...values]) => values),
-    search.limit,
-  )
-  return ranked.flatMap(({ key, id, seq }) => {
-    const sessionId = JSON.parse(id) as string
-    if (search.skip(sessionId, seq)) return []
-    type Row = Pick<Candidate, 'type' | 'time' | 'surface'> & { start: number; end: number; body: Uint8Array }
-    const { type, time, surface, start, end, body } = database.get<Row>(
-      'SELECT type, time, surface, start, end, body FROM documents d JOIN pages p ON p.key = d.page WHERE d.key = ?',
-      key,
-    )!
-    return [{ sessionId, seq, type: JSON.parse(type) as string, time, surface, text: textAt(body, start, end) }]
-  })
-}
-
 /** Full-text search on SQLite's FTS5. Several processes can share one file. */
 export class FtsIndex implements SearchIndex {
   readonly #file: FtsFile
@@ -120,12 +66,14 @@ export class FtsIndex implements SearchIndex {
     this.#file = new FtsFile(path, makeFolder)
   }
 
-  sessions(id?: string): Promise<Map<string, IndexedSession>> {
+  sessions(which?: { ids: readonly string[]; scope?: Scope }): Promise<Map<string, IndexedSession>> {
     return this.#read(new Map(), (database) => {
       const select = 'SELECT id, revision, state FROM sessions'
+      const some = `${select} WHERE id IN (SELECT value FROM json_each(?)) OR tenant = ?`
       type Row = IndexedSession & { id: string }
-      const rows =
-        id === undefined ? database.all<Row>(select) : database.all<Row>(`${select} WHERE id = ?`, stored(id))
+      const rows = which
+        ? database.all<Row>(some, storedList(which.ids), tenantIn(which.scope))
+        : database.all<Row>(select)
       return new Map(rows.map((row) => [JSON.parse(row.id) as string, row]))
     })
   }

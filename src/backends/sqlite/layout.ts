@@ -1,4 +1,5 @@
 import { SessionFormatUnsupportedError } from '../../events/errors.ts'
+import { UNSUMMARISED } from '../rows/tables.ts'
 import { type Database, resultCodeOf, SQLITE } from './driver.ts'
 
 /** "TLOG" */
@@ -42,11 +43,30 @@ const LAYOUT_1 = `
       iif(r.value ->> 'type' = 'tool-call-chunks', '$.data.args', '$.data.texts')) m;
   PRAGMA application_id = ${APPLICATION_ID};`
 
+const refuseOldRelease = (action: string): string => `
+  CREATE TRIGGER refuse_${action} INSTEAD OF ${action} ON sessions
+  BEGIN SELECT RAISE(ABORT, 'a newer release has migrated this store; upgrade turnlog in this process'); END;`
+
+/** A process of layout 1 may still be running. It finds a view under its table's old name, which refuses every write. */
 const LAYOUT_2 = `
-  ALTER TABLE sessions ADD tag INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE sessions RENAME TO logs;
+  ALTER TABLE logs ADD tag INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE logs ADD tenant TEXT NOT NULL DEFAULT '';
+  ALTER TABLE logs ADD last_activity INTEGER NOT NULL DEFAULT ${UNSUMMARISED};
+  ALTER TABLE logs ADD in_turn INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE logs ADD labels TEXT;
+  ALTER TABLE logs ADD summary TEXT;
+  CREATE INDEX logs_by_activity ON logs (last_activity, id);
+  CREATE INDEX logs_by_tenant ON logs (tenant, last_activity, id);
+  CREATE INDEX logs_with_parent ON logs (tenant) WHERE header ->> 'parentSession' IS NOT NULL;
   ALTER TABLE batches ADD tag INTEGER NOT NULL DEFAULT 0;
-  CREATE INDEX sessions_by_parent ON sessions (header ->> 'parentSession') WHERE header ->> 'parentSession' IS NOT NULL;
-  CREATE TABLE intents (token TEXT PRIMARY KEY, kind TEXT NOT NULL, id TEXT NOT NULL) WITHOUT ROWID;`
+  ALTER TABLE batches ADD turns INTEGER NOT NULL DEFAULT 1;
+  DROP INDEX blob_holders_by_hash;
+  CREATE INDEX blob_holders_by_hash ON blob_holders (hash, holder);
+  CREATE TABLE intents (token TEXT PRIMARY KEY, kind TEXT NOT NULL, id TEXT NOT NULL, tenant_key TEXT NOT NULL) WITHOUT ROWID;
+  CREATE TABLE letters (token TEXT PRIMARY KEY, id TEXT NOT NULL, body TEXT NOT NULL) WITHOUT ROWID;
+  CREATE VIEW sessions AS SELECT key, id, header, incarnation, length, size FROM logs;
+  ${['insert', 'update', 'delete'].map(refuseOldRelease).join('')}`
 
 /** Each entry runs once, in order. Never edit one that was released: add another. */
 const MIGRATIONS = [LAYOUT_1, LAYOUT_2]
@@ -55,9 +75,11 @@ export const LAYOUT_VERSION = MIGRATIONS.length
 /** For each older layout, temporary views that hide its tables behind today's, so that a read-only file still opens. */
 const READ_ONLY_VIEWS: Readonly<Record<number, string>> = {
   1: `
-    CREATE TEMP VIEW sessions AS SELECT *, 0 AS tag FROM main.sessions;
-    CREATE TEMP VIEW batches AS SELECT *, 0 AS tag FROM main.batches;
-    CREATE TEMP VIEW intents AS SELECT '' AS token, '' AS kind, '' AS id WHERE false;`,
+    CREATE TEMP VIEW logs AS
+      SELECT *, 0 AS tag, '' AS tenant, ${UNSUMMARISED} AS last_activity, 0 AS in_turn, NULL AS labels, NULL AS summary FROM main.sessions;
+    CREATE TEMP VIEW batches AS SELECT *, 0 AS tag, 1 AS turns FROM main.batches;
+    CREATE TEMP VIEW intents AS SELECT '' AS token, '' AS kind, '' AS id, '' AS tenant_key WHERE false;
+    CREATE TEMP VIEW letters AS SELECT '' AS token, '' AS id, '' AS body WHERE false;`,
 }
 
 /** The layout of the database, or 0 if it is empty. Any other program's is refused before anything is written. */

@@ -3,6 +3,7 @@ import { checkHeapHolds, parseWithinHeap } from '../../events/heap-guard.ts'
 import type { LinePiece } from '../../events/lines.ts'
 import { SessionExistsError, SessionOwnershipLostError } from '../../contract/errors.ts'
 import type { Addition, Batch, Prefix, SavedSnapshot, SnapshotRow, SessionRow, Tables } from '../rows/tables.ts'
+import { labelsOf } from '../rows/tables.ts'
 import type { Connection } from './connection.ts'
 import type { Database } from './driver.ts'
 
@@ -11,15 +12,35 @@ const at = (session: string, seq: string): string => `(CAST(${session} AS INTEGE
 const BYTES_AT_ONCE = 16 * 1024 * 1024
 const END_SEQ = 'position & 0xffffffff'
 
+const SELECT_LOG = 'SELECT key, header, incarnation, length, size, tag, summary FROM logs WHERE id = ?'
+const INSERT_LOG = `
+  INSERT OR IGNORE INTO logs (length, size, tag, in_turn, labels, summary, last_activity, id, header, incarnation, tenant)
+  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+const UPDATE_LOG = `
+  UPDATE logs SET length = ?, size = ?, tag = ?, in_turn = ?, labels = ?, summary = ?
+  WHERE key = ? AND incarnation = ? AND length = ? AND tag = ?`
+
+/** Steps back one batch at a time from the one that holds the seq before `before`, until enough turns have begun. */
+const SELECT_TAIL = `
+  WITH RECURSIVE back (position, turns) AS (
+    SELECT (SELECT min(position) FROM batches WHERE position >= ${at('?', '?')}) + 1, 0
+    UNION ALL
+    SELECT b.position, back.turns + b.turns FROM back JOIN batches b
+      ON b.position = (SELECT max(position) FROM batches WHERE position < back.position AND position > ${at('?', '0')})
+    WHERE back.turns < ? LIMIT 8192
+  )
+  SELECT first_seq AS firstSeq, ${END_SEQ} AS endSeq, records AS body, tag FROM batches
+  WHERE position >= (SELECT min(position) FROM back) AND position < (SELECT max(position) FROM back) ORDER BY position`
+
 function hasPrefix(database: Database, key: number, { incarnation, length, tag }: Prefix): boolean {
   const sql = `
-    SELECT 1 FROM sessions s WHERE key = ? AND incarnation = ?
+    SELECT 1 FROM logs s WHERE key = ? AND incarnation = ?
       AND (? = 0 OR EXISTS (SELECT 1 FROM batches b WHERE position = ${at('s.key', '?')} AND b.tag = ?))`
   return database.get(sql, key, incarnation, length, length, tag) !== undefined
 }
 
 export function removeSession(database: Database, id: string): void {
-  const key = database.get<SessionRow>('DELETE FROM sessions WHERE id = ? RETURNING key', id)?.key ?? 0
+  const key = database.get<SessionRow>('DELETE FROM logs WHERE id = ? RETURNING key', id)?.key ?? 0
   database.run(`DELETE FROM batches WHERE position BETWEEN ${at('?', '0')} AND ${at('?', '0xffffffff')}`, key, key)
   for (const table of ['checkpoints', 'surfaces']) database.run(`DELETE FROM ${table} WHERE session = ?`, key)
   database.run('DELETE FROM notes WHERE id = ?', id)
@@ -63,6 +84,15 @@ export class SqliteTables implements Tables<string> {
     return this.#connection.readNow(read) ?? []
   }
 
+  tail(id: string, before: number, turns: number): Promise<{ row: SessionRow; batches: Batch<string>[] } | undefined> {
+    return this.#connection.read((database) => {
+      const row = database.get<SessionRow>(SELECT_LOG, id)
+      if (!row) return undefined
+      const end = Math.min(before, row.length)
+      return { row, batches: end > 0 ? database.all<Batch<string>>(SELECT_TAIL, row.key, end, row.key, turns) : [] }
+    })
+  }
+
   boundary({ key }: SessionRow, length: number): number {
     const sql = `SELECT ${END_SEQ} AS seq FROM batches WHERE position BETWEEN ${at('?', '0')} AND ${at('?', '?')} ORDER BY position DESC LIMIT 1`
     return this.#connection.readNow((database) => database.get<{ seq: number }>(sql, key, key, length)?.seq) ?? 0
@@ -70,7 +100,7 @@ export class SqliteTables implements Tables<string> {
 
   current({ key }: SessionRow): Promise<SessionRow | undefined> {
     return this.#connection.read((database) =>
-      database.get<SessionRow>('SELECT incarnation, length, tag FROM sessions WHERE key = ?', key),
+      database.get<SessionRow>('SELECT incarnation, length, tag FROM logs WHERE key = ?', key),
     )
   }
 
@@ -80,10 +110,7 @@ export class SqliteTables implements Tables<string> {
 
   open(id: string): Promise<{ row: SessionRow; snapshot?: SavedSnapshot } | undefined> {
     return this.#connection.read((database) => {
-      const row = database.get<SessionRow>(
-        'SELECT key, header, incarnation, length, size, tag FROM sessions WHERE id = ?',
-        id,
-      )
+      const row = database.get<SessionRow>(SELECT_LOG, id)
       const saved =
         row &&
         database.get<{ seq: number; stamp: string; state: string }>(
@@ -117,32 +144,48 @@ export class SqliteTables implements Tables<string> {
     return this.#connection.write(save, { synced: false })
   }
 
-  commit(id: string, { before, batches, length, size, tag, creates, replaces }: Addition<string>): Promise<number> {
+  commit(
+    id: string,
+    { before, batches, length, size, tag, summary, creates, replaces }: Addition<string>,
+  ): Promise<number> {
     const add = (database: Database): number => {
       const lost = (reason: string): Error => new SessionOwnershipLostError(id, reason)
       if (this.#connection.isOrphaned) throw lost(`${this.#connection.path} was moved or deleted`)
       if (replaces) removeSession(database, id)
       let key = before?.key ?? 0
+      const values = [length, size, tag, Number(summary.inTurn), labelsOf(summary), summary.state]
       if (creates) {
-        const sql =
-          'INSERT OR IGNORE INTO sessions (id, header, incarnation, length, size, tag) VALUES (?, ?, ?, ?, ?, ?)'
-        const inserted = database.run(sql, id, creates.header, creates.incarnation, length, size, tag)
+        const { header, incarnation, tenant } = creates
+        const inserted = database.run(INSERT_LOG, ...values, summary.lastActivity, id, header, incarnation, tenant)
         if (inserted.changes === 0) throw new SessionExistsError(id, 'stored')
         key = inserted.lastInsertRowid
       } else {
-        const sql =
-          'UPDATE sessions SET length = ?, size = ?, tag = ? WHERE key = ? AND incarnation = ? AND length = ? AND tag = ?'
-        const updated = database.run(sql, length, size, tag, key, before!.incarnation, before!.length, before!.tag)
+        const updated = database.run(UPDATE_LOG, ...values, key, before!.incarnation, before!.length, before!.tag)
         if (updated.changes === 0) throw lost('another program changed or deleted its rows')
+        // On its own, because naming the column rewrites its index entries even if the value is the same.
+        database.run(
+          'UPDATE logs SET last_activity = ? WHERE key = ? AND last_activity <> ?',
+          summary.lastActivity,
+          key,
+          summary.lastActivity,
+        )
       }
       if (creates?.parent?.length) {
         const { row, length: inherited } = creates.parent
         if (!hasPrefix(database, row.key, row)) throw lost('its parent was replaced or deleted before it was stored')
-        const copy = `INSERT INTO batches SELECT ${at('?', END_SEQ)}, first_seq, records, tag FROM batches WHERE position BETWEEN ${at('?', '0')} AND ${at('?', '?')}`
+        const copy = `INSERT INTO batches SELECT ${at('?', END_SEQ)}, first_seq, records, tag, turns FROM batches WHERE position BETWEEN ${at('?', '0')} AND ${at('?', '?')}`
         database.run(copy, key, row.key, row.key, inherited)
       }
-      for (const { firstSeq, endSeq, body } of batches)
-        database.run(`INSERT INTO batches VALUES (${at('?', '?')}, ?, ?, ?)`, key, endSeq, firstSeq, body, tag)
+      for (const { firstSeq, endSeq, body, turns } of batches)
+        database.run(
+          `INSERT INTO batches VALUES (${at('?', '?')}, ?, ?, ?, ?)`,
+          key,
+          endSeq,
+          firstSeq,
+          body,
+          tag,
+          turns,
+        )
       return key
     }
     return this.#connection.write(add, { synced: true })

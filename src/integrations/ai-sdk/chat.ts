@@ -12,10 +12,12 @@ import {
 import { refuse } from '../../events/errors.ts'
 import type { Fields } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
+import type { PageOptions } from '../../projections/paging.ts'
 import type { CompactOptions } from '../../recorder/compaction.ts'
 import type { AcquireOptions } from '../../store/session-store.ts'
 import { type CallSettings, RecordedCall } from './recorded-call.ts'
-import { loadChat, reconnect, type StoredChat } from './ui.ts'
+import { loadChat, type StoredChat } from './load.ts'
+import { reconnect } from './reconnect.ts'
 
 export interface ChatOptions extends Pick<AcquireOptions, 'meta' | 'lockWaitMs'> {
   /** Applied before each call. */
@@ -38,7 +40,8 @@ export interface Chat {
   agent<Options, Tools extends ToolSet, Runtime extends Context, Out extends Output.Output>(
     agent: ToolLoopAgent<Options, Tools, Runtime, Out>,
   ): Agent<Options, Tools, Runtime, Out>
-  load(): Promise<StoredChat>
+  /** The messages for `useChat`: all of them, or with a limit, the newest. */
+  load(options?: PageOptions): Promise<StoredChat>
   reconnect(resumeFrom: number): ReadableStream<UIMessageChunk>
 }
 
@@ -135,7 +138,7 @@ export function crashSafe(log: Turnlog, id: string, { compaction, ...acquiring }
         generate: generating((options, call) => recording(agent as never, call).generate(options as never)),
         stream: streaming((options, call) => recording(agent as never, call).stream(options as never)),
       }) as never,
-    load: () => loadChat(log, id),
+    load: (options) => loadChat(log, id, options),
     reconnect: (resumeFrom) => reconnect(log, id, resumeFrom),
   }
 }

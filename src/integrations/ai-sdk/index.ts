@@ -1,3 +1,3 @@
 export { type Chat, type ChatOptions, crashSafe } from './chat.ts'
 export { asSummarizer, asTitleModel, asTools } from './bridges.ts'
-export type { StoredChat } from './ui.ts'
+export type { StoredChat } from './load.ts'

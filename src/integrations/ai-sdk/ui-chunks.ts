@@ -6,6 +6,12 @@ import type { Files } from './files.ts'
 import { keptPart, parseInput, toOutput } from './from-blocks.ts'
 import { APPROVALS } from './waiting.ts'
 
+export const isPrompt = ({ type, data, surfaceOp }: Envelope): boolean =>
+  type === 'user/message' && surfaceOp === 'append' && fieldsOf(fieldsOf(data).source).kind === 'user'
+
+/** Of the answer that begins at a seq. */
+export const answerId = (from: number): string => `answer-${from}`
+
 /** A file as a page can show it, or the text that stands for it. */
 export async function uiFile(part: Fields, files: Files): Promise<Fields | undefined> {
   const { data: given, mediaType, filename } = await files.load(part)

@@ -1,6 +1,6 @@
 // An index keeps the text of its documents for snippets. Neighbours are compressed together, which halves it.
-import type { SearchDocument } from '../contract/search-index.ts'
-import { zstd } from './zstd.ts'
+import type { SearchDocument } from '../../contract/search-index.ts'
+import { zstd } from '../zstd.ts'
 
 const PAGE_CHARACTERS = 48 * 1024
 
@@ -32,7 +32,5 @@ export function textPages(documents: readonly SearchDocument[]): Promise<TextPag
   return Promise.all(pages.map(pageOf))
 }
 
-export const textAt = (body: Uint8Array, start: number, end: number): string =>
-  zstd()
-    .decompress(Buffer.from(body.buffer, body.byteOffset, body.length))
-    .toString('utf8', start, end)
+export const textOfPage = (body: Uint8Array): Buffer =>
+  zstd().decompress(Buffer.from(body.buffer, body.byteOffset, body.length))

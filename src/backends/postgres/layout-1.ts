@@ -1,8 +1,6 @@
-// Each entry runs once, in order, in the transaction that records it. Never edit one that was released: add another.
 // Ids and JSON are text, and events are compressed bytes, because jsonb rejects NUL and reorders keys.
 
-export const MIGRATIONS: readonly string[] = [
-  `
+export const LAYOUT_1 = `
   CREATE SEQUENCE $schema.fences;
   CREATE TABLE $schema.sessions (
     key bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -81,55 +79,4 @@ export const MIGRATIONS: readonly string[] = [
     session bigint REFERENCES $schema.search_sessions ON DELETE CASCADE, seq bigint NOT NULL, terms tsvector NOT NULL
   );
   CREATE INDEX ON $schema.search_pieces (session, seq);
-  CREATE INDEX ON $schema.search_pieces USING gin (terms);`,
-
-  `
-  ALTER TABLE $schema.sessions ADD tag bigint NOT NULL DEFAULT 0;
-  ALTER TABLE $schema.batches ADD tag bigint NOT NULL DEFAULT 0;
-  CREATE INDEX sessions_with_parent ON $schema.sessions (key) WHERE header LIKE '%"parentSession":%';
-  CREATE TABLE $schema.intents (token text PRIMARY KEY, kind text NOT NULL, id text NOT NULL);
-
-  -- A process of the release before this layout may still be running, and this is the function that it writes with.
-  DROP FUNCTION $schema.append;
-  CREATE FUNCTION $schema.append(
-    bigint, bigint, bigint, boolean, integer, bigint, bigint, bigint, bigint[], integer[], bytea,
-    text DEFAULT NULL, text DEFAULT NULL, bigint DEFAULT NULL, text DEFAULT NULL
-  ) RETURNS boolean LANGUAGE plpgsql AS $$
-  BEGIN
-    RAISE 'a newer release has migrated this store; upgrade turnlog in this process';
-  END $$;
-
-  -- One round trip for a batch, with its plans cached by the server. It returns false if the fence or the length is not as
-  -- the writer thinks. An attempt whose answer was lost may have been stored, or may still be on its way: a later one
-  -- replaces it, and one that arrives late is turned away.
-  CREATE FUNCTION $schema.append_batch(
-    _key bigint, _fence bigint, _attempt bigint, _is_retry boolean, _lease_ms integer,
-    _expected bigint, _length bigint, _size bigint, _tag bigint, _seqs bigint[], _offsets integer[], _bodies bytea,
-    _header text DEFAULT NULL, _incarnation text DEFAULT NULL, _parent bigint DEFAULT NULL,
-    _parent_incarnation text DEFAULT NULL, _parent_length bigint DEFAULT NULL, _parent_tag bigint DEFAULT NULL
-  ) RETURNS boolean LANGUAGE plpgsql AS $$
-  BEGIN
-    IF current_setting('synchronous_commit') = 'off' THEN PERFORM set_config('synchronous_commit', 'on', true); END IF;
-    IF _parent IS NOT NULL THEN
-      PERFORM FROM $schema.sessions WHERE key = _parent AND incarnation = _parent_incarnation FOR KEY SHARE;
-      IF NOT FOUND THEN RETURN false; END IF;
-      PERFORM FROM $schema.batches WHERE session = _parent AND end_seq = _parent_length AND tag = _parent_tag;
-      IF NOT FOUND THEN RETURN false; END IF;
-    END IF;
-    UPDATE $schema.sessions
-      SET length = _length, size = _size, tag = _tag, attempt = _attempt,
-        lease_ends = clock_timestamp() + _lease_ms * interval '1 ms',
-        header = coalesce(_header, header), incarnation = coalesce(_incarnation, incarnation)
-      WHERE key = _key AND fence = _fence AND attempt < _attempt AND (length = _expected OR _is_retry AND length > _expected);
-    IF NOT FOUND THEN RETURN false; END IF;
-    IF _is_retry THEN DELETE FROM $schema.batches WHERE session = _key AND end_seq > _expected; END IF;
-    IF _parent IS NOT NULL THEN
-      INSERT INTO $schema.batches SELECT _key, end_seq, first_seq, body, tag FROM $schema.batches WHERE session = _parent AND end_seq <= _seqs[1];
-    END IF;
-    FOR i IN 2 .. cardinality(_seqs) LOOP
-      INSERT INTO $schema.batches
-        VALUES (_key, _seqs[i], _seqs[i - 1], substring(_bodies FROM _offsets[i - 1] + 1 FOR _offsets[i] - _offsets[i - 1]), _tag);
-    END LOOP;
-    RETURN true;
-  END $$;`,
-]
+  CREATE INDEX ON $schema.search_pieces USING gin (terms);`

@@ -1,0 +1,59 @@
+import type { CompleteBackend } from '../contract/backend.ts'
+import type { StoredLog } from '../contract/log.ts'
+import { BatchCalls } from './batch-calls.ts'
+import { Blobs } from './blobs.ts'
+import { HandlePool, type PoolOptions } from './handle-pool.ts'
+import { Hooks } from './hooks.ts'
+import { LiveSessions } from './live-sessions.ts'
+
+/** The state of one open store, which the operator's view and every tenant's share. */
+export class Engine {
+  readonly backend: CompleteBackend
+  readonly openFile: (path: string) => StoredLog
+  readonly options: PoolOptions
+  readonly hooks: Hooks
+  readonly pool: HandlePool
+  readonly live: LiveSessions
+  readonly batchCalls = new BatchCalls()
+  readonly #closingJobs: (() => Promise<void>)[] = []
+  readonly #closed = new AbortController()
+  #closing: Promise<void> | undefined
+
+  constructor(backend: CompleteBackend, openFile: (path: string) => StoredLog, options: PoolOptions) {
+    this.backend = backend
+    this.openFile = openFile
+    this.options = options
+    this.hooks = new Hooks(options.onWarning)
+    this.pool = new HandlePool(backend, new Blobs(backend.blobs), options)
+    this.live = new LiveSessions(this.pool, this.hooks)
+  }
+
+  /** Aborts when the store begins to close. */
+  get closed(): AbortSignal {
+    return this.#closed.signal
+  }
+
+  /** Adds work that must end after the last batch, and before the backend closes. */
+  beforeClose(job: () => Promise<void>): void {
+    this.#closingJobs.push(job)
+  }
+
+  close(): Promise<void> {
+    return (this.#closing ??= this.#close())
+  }
+
+  async #close(): Promise<void> {
+    this.#closed.abort()
+    await this.batchCalls.idle()
+    this.pool.stopWaits()
+    // A handle's failure is reported by `pool.close`, which also knows those of earlier releases.
+    const released = Promise.allSettled(this.live.list().map((session) => this.live.release(session)))
+    try {
+      await this.pool.close()
+    } finally {
+      await released
+      for (const job of this.#closingJobs) await job()
+      await this.backend.close()
+    }
+  }
+}
