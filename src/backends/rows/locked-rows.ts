@@ -45,7 +45,8 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
     const tables = this.#tables
     const source =
       inherited?.log instanceof RowLog && inherited.log.tables === tables ? (inherited.log as RowLog<Body>) : undefined
-    const parent = source && { row: source.row, length: await tables.boundary(source.row, inherited!.length) }
+    // A log is known by the tag of its last batch, so that batch is never a copy, even if the fork adds no event.
+    const parent = source && { row: source.row, length: await tables.boundary(source.row, inherited!.length - 1) }
     const copied = parent?.length ?? 0
     await inherited?.log.remote?.fetch(copied, inherited.length)
     const added = await this.#encode(records(copied), { length: copied, size: parent?.row.size ?? 0 })
