@@ -1,8 +1,9 @@
 // Interleavings that the model test can only hit by chance, each forced here.
 import { expect, test } from 'vitest'
+import { diagnose, moveSession } from '../../src/index.ts'
 import { onBackends } from '../support/backends.js'
 import { addTurn } from '../support/events.js'
-import { openStore, storedEvents } from '../support/stores.js'
+import { openStore, putFile, storedEvents } from '../support/stores.js'
 
 const BACKENDS = ['files', 'sqlite', 'postgres']
 
@@ -16,3 +17,12 @@ onBackends((newStore) => {
     await log.sessions.release(addTurn(await log.sessions.resume('grandchild')))
   })
 }, BACKENDS)
+
+test('a move takes the place of a folder that a killed process left', async () => {
+  const log = await openStore()
+  await log.sessions.release(addTurn(log.sessions.create('s', { meta: { cwd: '/old' } })))
+  putFile(`${log.root}/--new--/s/turnlog.lock`, '')
+  putFile(`${log.root}/--new--/s/session.jsonl.zstd.0123456789ab.tmp`, 'half')
+  await moveSession(log, 's', '/new')
+  expect((await diagnose(log)).faults).toEqual([])
+})

@@ -15,6 +15,7 @@ import type { SessionHeader } from '../../events/header.ts'
 import { retry } from '../../store/retry.ts'
 import { makeFolders } from '../folders.ts'
 import { explain, explaining } from '../system-errors.ts'
+import { removeIfAbandoned } from './abandoned-folder.ts'
 import { blobFiles } from './blob-files.ts'
 import { cacheFiles } from './cache-files.ts'
 import { type FindOptions, FolderCatalog } from './catalog.ts'
@@ -29,7 +30,6 @@ import { LaterLog } from './later-log.ts'
 import { type FolderStore, LockedFolder } from './locked-folder.ts'
 import { LogFile, peekAt } from './log-file.ts'
 import { DERIVED_FOLDER, idFolderName, isTemporaryName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
-import { removeTemporaryFiles } from './replace-log.ts'
 import { type InspectedFolder, inspectFolder, logIn } from './session-folder.ts'
 import { SnapshotFiles } from './snapshot-files.ts'
 
@@ -177,15 +177,8 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
     return this.#explaining('clear what was deleted', async () => {
       for (const folder of await this.#folders.foldersWithoutHeader()) {
         const path = join(this.#root, folder)
-        const isUnfinished = (): boolean =>
-          !inspectFolder(this.#root, folder) &&
-          !!statIfPresent(path)?.isDirectory() &&
-          readdirSync(path).some(isTemporaryName)
-        const lock = isUnfinished() && FolderLock.tryTake(path)
-        if (!lock) continue
-        removeTemporaryFiles(path)
-        if (inspectFolder(this.#root, folder)) lock.release()
-        else lock.releaseAndRemove()
+        if (statIfPresent(path)?.isDirectory() && readdirSync(path).some(isTemporaryName))
+          removeIfAbandoned(this.#root, folder)
       }
       if (removed.length > 0) this.#folders.erase(removed)
     })

@@ -4,12 +4,14 @@ import { SessionExistsError, SessionOwnershipLostError } from '../../contract/er
 import type { LockedFile } from '../../contract/files.ts'
 import type { FirstBatch, LogLock, Replacement } from '../../contract/lock.ts'
 import type { StoredLog } from '../../contract/log.ts'
-import { quote } from '../../events/errors.ts'
+import { codeOf, quote } from '../../events/errors.ts'
 import { checkWritableVersion, type SessionHeader } from '../../events/header.ts'
 import type { StorageRecord } from '../../events/packed-rows.ts'
 import type { TornTail } from '../../session/session.ts'
+import { retry } from '../../store/retry.ts'
 import { makeFolders } from '../folders.ts'
 import { explaining } from '../system-errors.ts'
+import { removeIfAbandoned } from './abandoned-folder.ts'
 import { removeDerived } from './cache-files.ts'
 import type { FolderCatalog } from './catalog.ts'
 import { createLog } from './create-log.ts'
@@ -19,8 +21,10 @@ import { locationOf } from './header-line.ts'
 import { OwnedLogFile } from './owned-log-file.ts'
 import { LOCK_FILE, properFolder } from './paths.ts'
 import { replaceLog } from './replace-log.ts'
-import { type InspectedFolder, logIn } from './session-folder.ts'
+import { type InspectedFolder, inspectFolder, logIn } from './session-folder.ts'
 import { SnapshotFiles } from './snapshot-files.ts'
+
+const RIVAL_WAIT_MS = 5000
 
 /** What the locks of one store share. */
 export interface FolderStore {
@@ -123,7 +127,13 @@ export class LockedFolder implements LogLock, LockedFile {
       makeFolders(dirname(join(root, to)))
       await syncFolder(disk, root)
       catalog.announce(to, header)
-      await disk.rename(join(root, from), join(root, to))
+      const rename = async (): Promise<void> => {
+        removeIfAbandoned(root, to)
+        await disk.rename(join(root, from), join(root, to))
+      }
+      // Someone who is creating this id there steps back as soon as they find this log.
+      const isTransient = (error: unknown): boolean => codeOf(error) === 'ENOTEMPTY' && !inspectFolder(root, to)
+      await retry(rename, { waitMs: RIVAL_WAIT_MS, longestPauseMs: 20, isTransient })
       catalog.forgetFolder(from)
       this.#folder = to
       await Promise.all([from, to].map((folder) => syncFolder(disk, dirname(join(root, folder)))))
