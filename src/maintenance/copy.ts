@@ -7,8 +7,8 @@ import { exactRecords } from '../session/event-log.ts'
 import type { StoreProblem } from '../contract/backend.ts'
 import type { Intent } from '../contract/journal.ts'
 import type { LogLock } from '../contract/lock.ts'
-import { SessionExistsError } from '../contract/errors.ts'
-import { type LoadedLog, loadLog } from '../store/loaded-log.ts'
+import { SessionExistsError, SessionStateError } from '../contract/errors.ts'
+import { loadLog } from '../store/loaded-log.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { ReadLog } from '../store/reader.ts'
 import type { WorkOptions } from '../store/progress.ts'
@@ -16,7 +16,7 @@ import type { StoreCore } from '../store/store-core.ts'
 import { hashesOf } from './blob-references.ts'
 import { type BlobSource, carryBlobs } from './carry-blobs.ts'
 import type { Store } from './guard.ts'
-import { recordIntent } from './intents.ts'
+import { finishIntents, recordIntent } from './intents.ts'
 
 export type Log = Pick<ReadLog, 'header' | 'timeline'>
 
@@ -33,7 +33,7 @@ export interface CopyReport {
 async function write(
   { header, timeline }: Log,
   lock: LogLock,
-  carry: (isNew: boolean) => Promise<void>,
+  carry: (willWrite: boolean) => Promise<void>,
 ): Promise<boolean> {
   const length = timeline.state.seq
   const records = (from: number): ReturnType<typeof toStoredForm> =>
@@ -55,41 +55,56 @@ async function write(
     throw Object.assign(new SessionExistsError(header.id, 'stored'), {
       message: `the target has a different session ${quote(header.id)}, which was left as it is`,
     })
-  await carry(false)
+  await carry(isLonger)
   if (!isLonger) return false
   if (tornTail) await lock.file?.cutTornTail()
   await lock.append(records(present.state.seq))
   return true
 }
 
-/** Stores a log that was read elsewhere, and reads it back to compare. Its blobs go first, so that it never lacks one. */
-export function copyLog(
+/**
+ * Stores a log that was read elsewhere, and reads it back to compare. Its blobs go first, so that it never lacks one.
+ * `isSourceGone` tells whether the log was removed or replaced after it was read.
+ */
+export async function copyLog(
   source: Log,
   target: StoreCore,
   blobs: BlobSource = target.blobs,
+  isSourceGone = async (): Promise<boolean> => false,
 ): Promise<{ isWritten: boolean; missingBlobs: number }> {
   const { header, timeline } = source
   const { id } = header
   let missingBlobs = 0
   let cleanUp: Intent | undefined
-  const carry = async (isNew: boolean): Promise<void> => {
+  const carry = async (willWrite: boolean): Promise<void> => {
     const hashes = await hashesOf(timeline)
-    // If the log is never stored, the next maintenance removes these blobs again.
-    if (isNew && hashes.size > 0) cleanUp = await recordIntent(target, 'remove', id)
+    // If the events are never stored, the next maintenance removes their blobs again.
+    if (willWrite && hashes.size > 0) cleanUp = await recordIntent(target, 'remove', id)
     missingBlobs = await carryBlobs(hashes, blobs, target, id)
+    if (missingBlobs > 0 && (await isSourceGone()))
+      throw new SessionStateError(`session ${quote(id)} was deleted or replaced while it was being copied`)
   }
-  const readBack = async (): Promise<LoadedLog> => {
+  const readsBack = async (): Promise<boolean> => {
     const copy = await loadLog(await target.reader.open(id))
     await copy.snapshotter.save(copy.timeline.state.capture())
-    return copy
+    // The copy is stored and loads, so it has not failed just because there is no longer a source to compare it with.
+    return startsWith(copy.timeline, timeline).catch(
+      async (error: unknown) => (await isSourceGone()) || Promise.reject(error),
+    )
   }
-  return target.pool.withLock(id, { header }, async (lock) => {
-    const isWritten = await write(source, lock, carry)
-    if (cleanUp) await target.backend.journal.finish([cleanUp])
-    if (isWritten && !(await startsWith((await readBack()).timeline, timeline)))
-      throw new Error(`the copy of session ${quote(id)} does not read back equal`)
-    return { isWritten, missingBlobs }
-  })
+  try {
+    return await target.pool.withLock(id, { header }, async (lock) => {
+      const isWritten = await write(source, lock, carry)
+      if (cleanUp) await target.backend.journal.finish([cleanUp])
+      if (isWritten && !(await readsBack()))
+        throw new Error(`the copy of session ${quote(id)} does not read back equal`)
+      return { isWritten, missingBlobs }
+    })
+  } catch (error) {
+    // If this fails too, the intent stays for the next maintenance.
+    if (cleanUp) await finishIntents(target).catch(() => {})
+    throw error
+  }
 }
 
 /** Copies sessions to another store, each whole or not at all. It never overwrites, so it is safe to run again. */
@@ -115,7 +130,9 @@ export async function copySessions(
       const { reader, blobs } = from.sessions.core
       const { isWritten, missingBlobs } = await reader.withLog(id, async (log) => {
         checkWritableVersion(log.header, log.location)
-        return copyLog(await reader.read(log, { signal, saveSnapshot: false }), to.sessions.core, blobs)
+        const source = await reader.read(log, { signal, saveSnapshot: false })
+        const { fingerprint } = source.history
+        return copyLog(source, to.sessions.core, blobs, async () => !(await reader.stillStartsWith(id, fingerprint)))
       })
       report[isWritten ? 'copied' : 'unchanged'].push(id)
       if (missingBlobs > 0)

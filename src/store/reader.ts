@@ -64,6 +64,15 @@ export class StoreReader {
     return log.refresh ? log.refresh() : (await this.peek(log.header.id)).revision === log.revision
   }
 
+  /** Whether a session still begins with the events that it had at this fingerprint. One that cannot be read does not. */
+  async stillStartsWith(id: string, fingerprint: string): Promise<boolean> {
+    try {
+      return await (await this.read(id, { saveSnapshot: false })).history.startsWith(fingerprint)
+    } catch {
+      return false
+    }
+  }
+
   /**
    * Runs work on a log that maintenance may replace or remove meanwhile. If the work fails and the log has changed, it
    * runs again on the new one, so it must not keep anything from a failed attempt.

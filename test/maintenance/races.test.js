@@ -1,11 +1,24 @@
 // Interleavings that the model test can only hit by chance, each forced here.
-import { expect, test } from 'vitest'
-import { diagnose, moveSession } from '../../src/index.ts'
+import { expect, test, vi } from 'vitest'
+import { copySessions, diagnose, moveSession, removeSessions } from '../../src/index.ts'
 import { onBackends } from '../support/backends.js'
-import { addTurn } from '../support/events.js'
+import { addTurn, APPEND, userMessage } from '../support/events.js'
 import { openStore, putFile, storedEvents } from '../support/stores.js'
 
 const BACKENDS = ['files', 'sqlite', 'postgres']
+
+/** Adds a message with a file, and gives the reference to it. */
+async function attach(log, session, text) {
+  const file = await log.blobs.put(session.id, Buffer.from(text))
+  session.append('user/message', { ...userMessage(text), content: [{ type: 'file', file }] }, APPEND)
+  return file
+}
+
+/** Does the work just before the next call of a method. */
+function beforeNext(object, method, work) {
+  const original = object[method].bind(object)
+  vi.spyOn(object, method).mockImplementationOnce((...args) => work().then(() => original(...args)))
+}
 
 onBackends((newStore) => {
   test('a fork that adds no event to its parent’s can be read and continued', async () => {
@@ -15,6 +28,28 @@ onBackends((newStore) => {
     await log.sessions.release(await log.sessions.forkStored('child', undefined, 'grandchild'))
     expect(await storedEvents(log.root, 'grandchild')).toEqual(await storedEvents(log.root, 'child'))
     await log.sessions.release(addTurn(await log.sessions.resume('grandchild')))
+  })
+
+  test('a copy whose source is deleted meanwhile is whole and reported, or leaves nothing', async () => {
+    const [from, to] = [await openStore(newStore()), await openStore(newStore())]
+    const files = {}
+    for (const id of ['early', 'late']) {
+      const session = from.sessions.create(id)
+      files[id] = [await attach(from, session, `${id} 1`), await attach(from, session, `${id} 2`)]
+      await from.sessions.release(session)
+    }
+    const copied = (id) => Promise.all(files[id].map(async (file) => (await to.blobs.get(file))?.toString()))
+
+    beforeNext(to.blobs, 'put', () => removeSessions(from, ['early']))
+    expect(await copySessions(from, to, { ids: ['early'] })).toMatchObject({
+      copied: [],
+      problems: [{ message: expect.stringContaining('not found') }],
+    })
+    expect([await diagnose(to), await copied('early')]).toEqual([{ checked: 0, faults: [] }, [undefined, undefined]])
+
+    beforeNext(to.sessions.core.reader, 'open', () => removeSessions(from, ['late']))
+    expect(await copySessions(from, to)).toEqual({ copied: ['late'], unchanged: [], problems: [] })
+    expect(await copied('late')).toEqual(['late 1', 'late 2'])
   })
 }, BACKENDS)
 
