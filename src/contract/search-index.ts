@@ -70,6 +70,8 @@ export interface Candidate extends Omit<SearchDocument, 'terms'> {
 }
 
 export interface SearchIndex {
+  /** It is in the logs' own database, so no backup can hold the one without the other. */
+  readonly isWithLogs?: boolean
   /** All, or only the one. */
   sessions(id?: string): Promise<Map<string, IndexedSession>>
   /**

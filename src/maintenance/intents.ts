@@ -4,6 +4,7 @@ import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
 import type { Intent } from '../contract/journal.ts'
 import type { LogLock } from '../contract/lock.ts'
 import { createHeader } from '../events/header.ts'
+import { Indexer } from '../query/indexer.ts'
 import { ownerOf } from '../store/blobs.ts'
 import { hashOf } from '../store/hash.ts'
 import type { StoreCore } from '../store/store-core.ts'
@@ -74,16 +75,19 @@ async function releaseBlobs(core: StoreCore, removals: readonly Intent[]): Promi
   await blobs.release(owners)
 }
 
+/** An index that is newer than the logs may also hold the text under the id of a fork that the store no longer has. */
+async function eraseFromIndex({ backend, reader }: StoreCore, ids: readonly string[]): Promise<void> {
+  const index = await backend.openSearchIndex()
+  const ahead = index.isWithLogs ? [] : await new Indexer(reader, index).aheadOfLogs(() => backend.list())
+  await index.erase([...new Set([...ids, ...ahead])])
+}
+
 /**
  * The places outside a session's log that hold its content, in the order in which they are cleared. A feature that
  * keeps another copy of stored text adds its step here. The derived cache and snapshots go with the log, under its lock.
  */
 const PLACES_WITH_COPIES: readonly ((core: StoreCore, ids: string[], removals: readonly Intent[]) => Promise<void>)[] =
-  [
-    async ({ backend }, ids) => (await backend.openSearchIndex()).erase(ids),
-    (core, _, removals) => releaseBlobs(core, removals),
-    ({ backend }, ids) => backend.scrub(ids),
-  ]
+  [eraseFromIndex, (core, _, removals) => releaseBlobs(core, removals), ({ backend }, ids) => backend.scrub(ids)]
 
 /**
  * Finishes the caller's own intents, whose locked part is done, and all that other runs left. Resolves to those that are

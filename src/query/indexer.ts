@@ -2,7 +2,7 @@ import { SessionFormatUnsupportedError } from '../events/errors.ts'
 import { checkHeapHolds } from '../events/heap-guard.ts'
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { SessionSnapshot, StoredLog } from '../contract/log.ts'
-import type { StoreProblem } from '../contract/backend.ts'
+import type { Listing, StoreProblem } from '../contract/backend.ts'
 import { SessionNotFoundError, SessionPersistenceCorruptionError } from '../contract/errors.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { OnProgress } from '../store/progress.ts'
@@ -100,12 +100,28 @@ export class Indexer {
     return [...problems.values()]
   }
 
+  /** The sessions that were indexed from events which their logs no longer have, as after a backup is restored. */
+  async aheadOfLogs(list: () => Promise<Listing>): Promise<string[]> {
+    // An index that cannot be read is for `erase` to deal with.
+    const indexed = await this.#index.sessions().catch(() => new Map<string, IndexedSession>())
+    if (indexed.size === 0) return []
+    const revisions = new Map((await list()).sessions.map(({ header, revision }) => [header.id, revision]))
+    const ahead: string[] = []
+    for (const [id, entry] of indexed) {
+      if (entry.revision === revisions.get(id)) continue
+      const state = JSON.parse(entry.state) as State
+      if (state.problem) continue
+      if (!revisions.has(id) || !(await this.#reader.stillStartsWith(id, state.fingerprint))) ahead.push(id)
+    }
+    return ahead
+  }
+
   /** Whether the log still has the events that a change was made from. */
   async #isCurrent({ id, next, fingerprint, documents }: IndexChange): Promise<boolean> {
     if (documents.length === 0) return true
     try {
       if ((await this.#reader.peek(id)).revision === next.revision) return true
-      return await (await this.#reader.read(id, { saveSnapshot: false })).history.startsWith(fingerprint)
+      return await this.#reader.stillStartsWith(id, fingerprint)
     } catch {
       return false
     }

@@ -1,9 +1,10 @@
 // Interleavings that the model test can only hit by chance, each forced here.
+import { copyFileSync, readFileSync } from 'node:fs'
 import { expect, test, vi } from 'vitest'
 import { copySessions, diagnose, moveSession, removeSessions } from '../../src/index.ts'
 import { onBackends } from '../support/backends.js'
 import { addTurn, APPEND, userMessage } from '../support/events.js'
-import { openStore, putFile, storedEvents } from '../support/stores.js'
+import { inStore, openStore, putFile, scratch, storedEvents } from '../support/stores.js'
 
 const BACKENDS = ['files', 'sqlite', 'postgres']
 
@@ -60,4 +61,21 @@ test('a move takes the place of a folder that a killed process left', async () =
   putFile(`${log.root}/--new--/s/session.jsonl.zstd.0123456789ab.tmp`, 'half')
   await moveSession(log, 's', '/new')
   expect((await diagnose(log)).faults).toEqual([])
+})
+
+test('a deletion also clears what a newer index has of forks that a restored backup lacks', async () => {
+  const [path, restored] = [`${scratch()}/sessions.db`, `${scratch()}/sessions.db`]
+  await inStore(`sqlite:${path}`, async (log) => {
+    await log.sessions.release(addTurn(log.sessions.create('parent'), 'xyzzyplugh'))
+    await log.sessions.release(addTurn(log.sessions.create('reused'), 'other'))
+  })
+  copyFileSync(path, restored)
+  const log = await openStore(`sqlite:${path}`)
+  await removeSessions(log, ['reused'])
+  for (const id of ['reused', 'new']) await log.sessions.release(await log.sessions.forkStored('parent', undefined, id))
+  await log.query.updateIndex()
+  for (const suffix of ['-search', '-search-wal']) copyFileSync(path + suffix, restored + suffix)
+
+  await removeSessions(await openStore(`sqlite:${restored}`), ['parent'])
+  expect(readFileSync(`${restored}-search`).includes('zzyplugh')).toBe(false)
 })

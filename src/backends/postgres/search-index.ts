@@ -66,6 +66,7 @@ async function applyChange(query: Query, change: IndexChange): Promise<void> {
 
 /** Full-text search inside the database, shared by every machine that uses it. */
 export class PostgresIndex implements SearchIndex {
+  readonly isWithLogs = true
   readonly #server: Server
 
   constructor(server: Server) {
