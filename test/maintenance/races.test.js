@@ -1,6 +1,7 @@
 // Interleavings that the model test can only hit by chance, each forced here.
 import { copyFileSync, readFileSync } from 'node:fs'
 import { expect, test, vi } from 'vitest'
+import { Database } from '../../src/backends/sqlite/driver.ts'
 import { copySessions, diagnose, moveSession, removeSessions } from '../../src/index.ts'
 import { onBackends } from '../support/backends.js'
 import { addTurn, APPEND, userMessage } from '../support/events.js'
@@ -78,4 +79,15 @@ test('a deletion also clears what a newer index has of forks that a restored bac
 
   await removeSessions(await openStore(`sqlite:${restored}`), ['parent'])
   expect(readFileSync(`${restored}-search`).includes('zzyplugh')).toBe(false)
+})
+
+test('a listing waits for a SQLite database that someone has locked', async () => {
+  const path = `${scratch()}/sessions.db`
+  const log = await openStore(`sqlite:${path}`, { journalMode: 'delete' })
+  await log.sessions.release(addTurn(log.sessions.create('s')))
+  await log.persistence.list()
+  const other = new Database(path)
+  other.exec('BEGIN EXCLUSIVE')
+  setTimeout(() => other.close(), 20)
+  expect(await log.persistence.list()).toMatchObject([{ id: 's' }])
 })

@@ -2,6 +2,7 @@
 import { closeSync, openSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
+import { fieldsOf } from '../../events/json.ts'
 import { retry } from '../../store/retry.ts'
 import { FILE_MODE } from '../folders.ts'
 
@@ -36,10 +37,24 @@ export const SQLITE = {
   NOTADB: 26,
 } as const
 
+/** Node 20's driver leaves the result code out of an error from `all`, so there SQLite's own words have to tell it. */
+const MESSAGES = [
+  ['database is locked', SQLITE.BUSY],
+  ['database table is locked', SQLITE.LOCKED],
+  ['attempt to write a readonly database', SQLITE.READONLY],
+  ['disk I/O error', SQLITE.IOERR],
+  ['database disk image is malformed', SQLITE.CORRUPT],
+  ['fts5: corrupt', SQLITE.CORRUPT],
+  ['database or disk is full', SQLITE.FULL],
+  ['unable to open database file', SQLITE.CANTOPEN],
+  ['file is not a database', SQLITE.NOTADB],
+] as const
+
 /** SQLite's primary result code, if the error is one of its own. */
 export function resultCodeOf(error: unknown): number | undefined {
-  const code = (error as { errcode?: unknown } | undefined)?.errcode
-  return typeof code === 'number' ? code & 0xff : undefined
+  const { errcode, code, message } = fieldsOf(error)
+  if (typeof errcode === 'number') return errcode & 0xff
+  return code === 'ERR_SQLITE_ERROR' ? MESSAGES.find(([start]) => String(message).startsWith(start))?.[1] : undefined
 }
 
 const isBusy = (error: unknown): boolean => resultCodeOf(error) === SQLITE.BUSY || resultCodeOf(error) === SQLITE.LOCKED
