@@ -130,7 +130,9 @@ export class Writer {
     const records = (from: number): Iterable<StorageRecord> => toStoredForm(exactRecords(log, from, end), packChunks)
 
     // A fork gets references to inherited blobs only when an ancestor is deleted, so that forking reads no events.
-    const firstOwnSeq = Math.max(this.storedSeq, parentSession === undefined ? 0 : seedLength)
+    // One that goes on from a stored log has that log's header, by which no deletion would find it.
+    const firstOwnSeq = this.#stored || parentSession === undefined ? this.storedSeq : seedLength
+    if (firstOwnSeq < seedLength) await log.fetch(firstOwnSeq, end)
     const hashes = hashesIn(log.records(firstOwnSeq, end))
     if (hashes.size > 0) await blobs.retain(id, hashes)
 

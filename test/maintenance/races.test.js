@@ -53,6 +53,17 @@ onBackends((newStore) => {
     expect(await copySessions(from, to)).toEqual({ copied: ['late'], unchanged: [], problems: [] })
     expect(await copied('late')).toEqual(['late 1', 'late 2'])
   })
+
+  test('a fork that goes on from a stored log keeps the blobs that it adds to it', async () => {
+    const log = await openStore(newStore())
+    await log.sessions.release(addTurn(log.sessions.create('trunk')))
+    const branch = await log.sessions.forkStored('trunk', undefined, 'branch')
+    const file = await attach(log, branch, 'bytes')
+    await log.sessions.release(log.sessions.fork(branch, undefined, 'trunk'))
+    await log.sessions.release(branch)
+    await removeSessions(log, ['branch'])
+    expect(String(await log.blobs.get(file))).toBe('bytes')
+  })
 }, BACKENDS)
 
 test('a move takes the place of a folder that a killed process left', async () => {
