@@ -13,6 +13,7 @@ import { KeyedQueue, Semaphore } from './queues.ts'
 import { keepRecent } from './recent.ts'
 import { type HandleContext, type HandleUse, SessionHandle } from './session-handle.ts'
 import type { Warn } from './warnings.ts'
+import type { Writer } from './writer.ts'
 
 const BATCHES_IN_FLIGHT = 16
 const IDLE_MS = 200
@@ -92,12 +93,9 @@ export class HandlePool {
       this.#lock(handle, { header, isFreshId }, new LockWait(header.id, {}, this.#options.lockWaitMs))
     handle.startSession(header, timeline, takeLock)
     this.#enqueue(handle)
-    const borrowed = handle.writer?.borrowedHistory
-    const parent =
-      borrowed && this.#lines.get(borrowed.log.header.id)?.find(({ writer }) => writer?.history === borrowed)
-    if (parent) {
-      parent.forks.add(handle)
-      handle.writer.afterNextBatch(() => parent.forks.delete(handle))
+    for (const ancestor of this.#inheritsFrom(handle.writer!)) {
+      ancestor.forks.add(handle)
+      handle.writer!.afterNextBatch(() => ancestor.forks.delete(handle))
     }
     return handle
   }
@@ -209,6 +207,15 @@ export class HandlePool {
       throw new AggregateError(this.#losses, `${this.#losses.length} sessions could not be stored: ${messageOf(first)}`)
     }
     if (first) throw first
+  }
+
+  /** The handles that a new fork needs until it is stored: its parent's for the blobs, and the one whose log it reads. */
+  #inheritsFrom({ header: { id, parentSession, seedLength }, borrowedHistory }: Writer): SessionHandle[] {
+    const parent = seedLength && parentSession !== undefined && parentSession !== id && this.writerFor(parentSession)
+    const lender =
+      borrowedHistory &&
+      this.#lines.get(borrowedHistory.log.header.id)?.find(({ writer }) => writer?.history === borrowedHistory)
+    return [parent, lender].filter((handle) => handle instanceof SessionHandle)
   }
 
   /** The one wait: for the handles ahead in this store, and then for the backend's lock. */

@@ -50,7 +50,7 @@ export class SessionHandle {
   readonly use: HandleUse
   /** Resolves once the state is `closed`. */
   readonly closed: Promise<void>
-  /** Forks that still read their inherited events from this handle's log. */
+  /** Forks that are not stored yet, and so still depend on this session's log or its blobs. */
   readonly forks = new Set<SessionHandle>()
   readonly #context: HandleContext
   #state: HandleState = 'acquiring'
@@ -219,7 +219,7 @@ export class SessionHandle {
     this.#stopTimer()
     try {
       await this.#writing?.catch(() => {})
-      // Once the lock is gone, maintenance may replace the log that these forks still have to copy.
+      // Once the lock is gone, maintenance may replace the log that these forks still have to copy, or delete its blobs.
       for (const fork of this.forks) await fork.#stopDependingOnParent()
       await this.#context.slots.run(async () => {
         try {
@@ -239,7 +239,7 @@ export class SessionHandle {
 
   /** A failure is left for the fork's own next flush to report. */
   async #stopDependingOnParent(): Promise<void> {
-    if (!this.#writer?.borrowedHistory || this.#closing) return
+    if (!this.#writer || this.#closing) return
     await this.flush().catch(() => {})
     if (this.#writer.borrowedHistory && !this.#failure) await this.#writer.stopBorrowing().catch(() => {})
   }

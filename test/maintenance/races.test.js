@@ -64,6 +64,17 @@ onBackends((newStore) => {
     await removeSessions(log, ['branch'])
     expect(String(await log.blobs.get(file))).toBe('bytes')
   })
+
+  test('a live fork of a new session keeps its blobs when someone else deletes the released parent', async () => {
+    const log = await openStore(newStore(), { writeBatchMaxDelayMs: 60_000 })
+    const parent = log.sessions.create('parent')
+    const file = await attach(log, parent, 'bytes')
+    const child = log.sessions.fork(parent)
+    await log.sessions.release(parent)
+    expect((await inStore(log.root, (other) => removeSessions(other, ['parent']))).removed).toEqual(['parent'])
+    await log.sessions.release(child)
+    expect(String(await log.blobs.get(file))).toBe('bytes')
+  })
 }, BACKENDS)
 
 test('a move takes the place of a folder that a killed process left', async () => {
