@@ -1,11 +1,11 @@
 // Interleavings that the model test can only hit by chance, each forced here.
-import { copyFileSync, readFileSync } from 'node:fs'
+import { copyFileSync, existsSync, readFileSync } from 'node:fs'
 import { expect, test, vi } from 'vitest'
 import { Database } from '../../src/backends/sqlite/driver.ts'
 import { copySessions, diagnose, moveSession, removeSessions } from '../../src/index.ts'
 import { onBackends } from '../support/backends.js'
 import { addTurn, APPEND, userMessage } from '../support/events.js'
-import { inStore, openStore, putFile, scratch, storedEvents } from '../support/stores.js'
+import { inStore, logPath, openStore, putFile, scratch, storedEvents } from '../support/stores.js'
 
 const BACKENDS = ['files', 'sqlite', 'postgres']
 
@@ -112,4 +112,11 @@ test('a listing waits for a SQLite database that someone has locked', async () =
   other.exec('BEGIN EXCLUSIVE')
   setTimeout(() => other.close(), 20)
   expect(await log.persistence.list()).toMatchObject([{ id: 's' }])
+})
+
+test('a new session does not keep the half-written fork that a killed process left under its id', async () => {
+  const log = await openStore()
+  const left = putFile(`${logPath(log.root, 's')}.0123456789ab.tmp`, 'the text of another session')
+  await log.sessions.release(addTurn(await log.sessions.acquire('s')))
+  expect(existsSync(left)).toBe(false)
 })

@@ -20,7 +20,7 @@ import { FolderLock } from './folder-lock.ts'
 import { locationOf } from './header-line.ts'
 import { OwnedLogFile } from './owned-log-file.ts'
 import { LOCK_FILE, properFolder } from './paths.ts'
-import { replaceLog } from './replace-log.ts'
+import { removeTemporaryFiles, replaceLog } from './replace-log.ts'
 import { type InspectedFolder, inspectFolder, logIn } from './session-folder.ts'
 import { SnapshotFiles } from './snapshot-files.ts'
 
@@ -80,6 +80,8 @@ export class LockedFolder implements LogLock, LockedFile {
       const { lock } = this.#session
       const { folder } = lock
       if (this.#fileName !== undefined) throw new SessionExistsError(header.id, 'stored')
+      // A killed fork may have left its parent's text here, where no deletion would look once the folder has a log.
+      if (statIfPresent(folder)) removeTemporaryFiles(folder)
       lock.recordWriting()
       const above = [...unsynced]
       const log = { path: join(folder, fileName), header, batch, folders: [folder, dirname(folder), root, ...above] }
