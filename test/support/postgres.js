@@ -1,11 +1,12 @@
 // Throwaway PostgreSQL and PgBouncer servers on loopback.
-import { spawn, spawnSync } from 'node:child_process'
+import { execFile, spawn, spawnSync } from 'node:child_process'
 import { once } from 'node:events'
 import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { promisify } from 'node:util'
 import pg from 'pg'
 
 const DEBIAN = '/usr/lib/postgresql'
@@ -35,6 +36,12 @@ export async function sql(url, text) {
   await client.connect()
   return client.query(text).finally(() => client.end())
 }
+
+export const schemaOf = (url) => new URL(url).searchParams.get('schema')
+
+/** Runs one of PostgreSQL's own programs, which know no `?schema=`, on a store's database. */
+export const runClient = (program, url, ...args) =>
+  promisify(execFile)(find(program), ['-d', url.split('?')[0], ...args])
 
 async function serve(program, args, cwd, url, stopSignal) {
   const child = spawn(find(program), args, { ...user, cwd, stdio: 'ignore' })
