@@ -45,7 +45,7 @@ async function mayDescendFrom(core: StoreCore, fork: SessionHeader, removed: Rea
   return false
 }
 
-/** Resolves to false if the fork was removed meanwhile. */
+/** Resolves to false if the fork was removed meanwhile, even if another session has its id by now. */
 async function retainFor(
   core: StoreCore,
   fork: SessionHeader,
@@ -60,6 +60,7 @@ async function retainFor(
     if (!hashes) return true
     await blobs.retain(fork.id, hashes)
     const log = await reader.open(fork.id)
+    if (log.header.createdAt !== fork.createdAt) return false
     await backend.cache.write(RETAINED, log, fork.createdAt).catch(() => {})
     return true
   } catch (error) {

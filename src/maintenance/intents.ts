@@ -13,7 +13,7 @@ import { reachableBlobs, retainInheritedBlobs } from './blob-references.ts'
 /** A removed session's blob references pass to its intent, so that a new session with its id can begin at once. */
 const ownerOfIntent = ({ token }: Intent): string => hashOf(`\0intent ${token}`)
 
-/** Call it with the session's lock, before the first change. */
+/** Call it before the first change. */
 export async function recordIntent({ backend }: StoreCore, kind: Intent['kind'], sessionId: string): Promise<Intent> {
   const intent = { token: randomBytes(16).toString('hex'), kind, sessionId }
   await backend.journal.add(intent)
@@ -71,7 +71,11 @@ async function releaseBlobs(core: StoreCore, removals: readonly Intent[]): Promi
   if (hashes.size === 0) return
   const removedMeanwhile = await retainInheritedBlobs(core, hashes, new Set(removals.map(({ sessionId }) => sessionId)))
   // These forks may have been given references just after their own removal had handed theirs over.
-  for (const sessionId of removedMeanwhile) await resumeUnderLock(core, { ...removals[0]!, sessionId })
+  for (const sessionId of removedMeanwhile) {
+    const isCleared = await resumeUnderLock(core, { ...removals[0]!, sessionId })
+    // Someone has a new session with this id, so a later run has to tell its references from the fork's.
+    if (!isCleared) await recordIntent(core, 'remove', sessionId)
+  }
   await blobs.release(owners)
 }
 

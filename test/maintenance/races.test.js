@@ -75,6 +75,29 @@ onBackends((newStore) => {
     await log.sessions.release(child)
     expect(String(await log.blobs.get(file))).toBe('bytes')
   })
+
+  test.for([false, true])(
+    'a session does not get the blobs of a fork that had its id during a deletion (still owned: %s)',
+    async (isOwned) => {
+      const log = await openStore(newStore())
+      const other = await openStore(log.root)
+      const parent = log.sessions.create('parent')
+      const file = await attach(log, parent, 'bytes')
+      await log.sessions.release(parent)
+      await log.sessions.release(await log.sessions.forkStored('parent', undefined, 'id'))
+      // The other deletion leaves the parent's intent alone, as it does when it has read the journal a moment earlier.
+      vi.spyOn(other.sessions.core.backend.journal, 'pending').mockResolvedValue([])
+      beforeNext(log.blobs, 'retain', async () => {
+        await removeSessions(other, ['id'])
+        const session = addTurn(await other.sessions.acquire('id'))
+        await (isOwned ? other.sessions.flush(session) : other.sessions.release(session))
+      })
+      await removeSessions(log, ['parent'])
+      await other.close()
+      if (isOwned) await removeSessions(log, [])
+      expect([await log.blobs.get(file), await diagnose(log)]).toEqual([undefined, { checked: 1, faults: [] }])
+    },
+  )
 }, BACKENDS)
 
 test('a move takes the place of a folder that a killed process left', async () => {
