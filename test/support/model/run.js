@@ -130,8 +130,11 @@ export class Run {
     for (let tidyings = 0; ; tidyings++) {
       const { result, error } = await this.#inspector.send({ kind: 'inspect', store })
       expect(error, `reading ${store}`).toBeUndefined()
-      const mayTidy = interrupted.length > 0 && tidyings < MOST_TIDYINGS
-      if (mayTidy && result.faults.some(({ kind }) => kind === 'unfinished')) {
+      // A deletion may also leave the last step for an id to a later run, if a new session with that id is in use.
+      const isReused = (id) => id in result.sessions && this.calls.some((call) => call.result?.removed?.includes(id))
+      const needsTidying = ({ kind, sessionId }) =>
+        kind === 'unfinished' && (interrupted.length > 0 || isReused(sessionId))
+      if (tidyings < MOST_TIDYINGS && result.faults.some(needsTidying)) {
         // On PostgreSQL, this has no effect until the dead worker's lease has run out.
         if (tidyings > 0) await sleep(50)
         else this.#count('tidyings')
