@@ -1,6 +1,7 @@
 import { withDefaults } from './backends/defaults.ts'
 import { JsonlBackend, openLogFile } from './backends/jsonl/backend.ts'
 import { type ParsedLocation, parseLocation, type StoreLocation } from './location.ts'
+import { finishIntents } from './maintenance/intents.ts'
 import { type OpenOptions, type Settings, settingsFrom } from './options.ts'
 import { Projections } from './projections/projections.ts'
 import { statsUnit } from './projections/stats-unit.ts'
@@ -56,7 +57,7 @@ export async function open(location?: StoreLocation, options: OpenOptions = {}):
   )
   const telemetryPlan = await planTelemetry(settings.telemetry, settings.onWarning)
   const backend = withDefaults(await backendAt(parsed, settings))
-  const sessions = new SessionStore(new StoreCore(backend, openLogFile, settings))
+  const sessions = new SessionStore(new StoreCore(backend, { openFile: openLogFile, finishIntents }, settings))
   const projections = new Projections(sessions, settings)
   projections.register(statsUnit)
   projections.register(usageUnit)

@@ -12,11 +12,12 @@ import { loadLog } from '../store/loaded-log.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { ReadLog } from '../store/reader.ts'
 import type { WorkOptions } from '../store/progress.ts'
+import { recordIntent } from '../store/record-intent.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { hashesOf } from './blob-references.ts'
 import { type BlobSource, carryBlobs } from './carry-blobs.ts'
 import type { Store } from './guard.ts'
-import { finishIntents, recordIntent } from './intents.ts'
+import { finishIntents } from './intents.ts'
 
 export type Log = Pick<ReadLog, 'header' | 'timeline'>
 

@@ -1,5 +1,4 @@
 // Maintenance that takes several steps records its intent first. The next run finishes whatever a killed one left.
-import { randomBytes } from 'node:crypto'
 import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
 import type { Intent } from '../contract/journal.ts'
 import type { LogLock } from '../contract/lock.ts'
@@ -7,18 +6,12 @@ import { createHeader } from '../events/header.ts'
 import { Indexer } from '../query/indexer.ts'
 import { ownerOf } from '../store/blobs.ts'
 import { hashOf } from '../store/hash.ts'
+import { recordIntent } from '../store/record-intent.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { reachableBlobs, retainInheritedBlobs } from './blob-references.ts'
 
 /** A removed session's blob references pass to its intent, so that a new session with its id can begin at once. */
 const ownerOfIntent = ({ token }: Intent): string => hashOf(`\0intent ${token}`)
-
-/** Call it before the first change. */
-export async function recordIntent({ backend }: StoreCore, kind: Intent['kind'], sessionId: string): Promise<Intent> {
-  const intent = { token: randomBytes(16).toString('hex'), kind, sessionId }
-  await backend.journal.add(intent)
-  return intent
-}
 
 async function handOverBlobs(
   { backend: { blobs } }: StoreCore,

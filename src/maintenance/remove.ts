@@ -5,9 +5,10 @@ import { messageOf, quote } from '../events/errors.ts'
 import type { SessionQuery } from '../query/query.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
+import { recordIntent } from '../store/record-intent.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
-import { finishIntents, recordIntent, removeUnderLock } from './intents.ts'
+import { finishIntents, removeUnderLock } from './intents.ts'
 
 export interface RemovalReport {
   /** Gone, with every copy of their text that the store made. */

@@ -13,9 +13,10 @@ import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
 import { type LoadedLog, loadLog } from '../store/loaded-log.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
+import { recordIntent } from '../store/record-intent.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
-import { finishIntents, recordIntent } from './intents.ts'
+import { finishIntents } from './intents.ts'
 
 const EVENTS_AT_ONCE = 20_000
 /** A log that would shrink less is left alone, so that a second vacuum changes nothing. */

@@ -9,6 +9,13 @@ import { LiveSessions } from './live-sessions.ts'
 import { SessionPersistence } from './persistence.ts'
 import { StoreReader } from './reader.ts'
 
+/** What the core needs of the layers above it. */
+export interface CoreServices {
+  readonly openFile: (path: string) => StoredLog
+  /** Does the maintenance that the journal still lists. */
+  readonly finishIntents: (core: StoreCore) => Promise<unknown>
+}
+
 /** The parts of one open store. `SessionStore` is its public face, and the features work on it directly. */
 export class StoreCore {
   readonly backend: CompleteBackend
@@ -18,11 +25,13 @@ export class StoreCore {
   readonly pool: HandlePool
   readonly live: LiveSessions
   readonly persistence: SessionPersistence
+  readonly finishIntents: () => Promise<unknown>
   readonly #closingJobs: (() => Promise<void>)[] = []
   readonly #closed = new AbortController()
   #closing: Promise<void> | undefined
 
-  constructor(backend: CompleteBackend, openFile: (path: string) => StoredLog, options: PoolOptions) {
+  constructor(backend: CompleteBackend, { openFile, finishIntents }: CoreServices, options: PoolOptions) {
+    this.finishIntents = () => finishIntents(this)
     this.backend = backend
     this.reader = new StoreReader(backend, openFile)
     this.blobs = new Blobs(backend.blobs)

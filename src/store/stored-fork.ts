@@ -5,6 +5,8 @@ import { checkWritableVersion } from '../events/header.ts'
 import { childExists, forkSession, SessionForkError } from '../session/fork.ts'
 import type { Session } from '../session/session.ts'
 import type { SessionRef } from './reader.ts'
+import { recordIntent } from './record-intent.ts'
+import type { SessionHandle } from './session-handle.ts'
 import type { StoreCore } from './store-core.ts'
 
 export interface StoredForkRequest {
@@ -14,14 +16,22 @@ export interface StoredForkRequest {
   publish(child: Session): Session
 }
 
+/** The child holds the text of a parent whose deletion may be over, so it needs a whole deletion of its own. */
+async function discardOrphan(core: StoreCore, handle: SessionHandle): Promise<void> {
+  await recordIntent(core, 'remove', handle.id).finally(() => handle.discard())
+  // If this fails, the intent stays for the next maintenance.
+  await core.finishIntents().catch(() => {})
+}
+
 /**
  * Forks a session that this store does not own. Nothing keeps maintenance away from such a parent, so the child is
  * stored before it is published, and is made again if the parent was replaced meanwhile.
  */
 export async function forkStored(
-  { reader, pool, live }: StoreCore,
+  core: StoreCore,
   { source, boundary, childId, publish }: StoredForkRequest,
 ): Promise<Session> {
+  const { reader, pool, live } = core
   const id = childId ?? randomUUID()
   const attempt = async (parent: StoredLog): Promise<Session> => {
     const { header, timeline, closers } = await reader.read(parent)
@@ -42,7 +52,7 @@ export async function forkStored(
       live.reserve(child, handle)
       return publish(child)
     } catch (error) {
-      await handle.discard()
+      await (error instanceof SessionNotFoundError ? discardOrphan(core, handle) : handle.discard())
       throw error
     }
   }

@@ -5,6 +5,8 @@ import { Database } from '../../src/backends/sqlite/driver.ts'
 import { copySessions, diagnose, moveSession, removeSessions } from '../../src/index.ts'
 import { onBackends } from '../support/backends.js'
 import { addTurn, APPEND, userMessage } from '../support/events.js'
+import { wordOf } from '../support/model/content.js'
+import { tracesIn } from '../support/model/traces.js'
 import { inStore, logPath, openStore, putFile, scratch, storedEvents } from '../support/stores.js'
 
 const BACKENDS = ['files', 'sqlite', 'postgres']
@@ -98,6 +100,20 @@ onBackends((newStore) => {
       expect([await log.blobs.get(file), await diagnose(log)]).toEqual([undefined, { checked: 1, faults: [] }])
     },
   )
+
+  test('a fork that is taken back, because its parent was deleted meanwhile, leaves no text', async () => {
+    const log = await openStore(newStore())
+    const other = await openStore(log.root)
+    await log.sessions.release(addTurn(log.sessions.create('parent'), wordOf(1)))
+    beforeNext(log.sessions.core.reader, 'peek', async () => {
+      await removeSessions(other, ['parent'])
+      await other.query.updateIndex()
+      await other.close()
+    })
+    await expect(log.sessions.forkStored('parent')).rejects.toMatchObject({ code: 'SESSION_NOT_FOUND' })
+    expect(await diagnose(log)).toEqual({ checked: 0, faults: [] })
+    expect(await tracesIn(log.root)).toEqual(new Map())
+  })
 }, BACKENDS)
 
 test('a move takes the place of a folder that a killed process left', async () => {
