@@ -34,9 +34,10 @@ export function parseLocation(given: StoreLocation | undefined): ParsedLocation 
       throw new TypeError('give the database after "sqlite:", as in sqlite:./sessions.db or sqlite::memory:')
     return { kind: 'sqlite', path: withHome(path) }
   }
-  const scheme = /^[a-z][a-z\d+.-]+:\/\//i.exec(location)?.[0]
+  // A folder may have a colon in its name, but one that begins like a database is a typing mistake.
+  const scheme = /^([a-z][a-z\d+.-]+:\/\/|(sql|postgres|pg)\w*:)/i.exec(location)?.[0]
   if (!scheme) return { kind: 'folder', path: withHome(location) }
-  if (!/^postgres(ql)?:/i.test(scheme))
+  if (!/^postgres(ql)?:\/\//i.test(scheme))
     throw new TypeError(`there is no ${scheme} store; give a folder, "sqlite:PATH" or a postgres:// URL`)
   if (/^[^/]*\/\/[^@/]*:(?!\d*\/[^@]*\?)[^@]*[/?#][^@]*@/.test(location))
     throw new TypeError('percent-encode the / ? or # in the password of the postgres:// URL')

@@ -5,6 +5,7 @@ import type { Scope } from './contract/scope.ts'
 import { SessionLabels } from './edits/labels.ts'
 import { EditReceiver } from './edits/receiver.ts'
 import { type ParsedLocation, parseLocation, type StoreLocation } from './location.ts'
+import { finishIntents } from './maintenance/intents.ts'
 import { type OpenOptions, type Settings, settingsFrom } from './options.ts'
 import { CacheWriter } from './projections/cache-writer.ts'
 import { overviewUnit } from './projections/overview-unit.ts'
@@ -112,7 +113,11 @@ export async function open(location?: StoreLocation, options: OpenOptions = {}):
   )
   const telemetryPlan = await planTelemetry(settings.telemetry, settings.onWarning)
   const backend = withDefaults(await backendAt(parsed, settings))
-  const log = assemble(new StoreCore(new Engine(backend, openLogFile, settings)), settings, telemetryPlan)
+  const log = assemble(
+    new StoreCore(new Engine(backend, { openFile: openLogFile, finishIntents }, settings)),
+    settings,
+    telemetryPlan,
+  )
   // A failure here comes again at the first search, which reports it.
   if (settings.openAt === 'startup') log.query.updateIndex().catch(() => {})
   return log

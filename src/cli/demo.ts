@@ -12,9 +12,9 @@ import { Renderer } from './render.ts'
 import { type CommonFlags, withLocation } from './store.ts'
 
 /** Runs the agent until it is inside a tool call, kills it there, and returns its process id. */
-async function runAndKill(store: string, id: string): Promise<number | undefined> {
+async function runAndKill(store: string, id: string, tenant: string | undefined): Promise<number | undefined> {
   // The location may hold a password, which other users could read in a command line.
-  const child = fork(new URL('./demo-agent.js', import.meta.url), [id], {
+  const child = fork(new URL('./demo-agent.js', import.meta.url), tenant === undefined ? [id] : [id, tenant], {
     execArgv: [],
     env: { ...process.env, TURNLOG_STORE: store },
   })
@@ -27,9 +27,9 @@ async function runAndKill(store: string, id: string): Promise<number | undefined
   return child.pid
 }
 
-async function crashAndResume(log: Turnlog, location: string, { json, store }: CommonFlags): Promise<void> {
+async function crashAndResume(log: Turnlog, location: string, { json, store, tenant }: CommonFlags): Promise<void> {
   const id = `demo-${randomBytes(4).toString('hex')}`
-  const pid = await runAndKill(location, id)
+  const pid = await runAndKill(location, id, tenant)
   const session = await log.sessions.resume(id, { lockWaitMs: DEMO_LEASE_MS * 5 })
   const closers = session.recovery?.closers ?? []
   const recovered = session.firstLiveSeq - closers.length
@@ -57,7 +57,7 @@ export async function demo(flags: CommonFlags): Promise<void> {
   const temporary = flags.store === undefined ? mkdtempSync(join(tmpdir(), 'turnlog-demo-')) : undefined
   try {
     const store = flags.store ?? temporary!
-    await withLocation({ store }, (log) => crashAndResume(log, store, flags))
+    await withLocation({ store, tenant: flags.tenant }, (log) => crashAndResume(log, store, flags))
   } finally {
     if (temporary) rmSync(temporary, { recursive: true, force: true })
   }

@@ -38,7 +38,7 @@ async function repairAll(log: Turnlog, faults: readonly Fault[], flags: DoctorFl
   await withProgress('repaired', async (onProgress) => {
     for (const [done, id] of ids.entries()) {
       onProgress({ done, total: ids.length })
-      await repairSession(log, id, { ...flags, ignoreTypes: flags.ignoreType }).then(
+      await repairSession(log, id, { dryRun: flags.dryRun, force: flags.force, ignoreTypes: flags.ignoreType }).then(
         (report) => reports.push(report),
         (error: unknown) => tell(messageOf(error)),
       )

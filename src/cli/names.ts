@@ -10,6 +10,8 @@ import { confirm } from './confirm.ts'
 import { oneLine } from './output.ts'
 import { checkStoreExists } from './store.ts'
 
+export class NoSuchSession extends Error {}
+
 function isFile(path: string): boolean {
   try {
     return statSync(path).isFile()
@@ -28,7 +30,9 @@ async function completeId(log: Turnlog, prefix: string): Promise<string> {
   const matches = [...ids].filter((id) => id.startsWith(prefix)).sort()
   if (matches.length === 1) return matches[0]!
   if (matches.length === 0) {
-    throw new Error(`no session or log file ${quote(prefix)} in ${log.location}; run "turnlog ls", or give --store`)
+    throw new NoSuchSession(
+      `no session or log file ${quote(prefix)} in ${log.location}; run "turnlog ls", or give --store`,
+    )
   }
   const shown = matches.slice(0, 5).map(quote).join(', ') + (matches.length > 5 ? ', …' : '')
   throw new Error(`${quote(prefix)} begins ${matches.length} ids (${shown}); type more of it`)

@@ -3,7 +3,7 @@ import { pendingRemovals, pruneSessions, type RemovalReport, removeSessions } fr
 import { removeTenant } from '../maintenance/tenants.ts'
 import type { Turnlog } from '../open.ts'
 import { confirm } from './confirm.ts'
-import { findId, findIds, findIdToChange } from './names.ts'
+import { findId, findIds, findIdToChange, NoSuchSession } from './names.ts'
 import { oneLine, print, printJson } from './output.ts'
 import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
@@ -33,7 +33,10 @@ function rmTenant(names: string[], flags: RemovalFlags): Promise<void> {
   return withStore(flags, async (log) => {
     if (!flags.yes && !(await confirm(`Delete everything of tenant ${oneLine(tenant)} for good?`)))
       throw new Error('nothing was deleted; answer y, or give --yes')
-    report(await withProgress('deleted', (onProgress) => removeTenant(log, tenant, { ...flags, onProgress })), flags)
+    report(
+      await withProgress('deleted', (onProgress) => removeTenant(log, tenant, { force: flags.force, onProgress })),
+      flags,
+    )
   })
 }
 
@@ -44,15 +47,23 @@ export function rm(names: string[], flags: RemovalFlags): Promise<void> {
     const { core } = log.sessions
     // A killed run may have taken a session's log and not its other copies. Its id still names it.
     const pending = await pendingRemovals(core)
-    const find = async (_: Turnlog, name: string): Promise<string> =>
-      pending.has(name) ? name : flags.yes ? findIdToChange(log, name, { mayAsk: false }) : findId(log, name)
+    const find = async (_: Turnlog, name: string): Promise<string> => {
+      if (pending.has(name)) return name
+      // One that is gone already must not keep the others from going. The removal reports it.
+      return (flags.yes ? findIdToChange(log, name, { mayAsk: false }) : findId(log, name)).catch((error: unknown) =>
+        error instanceof NoSuchSession && names.length > 1 ? name : Promise.reject(error),
+      )
+    }
     const ids = (await findIds(log, names, find).catch(async (error: unknown) => {
       await finishIntents(core)
       throw error
     }))!
     if (!flags.yes && !(await confirm(`Delete ${oneLine(ids.join(', '))} for good?`)))
       throw new Error('nothing was deleted; answer y, or give --yes and each id in full')
-    report(await withProgress('deleted', (onProgress) => removeSessions(log, ids, { ...flags, onProgress })), flags)
+    report(
+      await withProgress('deleted', (onProgress) => removeSessions(log, ids, { force: flags.force, onProgress })),
+      flags,
+    )
   })
 }
 
@@ -60,7 +71,7 @@ export function prune(flags: RemovalFlags & { olderThan: number }): Promise<void
   return withStore(flags, async (log) => {
     report(
       await withProgress('went through', (onProgress) =>
-        pruneSessions(log, { ...flags, before: flags.olderThan, onProgress }),
+        pruneSessions(log, { before: flags.olderThan, dryRun: flags.dryRun, force: flags.force, onProgress }),
       ),
       flags,
     )

@@ -19,6 +19,8 @@ export interface StoreProblem {
   readonly sessionId?: string
   readonly kind: 'damaged' | 'unsupported' | 'unreadable' | 'ignored'
   readonly message: string
+  /** Of an `unreadable` one, if the cause is that it is not there, or that someone has it and a later try may succeed. */
+  readonly reason?: 'not-found' | 'locked'
 }
 
 export interface Listing {

@@ -32,7 +32,11 @@ export function labelChangesOf(given: unknown, fail: (reason: string) => never =
   return Object.fromEntries(entries) as LabelChanges
 }
 
-const titleData = (title: string): SessionEventMap['session/title'] => ({ title, messageSeqs: [], source: { kind: 'user' } })
+const titleData = (title: string): SessionEventMap['session/title'] => ({
+  title,
+  messageSeqs: [],
+  source: { kind: 'user' },
+})
 
 export function appendEdit(session: Session, edit: Edit): void {
   if ('title' in edit) session.append('session/title', titleData(edit.title))
@@ -41,6 +45,9 @@ export function appendEdit(session: Session, edit: Edit): void {
 
 /** For a log that is locked, and has no live session. */
 export function addEdit(timeline: Timeline, edit: Edit): void {
-  const event = 'title' in edit ? newEvent(timeline.state, 'session/title', titleData(edit.title)) : newEvent(timeline.state, LABELS_EVENT, { set: edit.labels }, { ignorable: true })
+  const event =
+    'title' in edit
+      ? newEvent(timeline.state, 'session/title', titleData(edit.title))
+      : newEvent(timeline.state, LABELS_EVENT, { set: edit.labels }, { ignorable: true })
   timeline.addOwn([event as SessionEvent])
 }

@@ -13,7 +13,6 @@ export class EditReceiver {
   /** Appended, and still in the mailbox because the flush or the removal has not succeeded yet. */
   readonly #appended = new WeakMap<Session, Set<string>>()
   #timer: NodeJS.Timeout | undefined
-  #polling: Promise<void> | undefined
 
   constructor(core: StoreCore, mailbox: Mailbox) {
     this.#core = core
@@ -22,16 +21,13 @@ export class EditReceiver {
 
   start(): void {
     this.#core.hooks.on('session/created', () => this.#schedule())
-    this.#core.engine.beforeClose(async () => {
-      clearTimeout(this.#timer)
-      await this.#polling
-    })
+    this.#core.engine.beforeClose(async () => clearTimeout(this.#timer))
   }
 
   #schedule(): void {
     this.#timer ??= setTimeout(() => {
       // A failure is the sender's to notice. The session's own flush reports a store that is down.
-      this.#polling = this.#poll()
+      void this.#poll()
         .catch(() => {})
         .finally(() => {
           this.#timer = undefined
@@ -51,7 +47,7 @@ export class EditReceiver {
       letters.map((letter) => hasExpired(letter) || this.#deliver(letter).catch(() => false)),
     )
     const tokens = letters.flatMap(({ token }, index) => (isDone[index] ? [token] : []))
-    if (tokens.length > 0) await this.#mailbox.remove(tokens)
+    if (tokens.length > 0 && !this.#core.engine.closed.aborted) await this.#mailbox.remove(tokens)
   }
 
   /** It appends before its first `await`, so that letters are applied in order. */

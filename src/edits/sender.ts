@@ -2,7 +2,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { SessionLockedError } from '../contract/errors.ts'
 import type { Letter } from '../contract/mailbox.ts'
-import { quote, refuse } from '../events/errors.ts'
 import { type ChangeOptions, checkNotInForeignUse } from '../maintenance/guard.ts'
 import { untilAborted } from '../store/abort.ts'
 import type { SessionHandle } from '../store/session-handle.ts'
@@ -98,7 +97,6 @@ class EditSender {
 
 /** Resolves once the edit is durable. It does not count as activity. */
 export async function editSession(core: StoreCore, id: string, edit: Edit, options: EditOptions = {}): Promise<void> {
-  if (typeof id !== 'string') refuse(`a session's id must be a string, not ${quote(id)}`)
   core.pool.checkOpen()
   await new EditSender(core, id, edit, options).send()
 }

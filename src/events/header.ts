@@ -60,6 +60,10 @@ export function snapshotHeader(header: unknown): SessionHeader {
   return Object.freeze(copy) as unknown as SessionHeader
 }
 
+export function checkId(id: unknown): void {
+  if (typeof id !== 'string') refuse(`a session's id must be a string, not ${quote(id)}`)
+}
+
 /** The header of a new session. Its `cwd` may be from any operating system, but dsh cannot load a relative one. */
 export function createHeader(id: string, meta: SessionMeta & Partial<SessionHeader> = {}): SessionHeader {
   const unknown = Object.keys(meta).find((key) => !HEADER_FIELDS.some(([known]) => known === key))

@@ -40,7 +40,7 @@ async function mayDescendFrom(core: StoreCore, fork: SessionHeader, removed: Rea
   return false
 }
 
-/** Resolves to false if the fork was removed meanwhile. */
+/** Resolves to false if the fork was removed meanwhile, even if another session has its id by now. */
 async function retainFor(
   core: StoreCore,
   fork: SessionHeader,
@@ -55,6 +55,7 @@ async function retainFor(
     if (!hashes) return true
     await blobs.retain(fork, hashes)
     const log = await reader.open(fork.id)
+    if (log.header.createdAt !== fork.createdAt) return false
     await backend.cache.write(RETAINED, log, fork.createdAt).catch(() => {})
     return true
   } catch (error) {

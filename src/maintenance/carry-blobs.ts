@@ -43,7 +43,8 @@ export const blobsBeside = (file: string, store: BlobSource): BlobSource => ({
 })
 
 /** Writes a session's binary content to `<file>.blobs/`, where importing `file` finds it. Resolves to the count. */
-export async function exportBlobs({ sessions: { core } }: Store, ref: SessionRef, file: string): Promise<number> {
+export async function exportBlobs(store: Store, ref: SessionRef, file: string): Promise<number> {
+  const { core } = store.sessions
   const { reader, blobs } = core
   let written = 0
   for (const hash of await reader.withLog(ref, async (log) => hashesOf((await reader.read(log)).timeline))) {

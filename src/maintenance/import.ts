@@ -71,10 +71,11 @@ async function checkDepth({ log, state }: Timeline): Promise<void> {
  * The source is only read, and a different session with the same id is never overwritten.
  */
 export async function importSession(
-  { sessions: { core } }: Store,
+  store: Store,
   ref: SessionRef,
   options: { readonly id?: string } = {},
 ): Promise<ImportReport> {
+  const { core } = store.sessions
   // A tenant may be given a file that has no tenant yet, which its view could not otherwise read.
   const read = await (typeof ref === 'string' ? core : core.root).reader.read(ref, { saveSnapshot: false })
   const source = { ...read, header: stamped(core.scope, read.header) }

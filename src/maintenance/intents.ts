@@ -1,27 +1,17 @@
 // Maintenance that takes several steps records its intent first. The next run finishes whatever a killed one left.
-import { randomBytes } from 'node:crypto'
 import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
 import type { Intent } from '../contract/journal.ts'
 import type { LogLock } from '../contract/lock.ts'
-import { createHeader, type SessionHeader } from '../events/header.ts'
+import { createHeader } from '../events/header.ts'
+import { Indexer } from '../query/indexer.ts'
 import { ownerOf } from '../store/blobs.ts'
+import { recordIntent } from '../store/record-intent.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { tenantKeyOf } from '../store/wall/scope.ts'
 import { reachableBlobs, retainInheritedBlobs } from './blob-references.ts'
 
 /** A removed session's blob references pass to its intent, so that a new session with its id can begin at once. */
 const ownerOfIntent = ({ token, tenantKey }: Intent): string => ownerOf(`\0intent ${token}`, tenantKey)
-
-/** Call it with the session's lock, before the first change. */
-export async function recordIntent(
-  { backend }: StoreCore,
-  kind: Intent['kind'],
-  { id, tenant }: Pick<SessionHeader, 'id' | 'tenant'>,
-): Promise<Intent> {
-  const intent = { token: randomBytes(16).toString('hex'), kind, sessionId: id, tenantKey: tenantKeyOf(tenant) }
-  await backend.journal.add(intent)
-  return intent
-}
 
 async function handOverBlobs(
   { backend: { blobs } }: StoreCore,
@@ -79,7 +69,8 @@ async function releaseBlobs(core: StoreCore, removals: readonly Intent[]): Promi
   for (const { id, tenant } of removedMeanwhile) {
     const late = { ...removals[0]!, sessionId: id, tenantKey: tenantKeyOf(tenant) }
     owners.push(ownerOfIntent(late))
-    await resumeUnderLock(core, late)
+    // If someone has a new session with this id, a later run has to tell its references from the fork's.
+    if (!(await resumeUnderLock(core, late))) await recordIntent(core, 'remove', { id, tenant })
   }
   await blobs.release([...new Set(owners)])
 }
@@ -90,13 +81,20 @@ async function removeLetters({ backend: { mailbox, catalog } }: StoreCore, ids: 
     if (removed.has(sessionId) && !(await catalog.has(sessionId))) await mailbox?.remove([token])
 }
 
+/** An index that is newer than the logs may also hold the text under the id of a fork that the store no longer has. */
+async function eraseFromIndex({ backend, reader }: StoreCore, ids: readonly string[]): Promise<void> {
+  const index = await backend.openSearchIndex()
+  const ahead = index.backlog ? [] : await new Indexer(reader, index).aheadOfLogs(() => backend.list())
+  await index.erase([...new Set([...ids, ...ahead])])
+}
+
 /**
  * The places outside a session's log that hold its content, in the order in which they are cleared. A feature that
  * keeps another copy of stored text adds its step here. The derived cache and snapshots go with the log, under its lock.
  */
 const PLACES_WITH_COPIES: readonly ((core: StoreCore, ids: string[], removals: readonly Intent[]) => Promise<void>)[] =
   [
-    async ({ backend }, ids) => (await backend.openSearchIndex()).erase(ids),
+    eraseFromIndex,
     (core, _, removals) => releaseBlobs(core, removals),
     removeLetters,
     ({ backend }, ids) => backend.scrub(ids),

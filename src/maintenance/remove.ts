@@ -2,12 +2,17 @@ import type { StoreProblem } from '../contract/backend.ts'
 import { SessionLockedError, SessionNotFoundError, SessionStorageError } from '../contract/errors.ts'
 import type { Intent } from '../contract/journal.ts'
 import { messageOf, quote } from '../events/errors.ts'
+import { checkOptions } from '../events/options.ts'
+import { createHeader } from '../events/header.ts'
+import { ownerOf } from '../store/blobs.ts'
+import { tenantKeyOf } from '../store/wall/scope.ts'
 import type { SessionQuery } from '../query/query.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
+import { recordIntent } from '../store/record-intent.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
-import { finishIntents, recordIntent, removeUnderLock } from './intents.ts'
+import { finishIntents, removeUnderLock } from './intents.ts'
 
 export interface RemovalReport {
   /** Gone, with every copy of their text that the store made. */
@@ -18,6 +23,8 @@ export interface RemovalReport {
 }
 
 export type RemovalOptions = WorkOptions & ChangeOptions
+
+export const REMOVAL_OPTIONS = ['force', 'signal', 'onProgress']
 
 /** Gives a function that finds the forks of some sessions, as the store stands now. */
 async function forkFinder({ backend }: StoreCore): Promise<(ids: readonly string[]) => string[]> {
@@ -58,6 +65,20 @@ function removeLog(
   })
 }
 
+/** Blobs may have been put for a session that was then never stored. Resolves to `undefined` if there are none. */
+async function removeUploads(core: StoreCore, id: string): Promise<Intent | undefined> {
+  const { blobs, catalog } = core.backend
+  const header = createHeader(id, { tenant: core.scope?.tenant })
+  if (!(await blobs?.referencesOf(ownerOf(id, tenantKeyOf(header.tenant))))?.length || (await catalog.has(id)))
+    return undefined
+  return core.pool.withLock(id, { header }, async (lock) => {
+    if (await catalog.has(id)) return undefined
+    const intent = await recordIntent(core, 'remove', header)
+    await removeUnderLock(core, lock, intent)
+    return intent
+  })
+}
+
 const unfinished = (id: string, error: unknown): StoreProblem => ({
   ...problemFrom(id, error),
   message: `session ${quote(id)} was deleted, but copies of its text may remain: ${messageOf(error)}. Run this again.`,
@@ -81,7 +102,10 @@ async function removeChosen(
     if (options.signal?.aborted) break
     options.onProgress?.({ done, total: chosen.size })
     try {
-      const intent = await removeLog(core, id, revision, options)
+      const intent = await removeLog(core, id, revision, options).catch(async (error: unknown) => {
+        const mayHaveUploads = error instanceof SessionNotFoundError && revision === undefined && id !== ''
+        return (mayHaveUploads && (await removeUploads(core, id))) || Promise.reject(error)
+      })
       if (intent && intents.push(intent)) gone.push(id)
     } catch (error) {
       const isAbsent = error instanceof SessionNotFoundError
@@ -117,19 +141,26 @@ export async function pendingRemovals({ backend }: StoreCore): Promise<Set<strin
  * Deletes sessions for good, with every copy of their text that the store made. One that someone owns is refused. It
  * also finishes any deletion that was killed.
  */
-export function removeSessions(
+export async function removeSessions(
   store: Store,
   ids: readonly string[],
   options: RemovalOptions = {},
 ): Promise<RemovalReport> {
+  if (!Array.isArray(ids)) throw new TypeError(`removeSessions takes an array of ids, not ${quote(ids)}`)
+  checkOptions('removeSessions', options, REMOVAL_OPTIONS)
   return removeChosen(store.sessions.core, new Map(ids.map((id) => [id, undefined])), options)
 }
 
 /** Deletes the sessions that were last active before a time. It leaves those that are running or cannot be read. */
 export async function pruneSessions(
-  { sessions: { core }, query }: Store & { readonly query: SessionQuery },
+  store: Store & { readonly query: SessionQuery },
   { before, dryRun, ...options }: RemovalOptions & { readonly before: number; readonly dryRun?: boolean },
 ): Promise<RemovalReport> {
+  const {
+    sessions: { core },
+    query,
+  } = store
+  checkOptions('pruneSessions', options, ['before', 'dryRun', ...REMOVAL_OPTIONS])
   if (!Number.isFinite(before)) throw new TypeError('before must be a time in milliseconds')
   // Each summary is at least as new as its revision, so a session that is used after this listing is not removed.
   const { sessions } = await core.persistence.scan(options.signal)

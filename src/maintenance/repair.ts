@@ -1,5 +1,6 @@
 import { quote, SessionFormatUnsupportedError, SessionValidationError } from '../events/errors.ts'
 import type { Envelope } from '../events/event.ts'
+import { checkOptions } from '../events/options.ts'
 import { checkWritableVersion, type SessionHeader, toStoredHeader } from '../events/header.ts'
 import { KNOWN_SESSION_EVENT_TYPES } from '../events/vocabulary.ts'
 import type { Salvage } from '../contract/files.ts'
@@ -98,6 +99,7 @@ function planFrom(id: string, salvage: Salvage, ignoreTypes: readonly string[]):
 export async function repairSession(store: Store, id: string, options: RepairOptions = {}): Promise<RepairReport> {
   const { core } = store.sessions
   const { reader, pool, backend } = core
+  checkOptions('repairSession', options, ['dryRun', 'ignoreTypes', 'force'])
   const { dryRun, ignoreTypes = [] } = options
   const unchanged: RepairReport = { sessionId: id, changes: [], losses: [], forks: [] }
 

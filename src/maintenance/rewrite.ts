@@ -13,9 +13,10 @@ import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
 import { type LoadedLog, loadLog } from '../store/loaded-log.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
+import { recordIntent } from '../store/record-intent.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
-import { finishIntents, recordIntent } from './intents.ts'
+import { finishIntents } from './intents.ts'
 
 const EVENTS_AT_ONCE = 20_000
 /** A log that would shrink less is left alone, so that a second vacuum changes nothing. */
@@ -57,11 +58,12 @@ export function isMisplaced({ backend }: StoreCore, { header, location }: Stored
 
 /** Gives a session another working directory. */
 export async function moveSession(
-  { sessions: { core } }: Store,
+  store: Store,
   id: string,
   cwd: string,
   options: ChangeOptions = {},
 ): Promise<SessionHeader> {
+  const { core } = store.sessions
   createHeader(id, { cwd })
   const { header, intent } = await core.pool.withLock(id, {}, async (lock) => {
     checkNotInForeignUse(id, lock, options)
@@ -105,9 +107,10 @@ function vacuumSession(core: StoreCore, id: string, options: ChangeOptions): Pro
 
 /** Repacks idle logs into large frames or rows, with equal events. It also finishes any maintenance that was killed. */
 export async function vacuum(
-  { sessions: { core } }: Store,
+  store: Store,
   options: WorkOptions & ChangeOptions & { readonly ids?: readonly string[] } = {},
 ): Promise<VacuumReport> {
+  const { core } = store.sessions
   const ids = options.ids ?? (await core.persistence.scan(options.signal)).sessions.map(({ header }) => header.id)
   const report: VacuumReport = { bytesBefore: 0, bytesAfter: 0, skipped: [], problems: [] }
   await finishIntents(core)

@@ -2,6 +2,7 @@ import type { StoreProblem } from '../contract/backend.ts'
 import { SessionStateError } from '../contract/errors.ts'
 import { quote } from '../events/errors.ts'
 import { toStoredHeader } from '../events/header.ts'
+import { checkOptions } from '../events/options.ts'
 import { ownerOf } from '../store/blobs.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
@@ -10,7 +11,7 @@ import type { StoreCore } from '../store/store-core.ts'
 import { checkIsOperator, tenantKeyOf } from '../store/wall/scope.ts'
 import { hashesOf, retainInheritedBlobs } from './blob-references.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
-import { type RemovalOptions, type RemovalReport, removeSessions } from './remove.ts'
+import { REMOVAL_OPTIONS, type RemovalOptions, type RemovalReport, removeSessions } from './remove.ts'
 import { loadLocked, sameEvents } from './rewrite.ts'
 
 /**
@@ -18,6 +19,7 @@ import { loadLocked, sameEvents } from './rewrite.ts'
  * session that is running is reported and stays, so run it again until there are no problems.
  */
 export async function removeTenant(store: Store, tenant: string, options: RemovalOptions = {}): Promise<RemovalReport> {
+  checkOptions('removeTenant', options, REMOVAL_OPTIONS)
   const core = store.sessions.core.forTenant(tenant)
   const { blobs, scrub } = core.backend
   const idsNow = async (): Promise<string[]> =>
@@ -71,11 +73,12 @@ function assignOne(
 
 /** Gives a tenant sessions that have none, each whole or not at all. Their forks keep the tenant that they have. */
 export async function assignTenant(
-  { sessions: { core } }: Store,
+  store: Store,
   ids: readonly string[],
   tenant: string,
   options: WorkOptions & ChangeOptions = {},
 ): Promise<AssignmentReport> {
+  const { core } = store.sessions
   checkIsOperator(core.scope, 'assignTenant')
   core.forTenant(tenant).pool.checkOpen()
   const report: AssignmentReport = { assigned: [], unchanged: [], problems: [] }

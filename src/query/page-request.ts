@@ -65,7 +65,7 @@ export function planOf({
     throw queryError('INVALID_LIMIT', `the limit must be from 1 to 1,000, not ${quote(limit)}`)
   if (state !== undefined && !STATES.includes(state))
     invalid(`state must be one of ${STATES.join(', ')}, not ${quote(state)}`)
-  if (parent != null && typeof parent !== 'string') invalid(`parent must be an id or null, not ${quote(parent)}`)
+  if (typeof (parent ?? '') !== 'string') invalid(`parent must be an id or null, not ${quote(parent)}`)
   if (typeof subagents !== 'boolean') invalid(`subagents must be true or false, not ${quote(subagents)}`)
   return {
     limit,

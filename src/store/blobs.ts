@@ -13,10 +13,11 @@ const MAX_BLOB_BYTES = 100 * 1024 * 1024
 
 export const isBlobHash = (hash: unknown): hash is string => typeof hash === 'string' && /^[0-9a-f]{64}$/.test(hash)
 
-/** The blobs that some records refer to, by any object that has a hash under `$blob`, whatever other keys it has. */
+/** The blobs that some records refer to: by any object that has a hash under `$blob`, or as an image's `attachmentId`. */
 export function hashesIn(records: Iterable<StorageRecord>): Set<string> {
   const hashes = new Set<string>()
-  const visit = ({ $blob: hash }: Record<string, unknown>): void => void (isBlobHash(hash) && hashes.add(hash))
+  const visit = ({ attachmentId, $blob: hash = attachmentId }: Record<string, unknown>): void =>
+    void (isBlobHash(hash) && hashes.add(hash))
   for (const record of records) if (!isPackedRow(record)) walkJson(record.data, visit)
   return hashes
 }

@@ -5,11 +5,19 @@ import { Blobs } from './blobs.ts'
 import { HandlePool, type PoolOptions } from './handle-pool.ts'
 import { Hooks } from './hooks.ts'
 import { LiveSessions } from './live-sessions.ts'
+import type { StoreCore } from './store-core.ts'
+
+/** What the store needs of the layers above it. */
+export interface Services {
+  readonly openFile: (path: string) => StoredLog
+  /** Does the maintenance that the journal still lists. */
+  readonly finishIntents: (core: StoreCore) => Promise<unknown>
+}
 
 /** The state of one open store, which the operator's view and every tenant's share. */
 export class Engine {
   readonly backend: CompleteBackend
-  readonly openFile: (path: string) => StoredLog
+  readonly services: Services
   readonly options: PoolOptions
   readonly hooks: Hooks
   readonly pool: HandlePool
@@ -19,9 +27,9 @@ export class Engine {
   readonly #closed = new AbortController()
   #closing: Promise<void> | undefined
 
-  constructor(backend: CompleteBackend, openFile: (path: string) => StoredLog, options: PoolOptions) {
+  constructor(backend: CompleteBackend, services: Services, options: PoolOptions) {
     this.backend = backend
-    this.openFile = openFile
+    this.services = services
     this.options = options
     this.hooks = new Hooks(options.onWarning)
     this.pool = new HandlePool(backend, new Blobs(backend.blobs), options)

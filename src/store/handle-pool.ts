@@ -3,7 +3,7 @@ import { SessionLockedError, SessionStateError } from '../contract/errors.ts'
 import type { LockRequest, LogLock } from '../contract/lock.ts'
 import type { Scope } from '../contract/scope.ts'
 import { messageOf } from '../events/errors.ts'
-import type { SessionHeader } from '../events/header.ts'
+import { checkId, type SessionHeader } from '../events/header.ts'
 import type { DeferredNodes } from '../session/surface.ts'
 import type { Timeline } from '../session/timeline.ts'
 import { untilAborted } from './abort.ts'
@@ -17,6 +17,7 @@ import { isUnreadable } from './problems.ts'
 import { checkLocked, checkMayHear, checkMayWait } from './wall/locks.ts'
 import { isIn, scopeOf } from './wall/scope.ts'
 import type { Warn } from './warnings.ts'
+import type { Writer } from './writer.ts'
 
 const BATCHES_IN_FLIGHT = 16
 const IDLE_MS = 200
@@ -100,12 +101,9 @@ export class HandlePool {
       )
     handle.startSession(header, timeline, takeLock)
     this.#enqueue(handle)
-    const borrowed = handle.writer?.borrowedHistory
-    const parent =
-      borrowed && this.#lines.get(borrowed.log.header.id)?.find(({ writer }) => writer?.history === borrowed)
-    if (parent) {
-      parent.forks.add(handle)
-      handle.writer.afterNextBatch(() => parent.forks.delete(handle))
+    for (const ancestor of this.#inheritsFrom(handle.writer!)) {
+      ancestor.forks.add(handle)
+      handle.writer!.afterNextBatch(() => ancestor.forks.delete(handle))
     }
     return handle
   }
@@ -120,6 +118,7 @@ export class HandlePool {
     given: TakeRequest,
     prepare: (handle: SessionHandle) => Promise<T>,
   ): Promise<T> {
+    checkId(id)
     const request = { ...given, scope: given.scope ?? scopeOf(given.header) }
     this.checkOpen()
     request.signal?.throwIfAborted()
@@ -225,6 +224,16 @@ export class HandlePool {
       throw new AggregateError(this.#losses, `${this.#losses.length} sessions could not be stored: ${messageOf(first)}`)
     }
     if (first) throw first
+  }
+
+  /** The handles that a new fork needs until it is stored: its parent's for the blobs, and the one whose log it reads. */
+  #inheritsFrom({ header: { id, parentSession, seedLength, tenant }, borrowedHistory }: Writer): SessionHandle[] {
+    const parent =
+      seedLength && parentSession !== undefined && parentSession !== id && this.writerFor(parentSession, { tenant })
+    const lender =
+      borrowedHistory &&
+      this.#lines.get(borrowedHistory.log.header.id)?.find(({ writer }) => writer?.history === borrowedHistory)
+    return [parent, lender].filter((handle) => handle instanceof SessionHandle)
   }
 
   /** The one wait: for the handles ahead in this store, and then for the backend's lock. */

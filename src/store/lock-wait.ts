@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { SessionLockedError } from '../contract/errors.ts'
+import { quote } from '../events/errors.ts'
 import { untilAborted } from './abort.ts'
 
 const LONGEST_PAUSE_MS = 50
@@ -22,6 +23,8 @@ export class LockWait {
   readonly #onCallerAbort = (): void => this.abort(this.#callerSignal?.reason)
 
   constructor(id: string, { signal, lockWaitMs }: WaitOptions, defaultWaitMs: number) {
+    if (lockWaitMs !== undefined && !(typeof lockWaitMs === 'number' && lockWaitMs >= 0))
+      throw new TypeError(`lockWaitMs must be a number of milliseconds, not ${quote(lockWaitMs)}`)
     this.#id = id
     this.#callerSignal = signal
     this.#givenDeadline = lockWaitMs === undefined ? undefined : Date.now() + lockWaitMs

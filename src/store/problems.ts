@@ -1,6 +1,6 @@
 import { messageOf, SessionFormatUnsupportedError, SessionTooLargeError } from '../events/errors.ts'
 import type { StoreProblem } from '../contract/backend.ts'
-import { SessionPersistenceCorruptionError } from '../contract/errors.ts'
+import { SessionLockedError, SessionNotFoundError, SessionPersistenceCorruptionError } from '../contract/errors.ts'
 
 /** Whether an error is about what a log holds, and not about reaching it. */
 export const isUnreadable = (error: unknown): boolean =>
@@ -13,6 +13,10 @@ export function problemFrom(sessionId: string, error: unknown, fallbackPath = se
   const message = messageOf(error)
   if (error instanceof SessionPersistenceCorruptionError)
     return { path: error.location.path, sessionId, kind: 'damaged', message }
+  if (error instanceof SessionNotFoundError || error instanceof SessionLockedError) {
+    const reason = error instanceof SessionLockedError ? 'locked' : 'not-found'
+    return { path: fallbackPath, sessionId, kind: 'unreadable', message, reason }
+  }
   if (error instanceof SessionTooLargeError)
     return { path: error.location?.path ?? fallbackPath, sessionId, kind: 'unreadable', message }
   if (!(error instanceof SessionFormatUnsupportedError))

@@ -3,7 +3,7 @@ import { SessionNotFoundError } from '../contract/errors.ts'
 import type { SessionSnapshot, StoredLog } from '../contract/log.ts'
 import { quote, refuse, SessionTooLargeError, TurnlogError } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
-import type { SessionHeader } from '../events/header.ts'
+import { checkId, type SessionHeader } from '../events/header.ts'
 import { deepFreeze, isUint } from '../events/json.ts'
 import { expandRow, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { TornTail } from '../session/session.ts'
@@ -45,7 +45,8 @@ export class StoreReader {
   }
 
   /** A session's header and revision, without opening its log. */
-  peek(id: string): Promise<SessionSnapshot> {
+  async peek(id: string): Promise<SessionSnapshot> {
+    checkId(id)
     return this.#backend.catalog.peek(id)
   }
 
@@ -56,12 +57,23 @@ export class StoreReader {
 
   /** The log as it is stored, not yet checked. */
   async open(ref: SessionRef, options?: { ignoreSnapshot?: boolean }): Promise<StoredLog> {
-    return typeof ref === 'string' ? this.#backend.read(ref, options) : this.#openFile(ref.file)
+    if (typeof ref === 'string') return this.#backend.read(ref, options)
+    if (typeof ref?.file !== 'string') checkId(ref)
+    return this.#openFile(ref.file)
   }
 
   /** As `StoredLog.refresh`, for any backend. */
   async refresh(log: StoredLog): Promise<boolean> {
     return log.refresh ? log.refresh() : (await this.peek(log.header.id)).revision === log.revision
+  }
+
+  /** Whether a session still begins with the events that it had at this fingerprint. One that cannot be read does not. */
+  async stillStartsWith(id: string, fingerprint: string): Promise<boolean> {
+    try {
+      return await (await this.read(id, { saveSnapshot: false })).history.startsWith(fingerprint)
+    } catch {
+      return false
+    }
   }
 
   /**
@@ -86,7 +98,8 @@ export class StoreReader {
   /** Loads a log even if it has an unknown event type, which is enough for viewing it. */
   async read(ref: SessionRef | StoredLog, options: ReadOptions = {}): Promise<ReadLog> {
     options.signal?.throwIfAborted()
-    if (typeof ref !== 'string' && 'header' in ref) return untilAborted(this.#load(ref, options), options.signal)
+    if (typeof ref === 'object' && ref !== null && 'records' in ref)
+      return untilAborted(this.#load(ref, options), options.signal)
     // A visitor has already been given part of a failed attempt, so the caller must be the one to try again.
     const load = (log: StoredLog): Promise<ReadLog> => this.#load(log, options)
     return untilAborted(options.visit ? this.open(ref).then(load) : this.withLog(ref, load), options.signal)

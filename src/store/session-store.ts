@@ -3,6 +3,7 @@ import { SessionExistsError } from '../contract/errors.ts'
 import { quote } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import { createHeader, type SessionHeader, type SessionMeta } from '../events/header.ts'
+import { checkOptions } from '../events/options.ts'
 import { childExists, forkSession, SessionForkError } from '../session/fork.ts'
 import { Session } from '../session/session.ts'
 import { followLog } from './follow.ts'
@@ -85,6 +86,7 @@ export class SessionStore {
 
   /** A new session that is not live yet: `enter` and `announce` do the rest of `create`. */
   prepare(id?: string, options: PrepareSessionOptions = {}): Session {
+    checkOptions('a new session', options, ['meta', 'seed', 'seedSource'])
     if (id !== undefined && this.get(id)) throw new SessionExistsError(id, 'live')
     if (options.seedSource === 'persistence')
       return Session.fromRestore(id ?? options.meta.id, options.seed, stamped(this.core.scope, options.meta))
@@ -107,7 +109,9 @@ export class SessionStore {
   }
 
   /** Resumes the session, or creates it. Callers in this process take turns; each must release it. */
-  async acquire(id: string, { meta, signal, lockWaitMs, history }: AcquireOptions = {}): Promise<Session> {
+  async acquire(id: string, options: AcquireOptions = {}): Promise<Session> {
+    checkOptions('acquire', options, ['meta', 'signal', 'lockWaitMs', 'history'])
+    const { meta, signal, lockWaitMs, history } = options
     const header = createHeader(id, stamped(this.core.scope, meta ?? {}))
     return this.#open(id, { header, takesTurns: true, signal, lockWaitMs, history })
   }

@@ -82,7 +82,7 @@ export class StoreCore {
   }
 
   #openFile(path: string): StoredLog {
-    const log = this.engine.openFile(path)
+    const log = this.engine.services.openFile(path)
     if (isIn(this.scope, log.header)) return log
     throw new SessionNotFoundError(path)
   }

@@ -1,5 +1,6 @@
 import type { LogTail, TailReader, TailRequest } from '../contract/tail.ts'
 import type { SessionEvent } from '../events/event.ts'
+import { checkId } from '../events/header.ts'
 import { firstSeqOf, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import { lastTurnsOf, rangesBack, recordsIn } from '../session/last-turns.ts'
 import type { StoreCore } from './store-core.ts'
@@ -61,6 +62,7 @@ function fromLog(
 /** Reads the last turns before a seq, and none of the earlier ones. A crashed turn is closed in memory. */
 export async function readTail(core: StoreCore, id: string, request: TailRequest): Promise<Tail> {
   const { tails } = core.backend
+  checkId(id)
   core.pool.checkOpen()
   const tail = tails && (await fromBackend(tails, id, request))
   return tail && !tail.hasCrashed ? tail : fromLog(core, id, request)

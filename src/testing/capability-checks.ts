@@ -81,10 +81,30 @@ export const CAPABILITY_CHECKS: Checks = {
     same(await first.blobs.get(ref), undefined)
   },
 
+  async 'blob references move but for those that are kept, and are found by a prefix'(first) {
+    const { blobs } = first.sessions.core.backend
+    if (!blobs) return
+    const [from, to, kept, moved] = ['ab', 'cd', '01', '02'].map((start) => start.padEnd(64, '0')) as [
+      string,
+      string,
+      string,
+      string,
+    ]
+    for (const hash of [kept, moved]) await blobs.put(from, hash, Buffer.from(hash))
+    await blobs.moveReferences(from, to, [kept])
+    same([await blobs.referencesOf(from), await blobs.referencesOf(to)], [[kept], [moved]])
+    const prefix = from.slice(0, 32)
+    same(
+      [await blobs.ownersWith(prefix), await blobs.ownersWith(prefix, kept), await blobs.ownersWith(prefix, moved)],
+      [[from], [from], []],
+    )
+  },
+
   async 'the journal keeps an intent until it is finished'(first) {
     const { journal } = first.sessions.core.backend
     const intents = ['é/x', 'y'.repeat(250)].map(
-      (sessionId) => ({ token: noise(32), kind: 'remove', tenantKey: '', sessionId }) as const,
+      (sessionId) =>
+        ({ token: noise(32), kind: 'remove', tenantKey: sessionId.length > 9 ? noise(32) : '', sessionId }) as const,
     )
     for (const intent of intents) await journal.add(intent)
     same(new Set((await journal.pending()).map((intent) => ({ ...intent }))), new Set(intents))
@@ -108,7 +128,14 @@ export const CAPABILITY_CHECKS: Checks = {
       terms: 'late',
       isStored: true,
     } as const
-    const change = { id: 's', tenant: undefined, expected: undefined, next: { revision: '', state: '{}' }, fingerprint, from: 0 }
+    const change = {
+      id: 's',
+      tenant: undefined,
+      expected: undefined,
+      next: { revision: '', state: '{}' },
+      fingerprint,
+      from: 0,
+    }
     await index.update([{ ...change, documents: [document] }], async () => false)
     same(await index.sessions(), new Map())
   },

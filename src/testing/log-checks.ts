@@ -145,11 +145,13 @@ export const LOG_CHECKS: Checks = {
       for await (const event of second.sessions.follow('s', {
         from: 4,
         wait: true,
-        signal: AbortSignal.timeout(60_000),
+        signal: AbortSignal.timeout(10_000),
       })) {
         if (seen.push(event) && event.type === 'feedback/record') break
       }
     })()
+    // It is awaited below, unless an earlier failure ends the check first.
+    following.catch(() => {})
     for (let life = 0; life < 3; life++) {
       const session = await first.sessions.acquire('s')
       await addLongHistory(first, session, 2)

@@ -191,7 +191,7 @@ test('rename needs --force on a log that another program has just written', asyn
   expect(run('rename', 'theirs', 'x')).toMatchObject({ status: 1, stderr: expect.stringContaining('--force') })
   expect(fingerprint(root)).toEqual(before)
   expect([run('rename', 'theirs', 'x', '--force').status, run('rename', 'theirs', 'y').status]).toEqual([0, 0])
-  appendFileSync(path, lines([{ type: 'plan/mode', seq: 13, time: 0, data: {} }]))
+  appendFileSync(path, lines([{ type: 'plan/mode', seq: 11, time: 0, data: {} }]))
   expect(run('rename', 'theirs', 'z').status).toBe(1)
   utimesSync(path, 1, 1)
   expect(run('rename', 'theirs', 'z').status).toBe(0)

@@ -146,7 +146,7 @@ onBackends(
       for (let turn = 0; turn < 30; turn++) await log.sessions.flush(addTurn(parent, noise(6000)))
       const { events } = parent
       await log.sessions.release(parent)
-      const { backend: parts } = log.sessions.core
+      const { backend: parts } = log.sessions.core.engine
       const { lock } = parts
       const locking = vi.fn(lock).mockImplementationOnce(async (...args) => {
         await moveSession(admin, 'p', '/elsewhere')

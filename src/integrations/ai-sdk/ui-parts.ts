@@ -13,11 +13,11 @@ function defined<Value extends object>(value: Value): Value {
 
 const approvalOf = (chunk: Extract<UIMessageChunk, { type: 'tool-approval-request' }>): object => ({
   id: chunk.approvalId,
-  ...(chunk.approvalDescriptor != null && { descriptor: chunk.approvalDescriptor }),
+  ...(chunk.approvalDescriptor !== undefined && { descriptor: chunk.approvalDescriptor }),
   ...('inputSchemaInput' in chunk && { inputSchemaInput: chunk.inputSchemaInput }),
-  ...(chunk.reason != null && { requestReason: chunk.reason }),
+  ...(chunk.reason !== undefined && { requestReason: chunk.reason }),
   ...(chunk.isAutomatic && { isAutomatic: true }),
-  ...(chunk.signature != null && { signature: chunk.signature }),
+  ...(chunk.signature !== undefined && { signature: chunk.signature }),
 })
 
 export function partsOf(chunks: readonly UIMessageChunk[]): Part[] {
