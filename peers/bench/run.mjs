@@ -1,4 +1,4 @@
-// npm run bench -- [--seed N] [--runs N] [--group NAME] [--only TEXT] [--alone] [--keep FOLDER] [--profile]
+// npm run bench -- [--seed N] [--runs N] [--group NAME] [--only TEXT] [--chats N] [--alone] [--keep FOLDER] [--profile]
 import { execFileSync } from 'node:child_process'
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs'
 import { cpus, tmpdir } from 'node:os'
@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { hasPostgres, startPostgres } from '../../test/support/postgres.js'
+import { runServerGroup } from '../server/group.mjs'
 import { GROUPS } from './cases.mjs'
 import { fixture, stage, stageInDatabase } from './fixtures.mjs'
 import { stopwatch } from './jobs.mjs'
@@ -14,8 +15,9 @@ const { values: flags } = parseArgs({
   options: {
     seed: { type: 'string', default: '7' },
     runs: { type: 'string', default: '3' },
-    group: { type: 'string', multiple: true, default: Object.keys(GROUPS) },
+    group: { type: 'string', multiple: true, default: [...Object.keys(GROUPS), 'server'] },
     only: { type: 'string', default: '' },
+    chats: { type: 'string', default: '20000' },
     alone: { type: 'boolean' },
     keep: { type: 'string' },
     profile: { type: 'boolean' },
@@ -115,7 +117,7 @@ console.log(
 )
 console.log('Milliseconds unless stated. A ratio above 1 means that turnlog is ahead.')
 try {
-  for (const group of flags.group) {
+  for (const group of flags.group.filter((name) => name !== 'server')) {
     const cases = GROUPS[group].filter(({ rows }) => Object.values(rows)[0].includes(flags.only))
     if (cases.length === 0) continue
     const columns = [group, 'turnlog', ...(cases[0].peers ? [...Object.values(NAMES), 'Floor'] : [])]
@@ -125,6 +127,18 @@ try {
         console.log(`| ${Object.values(each.rows)[0]} | skipped: no PostgreSQL |`)
       else await measure(each)
     }
+  }
+  if (flags.group.includes('server')) {
+    if (hasPostgres) postgres ??= await startPostgres()
+    mkdirSync(folder, { recursive: true })
+    const files = mkdtempSync(join(folder, 'server-'))
+    await runServerGroup({
+      ...flags,
+      postgres: postgres?.urls.postgres,
+      folder: files,
+      seed,
+      chats: Number(flags.chats),
+    })
   }
 } finally {
   await postgres?.stop()

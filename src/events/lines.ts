@@ -25,6 +25,12 @@ export function* linesOf(bytes: Buffer): Generator<string> {
 
 const CHUNK_START = /^\{"type":"(assistant\/chunk|(text|reasoning|tool-call)-chunks)"/
 
+const TYPE_START = '{"type":"'
+
+/** The type of a line that begins as we write them, without parsing it. */
+export const typeOfLine = (line: string): string | undefined =>
+  line.startsWith(TYPE_START) ? line.slice(TYPE_START.length, line.indexOf('"', TYPE_START.length)) : undefined
+
 export const isChunkLine = (line: string): boolean => CHUNK_START.test(line)
 
 /** As `linesOf`, less the lines that begin as chunks and rows are written. Those are never decoded. */

@@ -17,14 +17,15 @@ import { indexTerms } from './words.ts'
 const BATCH_CHARACTERS = 8 * 1024 * 1024
 const BYTES_TO_INDEX_A_CHARACTER = 4
 
-/** How far a session is indexed, or why it is not. */
+/** How far a session is indexed, or why it is not. Every session has one, so it leaves out what it can. */
 type State =
   | {
-      readonly fingerprint: string
+      readonly prefix: string
       readonly seq: number
       readonly generation: number
-      readonly revision: string
-      readonly isRunning: boolean
+      /** Given where it differs from the prefix's fingerprint. */
+      readonly revision?: string
+      readonly isRunning?: true
       readonly problem?: undefined
     }
   | { readonly revision: string; readonly problem: StoreProblem }
@@ -33,7 +34,7 @@ type Text = Pick<SearchDocument, 'seq' | 'type' | 'time' | 'text'>
 
 /** A running turn may be found crashed later, with no change to its log. Damage is reported at every search. */
 const entryFor = (state: State): IndexedSession => ({
-  revision: state.problem || state.isRunning ? '' : state.revision,
+  revision: state.problem || state.isRunning ? '' : (state.revision ?? state.prefix),
   state: JSON.stringify(state),
 })
 
@@ -113,7 +114,7 @@ export class Indexer {
       if (entry.revision === revisions.get(id)) continue
       const state = JSON.parse(entry.state) as State
       if (state.problem) continue
-      if (!revisions.has(id) || !(await this.#reader.stillStartsWith(id, state.fingerprint))) ahead.push(id)
+      if (!revisions.has(id) || !(await this.#reader.stillStartsWith(id, state.prefix))) ahead.push(id)
     }
     return ahead
   }
@@ -174,7 +175,7 @@ export class Indexer {
     state: State | undefined,
     signal: AbortSignal | undefined,
   ): Promise<Omit<IndexChange, 'id' | 'expected'>> {
-    const before = state?.problem || !state?.fingerprint ? undefined : state
+    const before = state?.problem ? undefined : state
     const from = before?.seq ?? 0
     const texts: Text[] = []
     const visit = (record: StorageRecord): void => {
@@ -189,7 +190,7 @@ export class Indexer {
       skipChunks: true,
       saveSnapshot: !!before,
     })
-    if (before && !(await history.startsWith(before.fingerprint)))
+    if (before && !(await history.startsWith(before.prefix)))
       return this.#readNew(await this.#reader.open(log.header.id), undefined, signal)
     const { fingerprint } = history
     checkHeapHolds(texts.reduce((sum, { text }) => sum + text.length, 0) * BYTES_TO_INDEX_A_CHARACTER)
@@ -207,11 +208,11 @@ export class Indexer {
       terms: indexTerms(each.text),
     }))
     const next = entryFor({
-      fingerprint,
+      prefix: fingerprint,
       seq: log.length,
       generation,
-      revision: log.revision,
-      isRunning: hasOwner && lifecycle.inTurn,
+      ...(log.revision !== fingerprint && { revision: log.revision }),
+      ...(hasOwner && lifecycle.inTurn && { isRunning: true }),
     })
     return {
       tenant: log.header.tenant,

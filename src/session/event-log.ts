@@ -7,6 +7,8 @@ import { partitionPoint } from './partition-point.ts'
 export interface RecordHint {
   /** The reader has no use for `assistant/chunk` events, so a source may leave them out instead of parsing them. */
   readonly skipChunks?: boolean
+  /** The reader has no use for records of any other type, so a source may leave those out too. */
+  readonly types?: ReadonlySet<string>
 }
 
 /** Events that are kept elsewhere and fetched on demand. */

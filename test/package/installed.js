@@ -52,7 +52,9 @@ test('the examples compile against its declarations', () =>
   ).resolves.toBe(''))
 
 test('its own declarations compile', () => {
-  const entries = ['index', 'contract/index', 'testing/index'].map((name) => `node_modules/turnlog/dist/${name}.d.ts`)
+  const entries = ['index', 'contract/index', 'testing/index'].map(
+    (name) => `node_modules/turnlog/dist/types/${name}.d.ts`,
+  )
   const flags = '--noEmit --strict --module nodenext --target esnext --types node'
   return expect(run(`${pathOf('node_modules/.bin/tsc')} ${flags} ${entries.join(' ')}`)).resolves.toBe('')
 })

@@ -41,7 +41,7 @@ export const schemaOf = (url) => new URL(url).searchParams.get('schema')
 
 /** Runs one of PostgreSQL's own programs, which know no `?schema=`, on a store's database. */
 export const runClient = (program, url, ...args) =>
-  promisify(execFile)(find(program), ['-d', url.split('?')[0], ...args])
+  promisify(execFile)(findProgram(program), ['-d', url.split('?')[0], ...args])
 
 async function serve(program, args, cwd, url, stopSignal) {
   const child = spawn(findProgram(program), args, { ...user, cwd, stdio: 'ignore' })

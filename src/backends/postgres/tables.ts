@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { parseWithinHeap } from '../../events/heap-guard.ts'
-import { encodeLines, isChunkLine, type LinePiece, linesOf } from '../../events/lines.ts'
+import { encodeLines, isChunkLine, type LinePiece, linesOf, typeOfLine } from '../../events/lines.ts'
 import type { Batch, OpenedRows, Prefix, SessionRow, SnapshotRow, Tables } from '../rows/tables.ts'
 import { ExpansionLimitError, zstd } from '../zstd.ts'
 import type { RecordHint } from '../../session/event-log.ts'
@@ -41,9 +41,13 @@ export class PostgresTables implements Tables<Buffer> {
     return zstd().compress(encodeLines(piece))
   }
 
-  *decode(bodies: Buffer[], hint?: RecordHint): Generator<unknown> {
-    for (const text of textsOf(bodies))
-      for (const line of linesOf(text)) if (!hint?.skipChunks || !isChunkLine(line)) yield parseWithinHeap(line)
+  *decode(bodies: Buffer[], { skipChunks, types }: RecordHint = {}): Generator<unknown> {
+    for (const text of textsOf(bodies)) {
+      for (const line of linesOf(text)) {
+        const type = types && typeOfLine(line)
+        if (type === undefined ? !skipChunks || !isChunkLine(line) : types?.has(type)) yield parseWithinHeap(line)
+      }
+    }
   }
 
   batches(

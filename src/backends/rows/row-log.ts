@@ -219,14 +219,14 @@ export async function readRowsTail<Body extends { readonly length: number }>(
   tables: Tables<Body>,
   id: string,
   location: SessionLocation,
-  { before = Number.MAX_SAFE_INTEGER, turns, skipChunks }: TailRequest,
+  { before = Number.MAX_SAFE_INTEGER, turns, ...hint }: TailRequest,
 ): Promise<LogTail> {
   const found = (isStorableId(id) && (await tables.tail(id, before, Math.min(turns, 2 ** 30)))) || notFound(id)
   const { row, batches = [], hasOwner = false } = found
   const from = batches[0]?.firstSeq ?? 0
   try {
     const bodies = batches.map(({ body }) => body)
-    const records = [...tables.decode(bodies, { skipChunks })] as StorageRecord[]
+    const records = [...tables.decode(bodies, hint)] as StorageRecord[]
     if (batches.some(({ firstSeq }, index) => index > 0 && firstSeq !== batches[index - 1]!.endSeq))
       refuse('its events are missing')
     return { header: snapshotOf(row).header, hasOwner, length: row.length, from, records }

@@ -25,6 +25,8 @@ export interface StoredChat {
 /** The events of one message. An answer has everything between two prompts. */
 type Said = { readonly prompt: Envelope } | { readonly from: number; readonly events: Envelope[] }
 
+const TYPES = new Set(['turn/start', 'turn/end', 'user/message', 'assistant/message', 'tool/result', APPROVALS])
+
 const isInAnswer = ({ type, surfaceOp }: Envelope): boolean =>
   type === APPROVALS || (surfaceOp === 'append' && (type === 'assistant/message' || type === 'tool/result'))
 
@@ -71,8 +73,8 @@ export async function loadChat(log: Turnlog, id: string, options: PageOptions = 
   const { limit, before } = options
   const files = new Files(log.blobs, id)
   for (let turns = turnsFor(limit); ; turns *= 2) {
-    const tail = await readTail(log.sessions.core, id, { before, turns, skipChunks: true }).catch((error: unknown) =>
-      error instanceof SessionNotFoundError ? undefined : Promise.reject(error),
+    const tail = await readTail(log.sessions.core, id, { before, turns, skipChunks: true, types: TYPES }).catch(
+      (error: unknown) => (error instanceof SessionNotFoundError ? undefined : Promise.reject(error)),
     )
     if (!tail) return { messages: [] }
     const { placed, resumeFrom } = messagesIn(tail)
