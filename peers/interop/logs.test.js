@@ -37,6 +37,18 @@ const withoutCloserText = (value) =>
     ),
   )
 
+test('dsh resumes a tenant’s labelled log, which is still that tenant’s afterwards', async () => {
+  const log = await openStore()
+  const view = log.tenant('a')
+  await view.sessions.release(addTurn(view.sessions.create('s')))
+  await view.labels.set('s', { pinned: 'yes' })
+  const dsh = await dshStore(log.root)
+  const theirs = await dsh.resume('s')
+  expect(theirs.events.slice(0, -1)).toEqual((await storedEvents(log.root, 's')).slice(0, 10))
+  await dsh.sessions.flush(addTurn(Object.assign(theirs, { nextTurn: 2 }), 'from dsh'))
+  expect((await view.query.pageSessions()).items).toMatchObject([{ labels: { pinned: 'yes' }, stats: { turns: 2 } }])
+})
+
 describe.each(['zstd', 'none'])('%s', (compression) => {
   test('dsh resumes what turnlog wrote, and turnlog what dsh then added', async () => {
     const log = await openStore(scratch(), { compression })

@@ -1,13 +1,14 @@
 import { Agent } from '@openai/agents-core'
 import { jsonSchema, tool } from 'ai'
-import { expect, test, vi } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { Database } from '../../src/backends/sqlite/driver.ts'
 import { layoutOf, upgradeForReading } from '../../src/backends/sqlite/layout.ts'
-import { diagnose, removeSessions, Session, vacuum } from '../../src/index.ts'
+import { assignTenant, diagnose, removeSessions, Session, vacuum } from '../../src/index.ts'
 import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import { crashSafe as crashSafeAgents } from '../../src/integrations/openai-agents/index.ts'
 import { onBackends } from '../support/backends.js'
 import { addTurn } from '../support/events.js'
+import { schemaOf, sql } from '../support/postgres.js'
 import { releasedStore } from '../support/released-stores.js'
 import * as agents from '../support/scripted-agents.js'
 import { says, scriptedModel } from '../support/scripted-model.js'
@@ -49,6 +50,37 @@ onBackends(
         ['child', 'files', 'grandchild'],
       ])
       expect((await diagnose(log)).faults).toEqual([])
+    })
+
+    test('its sessions get their summaries in steps that can be stopped, and can be given a tenant', async () => {
+      const { log, sessions, location } = await openReleased()
+      const stop = new AbortController()
+      const onProgress = ({ done }) => done === 2 && stop.abort(new Error('stopped'))
+      await expect(log.query.pageSessions({ limit: 1 }, { signal: stop.signal, onProgress })).rejects.toThrow('stopped')
+      await log.sessions.release(addTurn(await log.sessions.resume('long')))
+      const { items } = await (await openStore(location)).query.pageSessions({ subagents: true })
+      expect(items[0].header.id).toBe('long')
+      expect(items.map(({ header, title, state, usage }) => ({ header, title, state, usage })).slice(1)).toEqual(
+        items.slice(1).map(({ header }) => (({ page: _, events: __, ...shown }) => shown)(sessions[header.id])),
+      )
+      expect(items).toHaveLength(Object.keys(sessions).length)
+
+      expect((await assignTenant(log, ['grandchild'], 'a', { force: true })).problems).toEqual([])
+      expect(await filesSentBy(log.tenant('a'), 'grandchild')).toEqual([INVOICE])
+    })
+
+    test.runIf(backend !== 'files')('a worker of that release is refused its next write', async () => {
+      const { log, location } = await openReleased()
+      await log.persistence.list()
+      // These are the statements with which it appends.
+      const writing = async () => {
+        if (backend === 'postgres')
+          return sql(location, `SELECT ${schemaOf(location)}.append(1, 1, 1, false, 1, 0, 1, 1, '{0,1}', '{0,0}', '')`)
+        const database = new Database(location.slice('sqlite:'.length))
+        onTestFinished(() => database.close())
+        return database.exec('UPDATE sessions SET length = length + 1 WHERE key = 1')
+      }
+      await expect(writing()).rejects.toThrow('upgrade turnlog in this process')
     })
 
     test.runIf(backend === 'sqlite')('a file that cannot be written opens without being migrated', async () => {

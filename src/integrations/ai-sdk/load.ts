@@ -30,12 +30,18 @@ const TYPES = new Set(['turn/start', 'turn/end', 'user/message', 'assistant/mess
 const isInAnswer = ({ type, surfaceOp }: Envelope): boolean =>
   type === APPROVALS || (surfaceOp === 'append' && (type === 'assistant/message' || type === 'tool/result'))
 
+const SHOWN = new Set<unknown>(['text', 'reasoning', 'tool-call', 'source', 'file'])
+
+const hasSomethingToShow = ({ type, data }: Envelope): boolean =>
+  type === 'assistant/message' &&
+  blocksOf(fieldsOf(data).message).some((block) => SHOWN.has((keptPart(block) ?? block).type))
+
 /** An answer whose prompt is older than the tail is left out, because its start has not been read. */
 function messagesIn({ from, records, isRunning }: Tail): { placed: Placed<Said>[]; resumeFrom?: number } {
   const placed: Placed<Said>[] = []
   let answer = from === 0 ? { from, events: [] as Envelope[] } : undefined
   const endAnswer = (): void => {
-    if (answer?.events.some(({ type }) => type === 'assistant/message')) placed.push([answer, answer.from])
+    if (answer?.events.some(hasSomethingToShow)) placed.push([answer, answer.from])
   }
   for (const record of records) {
     if (isPackedRow(record)) continue
@@ -80,12 +86,8 @@ export async function loadChat(log: Turnlog, id: string, options: PageOptions = 
     const { placed, resumeFrom } = messagesIn(tail)
     const page = pageOf(placed, limit, tail.from === 0)
     if (!page) continue
-    const messages = await Promise.all(page.items.map((said) => messageOf(said, files)))
     return {
-      // An answer that has nothing to show is only the start of its step.
-      messages: messages.filter(
-        ({ role, parts }) => role === 'user' || parts.some(({ type }) => type !== 'step-start'),
-      ),
+      messages: await Promise.all(page.items.map((said) => messageOf(said, files))),
       ...(page.before !== undefined && { before: page.before }),
       ...(resumeFrom !== undefined && before === undefined && { resumeFrom }),
     }

@@ -92,5 +92,5 @@ export function partsOf(chunks: readonly UIMessageChunk[]): Part[] {
       default:
     }
   }
-  return parts
+  return parts.slice(0, parts.findLastIndex(({ type }) => type !== 'step-start') + 1)
 }
