@@ -86,9 +86,10 @@ export { type FileSystem, nodeFileSystem } from './backends/jsonl/file-system.ts
 
 export type { PageOptions } from './projections/paging.ts'
 export { transcript, type TranscriptEntry, type TranscriptPage, unfinishedOutput } from './projections/transcript.ts'
-export type { Compaction, CompactOptions, SummaryRequest } from './recorder/compaction.ts'
+export type { Compaction, CompactOptions } from './recorder/compaction.ts'
+export type { SummaryRequest } from './recorder/summarize.ts'
 export { providerMessages, type ProviderTarget } from './recorder/provider-messages.ts'
-export { ModelError } from './recorder/failures.ts'
+export { ModelError, NothingToAnswerError } from './recorder/failures.ts'
 export type { Model, ModelOutput, ModelRequest, Reply, WholeAnswer } from './recorder/model-call.ts'
 export type { Recorder, RunOptions, RunResult, Tool } from './recorder/recorder.ts'
 export { type ToolContext, ToolOutput, type ToolRequest } from './recorder/tool-call.ts'

@@ -96,6 +96,7 @@ function assemble(root: StoreCore, settings: Settings, telemetryPlan: TelemetryP
         new Recorder(session, {
           flush: () => sessions.flush(session),
           beforeRequest: () => titles.beforeRequest(session),
+          warn: settings.onWarning,
         }),
       tenant: (id) => viewOf(core.forTenant(id)),
       close,

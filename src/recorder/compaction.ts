@@ -1,30 +1,27 @@
 import { randomUUID } from 'node:crypto'
-import { textOf } from '../events/content.ts'
+import { blocksOf } from '../events/content.ts'
 import { quote, refuse } from '../events/errors.ts'
-import type { Message, RequestHeader } from '../events/shapes.ts'
+import { type Fields, fieldsOf } from '../events/json.ts'
+import type { Message, RequestHeader, UserMessage } from '../events/shapes.ts'
 import { lastAnswerIn, pairCalls } from '../session/call-pairs.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { untilAborted } from '../store/abort.ts'
 import { failureOf } from './failures.ts'
-import { toAnswer, toBlocks, type WholeAnswer } from './model-call.ts'
+import { toBlocks } from './model-call.ts'
+import { isAttachment, shortened } from './notices.ts'
 import { messagesToSend } from './provider-messages.ts'
-
-export interface SummaryRequest {
-  /** The part to be replaced, fit to send to a provider. It begins with the previous summary, if there is one. */
-  readonly messages: Message[]
-  /** What the budget leaves for the summary. */
-  readonly maxTokens: number
-  readonly signal: AbortSignal
-}
+import { replaceNodes } from './replacements.ts'
+import { type Summarize, summarizeInPieces } from './summarize.ts'
 
 export interface CompactOptions {
   /** In tokens. Nothing happens while the messages fit in it. */
   readonly budget: number
-  readonly summarize: (request: SummaryRequest) => string | WholeAnswer | Promise<string | WholeAnswer>
+  /** It is called several times if there is more to summarise than the budget. */
+  readonly summarize: Summarize
   /** How many tokens of the newest messages stay as they are. Default: half the budget. */
   readonly keep?: number
-  /** Default: a token for every four bytes of the message's content, as JSON. */
+  /** Default: a token for every four bytes of the message's content, as JSON, and 1,600 for each file. */
   readonly countTokens?: (message: Message) => number
   /** The model that summarises. Default: that of the latest request. */
   readonly config?: Pick<RequestHeader['config'], 'provider' | 'model'>
@@ -39,18 +36,50 @@ export interface Compaction {
 
 const PREFACE = 'The earlier part of this conversation has been replaced by this summary:'
 
-const estimateTokens = ({ content }: Message): number => Math.ceil(Buffer.byteLength(JSON.stringify(content)) / 4)
+/** About what providers count for a large image. A file's size is not in its message. */
+const FILE_TOKENS = 1600
+/** Every model's window holds this much, so a smaller budget is no reason to cut a message or to summarise in pieces. */
+const LEAST_WINDOW = 4000
+
+const filesIn = (message: unknown): number =>
+  sum(
+    blocksOf(message).map((block) =>
+      block.type === 'tool-result' ? blocksOf(block).filter(isAttachment).length : Number(isAttachment(block)),
+    ),
+  )
+
+const estimateTokens = (message: Message): number =>
+  Math.ceil(Buffer.byteLength(JSON.stringify(message.content)) / 4) + filesIn(message) * FILE_TOKENS
 const sum = (numbers: readonly number[]): number => numbers.reduce((total, each) => total + each, 0)
 
-/** How many of the oldest nodes go: the fewest that leave `keep` tokens, or as many as may. */
-function cutOf(nodes: readonly SurfaceNode[], tokens: readonly number[], keep: number): number {
+/** Of a call that the provider runs itself, or of its result, which may come in a later answer. */
+const providerCallIdOf = ({ part, item }: Fields): unknown => fieldsOf(part).toolCallId ?? fieldsOf(item).callId
+
+/** For each node, the last that has to be summarised with it. */
+function reachOf(nodes: readonly SurfaceNode[]): number[] {
   const lastAnswer = lastAnswerIn(nodes)
-  const unanswered = nodes.findIndex(({ type }, index) => index > lastAnswer && type === 'user/message')
   const reach = nodes.map((_, index) => index)
   for (const { askedAt, answeredAt } of pairCalls(nodes)) {
     // A call of the last answer may still be running, or wait for approval.
     reach[askedAt] = Math.max(reach[askedAt]!, answeredAt ?? (askedAt === lastAnswer ? Infinity : askedAt))
   }
+  const firstPlaces = new Map<unknown, number>()
+  for (const [index, node] of nodes.entries()) {
+    for (const block of blocksOf(messageIn(node))) {
+      const id = block.type === 'tool-call' ? undefined : providerCallIdOf(block)
+      const first = firstPlaces.get(id)
+      if (first !== undefined) reach[first] = Math.max(reach[first]!, index)
+      else if (id !== undefined) firstPlaces.set(id, index)
+    }
+  }
+  return reach
+}
+
+/** How many of the oldest nodes go: the fewest that leave `keep` tokens, or as many as may. */
+function cutOf(nodes: readonly SurfaceNode[], tokens: readonly number[], keep: number): number {
+  const lastAnswer = lastAnswerIn(nodes)
+  const unanswered = nodes.findIndex(({ type }, index) => index > lastAnswer && type === 'user/message')
+  const reach = reachOf(nodes)
   let cut = 0
   let left = sum(tokens)
   for (let index = 0, tiedUpTo = 0; index < (unanswered < 0 ? nodes.length : unanswered); index++) {
@@ -63,19 +92,49 @@ function cutOf(nodes: readonly SurfaceNode[], tokens: readonly number[], keep: n
   return cut
 }
 
-/** Replaces the oldest messages by a summary. Nothing is appended until the summary is there, or has failed. */
-export async function compact(session: Session, options: CompactOptions): Promise<Compaction | undefined> {
-  const { budget, keep = budget / 2, countTokens = estimateTokens, signal = new AbortController().signal } = options
+export function checkCompactOptions({ budget, keep = budget / 2, summarize }: CompactOptions): void {
   if (!(budget > 0)) refuse(`budget must be a positive number of tokens, not ${quote(budget)}`)
   if (!(keep >= 0 && keep < budget)) refuse(`keep must be at least 0 and less than the budget, not ${quote(keep)}`)
+  if (typeof summarize !== 'function') refuse('summarize must be a function')
+}
+
+const windowOf = ({ budget }: CompactOptions): number => Math.max(budget, LEAST_WINDOW)
+
+/** A message that is alone over the window, cut to half a character for each token of the window. */
+function fitted(node: SurfaceNode, options: CompactOptions): SurfaceNode {
+  const { countTokens = estimateTokens } = options
+  const window = windowOf(options)
+  return countTokens(messageIn(node)) > window ? shortened(node, window, Math.floor(window / 2)) : node
+}
+
+/** Shortens each result that is alone over the budget, and then summarises if the messages still do not fit. */
+export async function compact(session: Session, options: CompactOptions): Promise<Compaction | undefined> {
+  const { countTokens = estimateTokens, budget } = options
+  checkCompactOptions(options)
+  const tokensNow = (): number => sum(session.surfaceNodes.map((node) => countTokens(messageIn(node))))
+  const tokensBefore = tokensNow()
+  if (!Number.isFinite(tokensBefore)) refuse('countTokens must return a number')
+  if (tokensBefore <= budget) return undefined
+  options.signal?.throwIfAborted()
+  const cut = session.surfaceNodes.flatMap((node) => {
+    const fitting = node.type === 'tool/result' ? fitted(node, options) : node
+    return fitting === node ? [] : [fitting]
+  })
+  replaceNodes(session, cut)
+  const replacedMessages = (await summarizeOldest(session, options)) || cut.length
+  return replacedMessages > 0 ? { replacedMessages, tokensBefore, tokensAfter: tokensNow() } : undefined
+}
+
+/** Resolves to how many messages the summary replaced. Nothing is appended until it is there, or has failed. */
+async function summarizeOldest(session: Session, options: CompactOptions): Promise<number> {
+  const { budget, keep = budget / 2, countTokens = estimateTokens, signal = new AbortController().signal } = options
   const { state } = session.timeline
   const { nodes } = state.surface
   const tokens = nodes.map((node) => countTokens(messageIn(node)))
   const tokensBefore = sum(tokens)
-  if (!Number.isFinite(tokensBefore)) refuse('countTokens must return a number')
   const shadowed = nodes.slice(0, tokensBefore > budget ? cutOf(nodes, tokens, keep) : 0)
   // A summary of nothing but the last summary gains nothing.
-  if (shadowed.every((node) => 'compactionId' in messageIn(node).source)) return undefined
+  if (shadowed.every((node) => 'compactionId' in messageIn(node).source)) return 0
 
   const { provider = 'unknown', model = 'unknown' } = options.config ?? session.requestHeader()?.config ?? {}
   const shadowedSeqs = shadowed.map(({ seq }) => seq)
@@ -90,30 +149,39 @@ export async function compact(session: Session, options: CompactOptions): Promis
   let startSeq: number | undefined
   signal.throwIfAborted()
   try {
-    const messages = messagesToSend(shadowed, { provider })
-    const request = { messages, maxTokens: Math.ceil(budget - Math.min(keep, tokensKept)), signal }
-    const answer = toAnswer((await untilAborted((async () => options.summarize(request))(), signal)) ?? '')
-    const text = textOf({ content: toBlocks(answer.content) })
-    const summary = toBlocks(text)
-    const source = { kind: 'plugin', plugin: 'compact', compactionId } as const
-    const message = { id: randomUUID(), role: 'user' as const, content: [...toBlocks(PREFACE), ...summary], source }
-    const summaryTokens = countTokens(message)
-    if (!text.trim()) refuse('the summary is empty')
-    if (answer.finishReason === 'max-tokens') refuse('the summary was cut short')
-    if (summaryTokens >= shadowedTokenCount) refuse('the summary is no shorter than what it would replace')
+    const messageFor = (text: string): UserMessage => ({
+      id: randomUUID(),
+      role: 'user',
+      content: [...toBlocks(PREFACE), ...toBlocks(text)],
+      source: { kind: 'plugin', plugin: 'compact', compactionId },
+    })
+    const summarizing = summarizeInPieces(options.summarize, {
+      messages: messagesToSend(
+        shadowed.map((node) => fitted(node, options)),
+        { provider },
+      ),
+      maxTokens: Math.ceil(budget - Math.min(keep, tokensKept)),
+      pieceTokens: windowOf(options),
+      countTokens,
+      messageFor,
+      signal,
+    })
+    const { text, usage } = await untilAborted(summarizing, signal)
+    const [summary, message] = [toBlocks(text), messageFor(text)]
+    if (countTokens(message) >= shadowedTokenCount) refuse('the summary is no shorter than what it would replace')
     if (session.surface.replaceGeneration !== replaceGeneration)
       refuse('the messages changed while they were summarised')
 
     const shadowedRange = { start: shadowedSeqs[0]!, end: shadowedSeqs.at(-1)! }
     startSeq = session.append('compaction/start', bracket()).seq
     const facts = { compactionId, summary, shadowedRange, shadowedSeqs, shadowedTokenCount }
-    const { seq } = session.append('compaction/summary', { ...facts, provider, model, usage: answer.usage })
+    const { seq } = session.append('compaction/summary', { ...facts, provider, model, usage })
     session.append('user/message', message, {
       surfaceOp: { op: 'replace', ...shadowedRange },
       sourceEventSeqs: [startSeq, seq, ...shadowedSeqs],
     })
     session.append('compaction/end', bracket())
-    return { replacedMessages: shadowed.length, tokensBefore, tokensAfter: tokensKept + summaryTokens }
+    return shadowed.length
   } catch (error) {
     if (startSeq === undefined) session.append('compaction/start', bracket())
     session.append('compaction/end', { ...bracket(), error: failureOf(error).message })

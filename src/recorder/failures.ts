@@ -13,17 +13,41 @@ export class ModelError extends TurnlogError {
   }
 }
 
+/** A call gave no prompt, and the history does not end in anything that a model could answer. */
+export class NothingToAnswerError extends TurnlogError {
+  override readonly name = 'NothingToAnswerError'
+
+  constructor() {
+    super('there is nothing to go on from: the conversation is empty or ends with an answer, so give a prompt')
+  }
+}
+
 /** An error's message can hold a whole response body, and closing a turn must never be refused for its size. */
 const LONGEST_MESSAGE = 100_000
+/** These say to try the same request later. */
+const TRY_LATER = new Set([408, 409, 425, 429])
+/** The errors with which the frameworks' own packages refuse a request before they send it. */
+const REFUSED_BY_PACKAGE =
+  /^(AI_(Unsupported\w+|Invalid(Prompt|DataContent|Argument)Error|DownloadError|NoSuchProviderReferenceError)|UserError)$/
+
+/** After several tries, the AI SDK throws an error that holds the last one. */
+const lastErrorOf = (error: unknown): unknown => fieldsOf(error).lastError ?? error
 
 export function failureOf(error: unknown): Failure {
   if (error instanceof ModelError) return error.failure
-  const { code, status } = fieldsOf(error)
+  const { code, statusCode, status = statusCode } = fieldsOf(lastErrorOf(error))
   return {
     message: messageOf(error).slice(0, LONGEST_MESSAGE),
     code: isName(code) ? code : 'UNKNOWN',
-    ...(Number.isFinite(status) && { status: status as number }),
+    ...(typeof status === 'number' && Number.isFinite(status) && { status }),
   }
+}
+
+/** Whether the same request would fail again. An error that does not show that is taken for an outage, which costs no history. */
+export function isRefusal(error: unknown): boolean {
+  const { status } = failureOf(error)
+  if (status === undefined) return REFUSED_BY_PACKAGE.test(String(fieldsOf(lastErrorOf(error)).name))
+  return status >= 400 && status < 500 && !TRY_LATER.has(status)
 }
 
 /** A signal's reason may be a cause itself. Any other abort is put down to the user. */

@@ -18,6 +18,8 @@ import { ModelError } from './failures.ts'
 export interface ModelRequest extends RequestHeader {
   readonly messages: Message[]
   readonly signal: AbortSignal
+  /** The request was refused, and these messages have notices in the place of what may have been the cause. */
+  readonly isSecondTry?: true
 }
 
 /** The answer of a model that does not stream. */
@@ -87,6 +89,10 @@ export class ModelCall {
     this.#session = session
     this.#at = at
     this.#config = config
+  }
+
+  get hasOutput(): boolean {
+    return this.#isOver || this.#chunkSeqs.length > 0
   }
 
   /** Records what a model function returned, whether it streams or not. */

@@ -5,6 +5,7 @@ import { pairCalls } from '../session/call-pairs.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { sendableCall, sendableContent, sendableOutput } from './provider-blocks.ts'
+import { NO_PROVIDER } from './replacements.ts'
 
 export interface ProviderTarget {
   /** As in the request's `config`. Without it, every answer is taken to be this provider's own. */
@@ -57,9 +58,12 @@ export function messagesToSend(nodes: readonly SurfaceNode[], { provider }: Prov
     return id
   }
 
-  const exchange = (answer: Message, seq: number): Message[] => {
+  const exchange = (answer: Message, { seq, data }: SurfaceNode): Message[] => {
     const { replayState, ...source } = fieldsOf(answer.source)
-    const isOwn = provider === undefined || source.provider === provider
+    // The provider kept no record of an answer that was stopped, and its reasoning may lack a signature.
+    const wasStopped = fieldsOf(data).interrupted === true
+    if (wasStopped) source.provider = NO_PROVIDER
+    const isOwn = source.provider !== NO_PROVIDER && (provider === undefined || source.provider === provider)
     const results: Message[] = []
     const content = blocksOf(answer).flatMap((block) => {
       // Only the provider that signed reasoning can take it back.
@@ -70,14 +74,17 @@ export function messagesToSend(nodes: readonly SurfaceNode[], { provider }: Prov
     })
     if (content.every(({ type }) => type === 'reasoning')) return []
     return [
-      withContent(isOwn || replayState === undefined ? answer : ({ ...answer, source } as Message), content),
+      withContent(
+        isOwn || (replayState === undefined && !wasStopped) ? answer : ({ ...answer, source } as Message),
+        content,
+      ),
       ...results,
     ]
   }
 
   return nodes.flatMap((node, index) => {
     const message = messageIn(node)
-    if (node.type === 'assistant/message') return exchange(message, node.seq)
+    if (node.type === 'assistant/message') return exchange(message, node)
     if (node.type === 'tool/result') return answers.has(index) ? [] : [leftOver(message)]
     const content = blocksOf(message).flatMap(sendableContent)
     return content.length > 0 ? [withContent(message, content)] : []

@@ -1,9 +1,11 @@
-import { quote, refuse } from '../events/errors.ts'
+import { messageOf, quote, refuse } from '../events/errors.ts'
 import { fieldsOf, isName, type JsonValue } from '../events/json.ts'
 import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
 import { Session } from '../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
-import { compact, type Compaction, type CompactOptions } from './compaction.ts'
+import type { Warn } from '../store/warnings.ts'
+import { checkCanGoOn, checkNotBlank } from './prompts.ts'
+import { checkCompactOptions, compact, type Compaction, type CompactOptions } from './compaction.ts'
 import type { Model, Reply } from './model-call.ts'
 import type { ToolContext, ToolRequest } from './tool-call.ts'
 import { type RequestSettings, Turn, type TurnHost, type TurnOptions } from './turn.ts'
@@ -24,6 +26,8 @@ export interface RunOptions extends TurnOptions, Omit<RequestSettings, 'tools'> 
   readonly tools?: Readonly<Record<string, Tool>> | readonly (Tool & { readonly name: string })[]
   /** The turn fails with the code `MAX_STEPS` if the model still wants tools after this many calls. Default: 100. */
   readonly maxSteps?: number
+  /** Applied before the turn and between its steps. If it fails, that is a warning and the turn goes on. */
+  readonly compaction?: Omit<CompactOptions, 'signal'>
 }
 
 export interface RunResult extends Reply {
@@ -47,12 +51,16 @@ function execute(tools: Readonly<Record<string, Tool>>, call: ToolRequest, conte
   return tools[call.name]!.execute(JSON.parse(call.arguments || '{}'), context)
 }
 
+export interface RecorderHost extends TurnHost {
+  readonly warn: Warn
+}
+
 /** Records a session's turns: it numbers, cites, flushes and closes, so that callers need not `append`. */
 export class Recorder {
   readonly #session: Session
-  readonly #host: TurnHost
+  readonly #host: RecorderHost
 
-  constructor(session: Session, host: TurnHost) {
+  constructor(session: Session, host: RecorderHost) {
     if (!(session instanceof Session)) refuse('a recorder needs a live session, such as await log.sessions.acquire(id)')
     this.#session = session
     this.#host = host
@@ -85,6 +93,20 @@ export class Recorder {
     return compaction
   }
 
+  /** @internal As `compact`, for a caller that goes on whether or not it works: the request may fit all the same. */
+  async tryToCompact(
+    given: Omit<CompactOptions, 'signal'> | undefined,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    if (!given) return
+    checkCompactOptions(given)
+    await compact(this.#session, { ...given, signal }).catch((cause: unknown) => {
+      signal?.throwIfAborted()
+      const message = `session ${quote(this.#session.id)} is over its budget, and could not be compacted: ${messageOf(cause)}`
+      this.#host.warn({ code: 'TURNLOG_COMPACTION_FAILED', message, cause })
+    })
+  }
+
   /** One whole turn: calls the model, runs the tools it asks for in parallel, and repeats until it asks for none. */
   async run({
     prompt,
@@ -93,6 +115,7 @@ export class Recorder {
     maxSteps = 100,
     signal,
     abortGraceMs,
+    compaction,
     ...settings
   }: RunOptions): Promise<RunResult> {
     const tools = (Array.isArray(given) ? Object.fromEntries(given.map((tool) => [tool.name, tool])) : given) as Record<
@@ -100,6 +123,9 @@ export class Recorder {
       Tool
     >
     checkRunnable(settings.config, model, tools)
+    if (prompt === undefined) checkCanGoOn(this.#session)
+    else checkNotBlank(prompt)
+    if (compaction) await this.tryToCompact(compaction, signal)
     const definitions = Object.entries(tools).map(([name, { description = '', parameters = { type: 'object' } }]) => ({
       name,
       description,
@@ -108,6 +134,7 @@ export class Recorder {
     const loop = async (turn: Turn): Promise<RunResult> => {
       if (prompt !== undefined) turn.user(prompt)
       for (let step = 1; step <= maxSteps; step++) {
+        if (compaction && step > 1) await this.tryToCompact(compaction, signal)
         const reply = await turn.model({ ...settings, tools: definitions }, model)
         // The arguments of an answer that ran out of tokens may be cut off.
         if (reply.toolCalls.length === 0 || reply.finishReason === 'max-tokens')

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
+import { asJson, type JsonValue } from '../events/json.ts'
 import { checkLoadable } from '../events/load-checks.ts'
 import type { ContentBlock, MessageSource, RequestHeader, TurnEndReason, UserMessage } from '../events/shapes.ts'
 import { snapshotPayload } from '../events/snapshot.ts'
@@ -8,11 +9,14 @@ import { missingResult } from '../session/closers.ts'
 import type { Lifecycle } from '../session/lifecycle.ts'
 import { canonicalHeader, headerEquals } from '../session/request-header.ts'
 import type { Session } from '../session/session.ts'
+import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { SessionStateError } from '../contract/errors.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
-import { cancelCauseOf, failureOf } from './failures.ts'
-import { type Model, ModelCall, type Reply, toBlocks } from './model-call.ts'
-import { providerMessages } from './provider-messages.ts'
+import { cancelCauseOf, failureOf, isRefusal } from './failures.ts'
+import { type Model, ModelCall, type ModelRequest, type Reply, toBlocks } from './model-call.ts'
+import { substituted, withNotices } from './notices.ts'
+import { messagesToSend, providerMessages } from './provider-messages.ts'
+import { replaceNodes, retract } from './replacements.ts'
 import { type Answer, appendCall, recordToolCall, type ToolContext, type ToolRequest } from './tool-call.ts'
 
 export interface TurnOptions {
@@ -39,6 +43,9 @@ function checkTurnEnd(turn: number, reason: unknown): void {
   checkLoadable({ type: 'turn/end', seq: 0, time: 0, data })
 }
 
+/** The failure of a step's first request, and the seqs of the messages that its second had with notices in them. */
+const SECOND_TRY: string = 'turnlog/second-try'
+
 /** The sessions that have sent a request since they came alive. */
 const hasRequested = new WeakSet<Session>()
 
@@ -57,6 +64,10 @@ export class Turn {
   readonly #runningTools = new Set<Promise<unknown>>()
   /** Messages that came while the model or a tool was at work. They must not part a call from its result. */
   readonly #waitingMessages: UserMessage[] = []
+  /** The ids of the turn's own prompts and answers. An id, unlike a seq, outlasts a replacement. */
+  readonly #ownIds = new Set<string>()
+  #hasOutput = false
+  #wasRefused = false
   #modelCall: ModelCall | undefined
   #stepIsUsed = false
   #wasCutShort = false
@@ -81,6 +92,7 @@ export class Turn {
     // Checked now, so that a bad message fails this call and not the closing of the turn.
     const copy = snapshotPayload(message)
     checkPayload('user/message', copy)
+    this.#ownIds.add(message.id)
     this.#waitingMessages.push(copy as unknown as UserMessage)
     if (!this.#modelCall && this.#runningTools.size === 0 && this.#at.pending.length === 0) this.#enterUnusedStep()
   }
@@ -103,12 +115,22 @@ export class Turn {
       await this.#flush()
       signal.throwIfAborted()
       this.#checkOpen()
-      const ask = async (): Promise<Reply> => call.record(await model({ ...header, messages, signal }))
-      const reply = await untilAborted(ask(), signal)
+      const ask = (request: Pick<ModelRequest, 'messages' | 'isSecondTry'>): Promise<Reply> =>
+        untilAborted((async () => call.record(await model({ ...header, ...request, signal })))(), signal)
+      const reply = await ask({ messages }).catch(async (error: unknown) => {
+        const changed = call.hasOutput || signal.aborted ? [] : await this.#prepareSecondTry(error, header)
+        if (changed.length === 0) throw error
+        const nodes = substituted(this.#session.surfaceNodes, changed)
+        const accepted = await ask({ messages: messagesToSend(nodes, header.config), isSecondTry: true })
+        replaceNodes(this.#session, changed)
+        return accepted
+      })
+      this.#ownIds.add(reply.message.id)
       this.#wasCutShort = reply.finishReason === 'max-tokens'
       return reply
     } finally {
       this.#modelCall = undefined
+      this.#hasOutput ||= call.hasOutput
       call.stop({ keep: signal.aborted })
     }
   }
@@ -145,13 +167,42 @@ export class Turn {
     return (this.#ending ??= this.#close(reason))
   }
 
-  /** Closes the turn as aborted if its signal is, and otherwise as failed. */
+  /**
+   * Closes the turn as aborted if its signal is, and otherwise as failed. If its request was refused before any output, its
+   * prompt leaves the model's context, or it would be sent, and refused, with every later one.
+   */
   fail(error: unknown): Promise<TurnEndReason> {
+    if (!this.#ending && !this.signal.aborted && !this.#hasOutput && this.#wasRefused && isRefusal(error))
+      this.#withdrawPrompts()
     return this.end(this.signal.aborted ? undefined : { kind: 'error', error: failureOf(error) })
   }
 
   get #at(): Lifecycle {
     return this.#session.lifecycle
+  }
+
+  #isOwn(node: SurfaceNode): boolean {
+    return this.#ownIds.has(messageIn(node).id)
+  }
+
+  /** Logs the second try of a refused request, and resolves to what it changes. With nothing to change, there is none. */
+  async #prepareSecondTry(error: unknown, { config }: RequestHeader): Promise<SurfaceNode[]> {
+    this.#wasRefused = isRefusal(error)
+    if (!this.#wasRefused || this.#ending) return []
+    const changed = withNotices(this.#session.surfaceNodes, config.provider, (node) => this.#isOwn(node))
+    if (changed.length === 0) return []
+    const seqs = changed.map(({ seq }) => seq)
+    const data = asJson({ turn: this.number, step: this.#at.step, failure: failureOf(error), seqs })
+    this.#session.append(SECOND_TRY, data as JsonValue, { ignorable: true })
+    await this.#flush()
+    this.signal.throwIfAborted()
+    return changed
+  }
+
+  #withdrawPrompts(): void {
+    const nodes = this.#session.surfaceNodes
+    const lastKept = nodes.findLastIndex((node) => node.type !== 'user/message' || !this.#isOwn(node))
+    retract(this.#session, nodes[lastKept + 1])
   }
 
   #checkOpen(): void {

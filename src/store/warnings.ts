@@ -7,6 +7,7 @@ export type WarningCode =
   | 'TURNLOG_LISTENER_FAILED'
   | 'TURNLOG_PROJECTION_FAILED'
   | 'TURNLOG_TITLE_FAILED'
+  | 'TURNLOG_COMPACTION_FAILED'
   | 'TURNLOG_TELEMETRY_LOST'
 
 /** Something that went wrong where there was no caller to throw to, or that did not stop the call. */

@@ -105,9 +105,11 @@ test('parallel calls with one id each get their own result, and a restart change
     await log.recorder(session).run({ prompt: 'go', config: CONFIG, model, tools })
     return JSON.stringify(providerMessages(session, CONFIG))
   })
-  await inStore(root, async (log) => log.recorder(await log.sessions.resume('s')).run({ config: CONFIG, model }))
+  await inStore(root, async (log) =>
+    log.recorder(await log.sessions.resume('s')).run({ prompt: 'more', config: CONFIG, model }),
+  )
   const sent = JSON.parse(requests[2])
-  expect([requests[2], refusals(sent)]).toEqual([before, []])
+  expect([JSON.stringify(sent.slice(0, -1)), refusals(sent)]).toEqual([before, []])
   expect(sent.slice(2, 4).map(({ content }) => textOf(content[0]))).toEqual(['slow', 'fast'])
 })
 

@@ -86,7 +86,7 @@ test('the header is logged when it is new, changed, or first sent after a resume
   await log.sessions.release(session)
   await log
     .recorder(await log.sessions.resume('s'))
-    .run({ config: CONFIG, model: () => 'ok', system: 'b', contextWindow: 1000 })
+    .run({ prompt: 'more', config: CONFIG, model: () => 'ok', system: 'b', contextWindow: 1000 })
   const requests = (await stored()).filter(({ type }) => type.startsWith('request/'))
   expect(requests.map(({ data }) => data.reason ?? data.contextWindow)).toEqual(['initial', 1000, 'change', 'resume'])
 })

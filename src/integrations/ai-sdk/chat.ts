@@ -20,7 +20,7 @@ import { loadChat, type StoredChat } from './load.ts'
 import { reconnect } from './reconnect.ts'
 
 export interface ChatOptions extends Pick<AcquireOptions, 'meta' | 'lockWaitMs'> {
-  /** Applied before each call. */
+  /** Applied before each call and between its steps. If it fails, that is a warning and the call goes on. */
   readonly compaction?: Omit<CompactOptions, 'signal'>
 }
 
@@ -65,8 +65,9 @@ type Start<Result> = (options: CallOptions, call: RecordedCall) => Promise<Resul
 /** Holds the end of the stream back until the turn is stored, so that whoever awaits the result can rely on that. */
 function closing(call: RecordedCall): TransformStream<TextStreamPart<ToolSet>, TextStreamPart<ToolSet>> {
   let failure: { error: unknown } | undefined
+  let closed: Promise<void> | undefined
   const close = (controller: TransformStreamDefaultController): Promise<void> =>
-    call.close(failure).catch((error: unknown) => controller.enqueue({ type: 'error', error }))
+    (closed ??= call.close(failure).catch((error: unknown) => controller.enqueue({ type: 'error', error })))
   return new TransformStream({
     async transform(part, controller) {
       if (part.type === 'error') failure = part
@@ -86,13 +87,12 @@ export function crashSafe(log: Turnlog, id: string, { compaction, ...acquiring }
       refuse('steering and tool callers cannot be recorded')
     const signal = options.abortSignal
     const session = await log.sessions.acquire(id, { ...acquiring, signal, history: false })
-    const call = new RecordedCall(log, session, signal)
+    const call = new RecordedCall(log, session, signal, compaction)
     const onStepEnd: StepListener = (step) => {
       call.noteStep(step.response.messages)
       return (options.onStepEnd ?? options.onStepFinish)?.(step)
     }
     try {
-      if (compaction) await log.recorder(session).compact({ ...compaction, signal })
       return await start({ ...options, onStepEnd }, call)
     } catch (error) {
       // The first error is the one to throw. Events that could not be stored stay in line, and `close` reports them.

@@ -51,13 +51,41 @@ function isSent(block: Fields, isOwn: boolean): boolean {
   return isOwn && !part.preliminary && part.type !== 'source' && part.type !== 'tool-approval-request'
 }
 
+type Converted = { role: string; content: Fields[]; providerOptions?: unknown }
+
+/**
+ * Leaves out a result of a provider's own tool whose call is gone, and such a call that has no result although the user has
+ * spoken since. Until then its result may still come, in the next answer.
+ */
+function withWholePairs(messages: readonly Converted[]): Converted[] {
+  const answers = messages.filter(({ role }) => role === 'assistant').flatMap(({ content }) => content)
+  if (!answers.some(({ type, providerExecuted }) => providerExecuted || type === 'tool-result')) return [...messages]
+  const idsOf = (parts: readonly Fields[], wanted: string): Set<unknown> =>
+    new Set(parts.flatMap(({ type, toolCallId }) => (type === wanted ? [toolCallId] : [])))
+  const [called, answered] = [
+    idsOf(answers, 'tool-call'),
+    idsOf(
+      messages.flatMap(({ content }) => content),
+      'tool-result',
+    ),
+  ]
+  const lastPrompt = messages.findLastIndex(({ role }) => role === 'user')
+  return messages.map((message, index) => {
+    const isWhole = ({ type, toolCallId, providerExecuted }: Fields): boolean =>
+      type === 'tool-result'
+        ? called.has(toolCallId)
+        : type !== 'tool-call' || !providerExecuted || index > lastPrompt || answered.has(toolCallId)
+    return { ...message, content: message.content.filter(isWhole) }
+  })
+}
+
 /** Takes what `providerMessages` gives, in which each result follows its call. */
 export async function toModelMessages(
   messages: readonly Message[],
   provider: string,
   files: Files,
 ): Promise<ModelMessage[]> {
-  const converted: { role: string; content: Fields[]; providerOptions?: unknown }[] = []
+  const converted: Converted[] = []
   let calls: Fields[] = []
   let isOwn = true
   for (const message of messages) {
@@ -83,5 +111,5 @@ export async function toModelMessages(
       converted.push({ role: 'user', content: await toParts(blocks, files), providerOptions: source.providerOptions })
     }
   }
-  return converted.filter(({ content }) => content.length > 0) as unknown as ModelMessage[]
+  return withWholePairs(converted).filter(({ content }) => content.length > 0) as unknown as ModelMessage[]
 }

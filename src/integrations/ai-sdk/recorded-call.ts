@@ -1,9 +1,16 @@
-import { type ModelMessage, type ToolSet, wrapLanguageModel } from 'ai'
+import {
+  type Experimental_DownloadFunction as DownloadFunction,
+  type ModelMessage,
+  type ToolSet,
+  wrapLanguageModel,
+} from 'ai'
 import { blocksOf } from '../../events/content.ts'
 import { quote, refuse } from '../../events/errors.ts'
 import { asJson, type Fields, fieldsOf, type JsonValue } from '../../events/json.ts'
 import type { MessageSource } from '../../events/shapes.ts'
 import type { Turnlog } from '../../open.ts'
+import type { CompactOptions } from '../../recorder/compaction.ts'
+import { checkCanGoOn, checkNotBlank } from '../../recorder/prompts.ts'
 import type { Reply } from '../../recorder/model-call.ts'
 import { providerMessages } from '../../recorder/provider-messages.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
@@ -12,8 +19,9 @@ import type { Session } from '../../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
 import { Files } from './files.ts'
 import { toModelMessages } from './from-blocks.ts'
-import { type Ask, recordedModel, type SdkModel } from './recorded-model.ts'
+import { type Ask, recordedModel, type SdkModel, type Step } from './recorded-model.ts'
 import { recordedTools, type RunCall } from './recorded-tools.ts'
+import { EVERY_URL, mayHaveLinks, withMessages } from './step-prompt.ts'
 import { kept, toBlocks, toToolOutput } from './to-blocks.ts'
 import { APPROVALS, type Waiting, waitingIn } from './waiting.ts'
 
@@ -30,6 +38,7 @@ export interface CallSettings {
   readonly messages?: ModelMessage[]
   readonly tools?: ToolSet
   readonly prepareStep?: (options: StepOptions) => unknown
+  readonly experimental_download?: DownloadFunction
 }
 
 const partsOf = (messages: readonly ModelMessage[], role: string): Fields[] =>
@@ -39,7 +48,8 @@ function newMessagesIn({ prompt, messages }: CallSettings): ModelMessage[] {
   if (prompt !== undefined && messages !== undefined) refuse('give a prompt or messages, not both')
   const given: ModelMessage[] =
     typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : (prompt ?? messages ?? [])
-  for (const { role } of given) {
+  for (const { role, content } of given) {
+    if (role === 'user') checkNotBlank(content)
     if (role === 'system') refuse('give system messages as instructions')
     if (role !== 'user' && role !== 'tool')
       refuse(`give only the new user or tool message, and none with the role ${quote(role)}: the history is in the log`)
@@ -53,6 +63,7 @@ export class RecordedCall {
   readonly #session: Session
   readonly #files: Files
   readonly #signal: AbortSignal | undefined
+  readonly #compaction: Omit<CompactOptions, 'signal'> | undefined
   #turn: Turn | undefined
   #answering: Promise<Reply | undefined> = Promise.resolve(undefined)
   /** The last answer's calls that no tool has taken up. */
@@ -62,7 +73,13 @@ export class RecordedCall {
   #produced: readonly ModelMessage[] = []
   #closing: Promise<void> | undefined
 
-  constructor(log: Turnlog, session: Session, signal: AbortSignal | undefined) {
+  constructor(
+    log: Turnlog,
+    session: Session,
+    signal: AbortSignal | undefined,
+    compaction: Omit<CompactOptions, 'signal'> | undefined,
+  ) {
+    this.#compaction = compaction
     this.#log = log
     this.#session = session
     this.#files = new Files(log.blobs, session.id)
@@ -73,6 +90,8 @@ export class RecordedCall {
   async begin<Settings extends CallSettings>(settings: Settings): Promise<Settings> {
     const given = newMessagesIn(settings)
     const replies = partsOf(given, 'tool')
+    if (given.length === 0) checkCanGoOn(this.#session)
+    await this.#compact()
     if (replies.length > 0) this.#waiting = await waitingIn(this.#session)
     this.#open = new Map(this.#waiting.calls.map((call) => [call.id, call]))
     const isAwaited = (reply: Fields): boolean =>
@@ -106,6 +125,7 @@ export class RecordedCall {
     return {
       ...settings,
       prompt: undefined,
+      experimental_download: undefined,
       messages: approvals.length > 0 ? resumed : history,
       tools: settings.tools && recordedTools(settings.tools, this.#runCall),
       prepareStep: (options: StepOptions) => this.#prepareStep(options, settings),
@@ -140,6 +160,10 @@ export class RecordedCall {
     await this.#turn!.tool(call, async ({ signal }) => toToolOutput(await work(signal), this.#files))
   }
 
+  #compact(): Promise<void> {
+    return this.#log.recorder(this.#session).tryToCompact(this.#compaction, this.#signal)
+  }
+
   #history(provider: string): Promise<ModelMessage[]> {
     return toModelMessages(providerMessages(this.#session, { provider }), provider, this.#files)
   }
@@ -162,21 +186,32 @@ export class RecordedCall {
     }
   }
 
-  async #prepareStep(options: StepOptions, { prepareStep }: CallSettings): Promise<Fields> {
+  async #prepareStep(
+    options: StepOptions,
+    { prepareStep, experimental_download: download }: CallSettings,
+  ): Promise<Fields> {
     await this.#adopt(partsOf(options.stepNumber === 0 ? options.responseMessages : this.#produced, 'tool'))
     this.#produced = []
     this.#waiting = { calls: [], parts: [] }
-    const messages = await this.#history(options.model.provider)
-    const chosen = fieldsOf(await prepareStep?.({ ...options, messages }))
+    if (options.stepNumber > 0) await this.#compact()
+    const history = await this.#history(options.model.provider)
+    const chosen = fieldsOf(await prepareStep?.({ ...options, messages: history }))
     if (typeof chosen.model === 'string')
       refuse('prepareStep must give a model object, such as gateway(id), and not an id')
     const model = chosen.model ? wrapLanguageModel({ model: chosen.model as SdkModel, middleware: {} }) : options.model
-    return {
-      ...chosen,
-      messages:
-        chosen.messages ?? (model.provider === options.model.provider ? messages : await this.#history(model.provider)),
-      model: recordedModel(model, this.#ask, this.#files),
+    const own = chosen.messages as ModelMessage[] | undefined
+    const messages = own ?? (model.provider === options.model.provider ? history : await this.#history(model.provider))
+    const hasLinks = mayHaveLinks(messages)
+    const optionsFor: Step['optionsFor'] = async (request, given) => {
+      if (!request.isSecondTry) return hasLinks ? withMessages(model, given, messages, download) : given
+      const lighter = await toModelMessages(request.messages, model.provider, this.#files)
+      // What the application keeps from the model must be kept from it the second time too.
+      const again =
+        own && (fieldsOf(await prepareStep?.({ ...options, messages: lighter })).messages as typeof own | undefined)
+      return withMessages(model, given, again ?? lighter, download)
     }
+    const step = { ask: this.#ask, files: this.#files, supportedUrls: hasLinks ? EVERY_URL : undefined, optionsFor }
+    return { ...chosen, messages, model: recordedModel(model, step) }
   }
 
   async #endTurn(failure: { readonly error: unknown } | undefined): Promise<void> {

@@ -1,18 +1,27 @@
 import type { wrapLanguageModel } from 'ai'
 import { asJson, type Fields, fieldsOf } from '../../events/json.ts'
 import type { StreamChunk } from '../../events/shapes.ts'
-import { type Model, type Reply, unusedCallId } from '../../recorder/model-call.ts'
+import { type Model, type ModelRequest, type Reply, unusedCallId } from '../../recorder/model-call.ts'
 import type { RequestSettings } from '../../recorder/turn.ts'
 import type { Files } from './files.ts'
 import { toBlock, toBlocks, toUsage } from './to-blocks.ts'
 
 export type SdkModel = ReturnType<typeof wrapLanguageModel>
-type CallOptions = Parameters<SdkModel['doStream']>[0]
+export type CallOptions = Parameters<SdkModel['doStream']>[0]
 type StreamResult = Awaited<ReturnType<SdkModel['doStream']>>
 type StreamPart = StreamResult['stream'] extends ReadableStream<infer Part> ? Part : never
 
 /** Records one call of the model, once its request is durable. */
 export type Ask = (settings: RequestSettings, model: Model) => Promise<Reply>
+
+/** What a recorded model needs of its step. */
+export interface Step {
+  readonly ask: Ask
+  readonly files: Files
+  /** Given if the SDK is not to go by the model's own. */
+  readonly supportedUrls?: SdkModel['supportedUrls']
+  optionsFor(request: ModelRequest, given: CallOptions): CallOptions | Promise<CallOptions>
+}
 
 const WHOLE_PARTS = new Set([
   'tool-call',
@@ -81,7 +90,7 @@ class Chunker {
 
 /** The stream is read as fast as it comes, and its `finish` is held back until the answer is in the log. */
 function recordStream(
-  open: () => PromiseLike<StreamResult>,
+  open: (request: ModelRequest) => PromiseLike<StreamResult>,
   record: (model: Model) => Promise<Reply>,
   files: Files,
 ): Promise<StreamResult> {
@@ -98,8 +107,8 @@ function recordStream(
       },
     })
 
-    async function* chunks(): AsyncGenerator<StreamChunk> {
-      const result = await open()
+    async function* chunks(request: ModelRequest): AsyncGenerator<StreamChunk> {
+      const result = await open(request)
       reader = result.stream.getReader()
       resolve({ ...result, stream })
       const chunker = new Chunker(files)
@@ -112,7 +121,8 @@ function recordStream(
         if (part.type === 'finish') finish = part
         else output?.enqueue(part)
       }
-      if (!finish || finish.finishReason.unified === 'error')
+      // A provider's package says `interrupted` for a stream that was closed in mid-answer.
+      if (!finish || ['error', 'interrupted'].includes(finish.finishReason.unified))
         throw (reported ??= { error: new Error('the model’s stream ended before its answer did') }).error
       const usage = toUsage(finish.usage)
       if (usage) yield { type: 'usage', usage }
@@ -138,16 +148,16 @@ function recordStream(
   })
 }
 
-export function recordedModel(model: SdkModel, ask: Ask, files: Files): SdkModel {
+export function recordedModel(model: SdkModel, { ask, files, supportedUrls, optionsFor }: Step): SdkModel {
   return {
     specificationVersion: model.specificationVersion,
     provider: model.provider,
     modelId: model.modelId,
-    supportedUrls: model.supportedUrls,
+    supportedUrls: supportedUrls ?? model.supportedUrls,
     async doGenerate(options) {
       let result: Awaited<ReturnType<SdkModel['doGenerate']>> | undefined
-      await ask(settingsOf(model, options), async () => {
-        const given = await model.doGenerate(options)
+      await ask(settingsOf(model, options), async (request) => {
+        const given = await model.doGenerate(await optionsFor(request, options))
         const ids = new Set<string>()
         result = { ...given, content: given.content.map((part) => withUsableId(part, ids)) }
         const content = await toBlocks(result.content, files)
@@ -157,7 +167,7 @@ export function recordedModel(model: SdkModel, ask: Ask, files: Files): SdkModel
     },
     doStream: (options) =>
       recordStream(
-        () => model.doStream(options),
+        async (request) => model.doStream(await optionsFor(request, options)),
         (chunks) => ask(settingsOf(model, options), chunks),
         files,
       ),

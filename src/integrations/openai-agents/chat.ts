@@ -15,6 +15,8 @@ import { refuse } from '../../events/errors.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
 import type { CompactOptions } from '../../recorder/compaction.ts'
+import { checkCanGoOn, checkNotBlank } from '../../recorder/prompts.ts'
+import { retract } from '../../recorder/replacements.ts'
 import type { Session } from '../../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
 import type { AcquireOptions } from '../../store/session-store.ts'
@@ -23,15 +25,15 @@ import { ItemTurn } from './item-turn.ts'
 import { pause, pausedIn } from './paused.ts'
 import { recordedAgent } from './recorded-agent.ts'
 import { providerOf, recordedModel, type Recording, recordings } from './recorded-model.ts'
-import { inCallOrder } from './result-order.ts'
-import { retract, spokenNodes } from './retract.ts'
+import { spokenNodes } from './retract.ts'
+import { RunInput } from './run-input.ts'
 
 export interface ChatOptions extends Pick<AcquireOptions, 'meta' | 'lockWaitMs'> {
   /** As for `new Runner(config)`. */
   readonly config?: Partial<RunConfig>
   /** Names who signs the reasoning. Default: the name of the model's class. */
   readonly provider?: string
-  /** Applied before each new run. */
+  /** Applied before each new run. If it fails, that is a warning and the run goes on. */
   readonly compaction?: Omit<CompactOptions, 'signal'>
 }
 
@@ -130,7 +132,12 @@ export function crashSafe(
       const isResumed = input instanceof RunState
       if (isResumed && (await pausedIn(session.timeline))?.itemCount !== input.history.length)
         refuse('that run is not waiting for approval')
-      if (compaction && !isResumed) await log.recorder(session).compact({ ...compaction, signal: options.signal })
+      if (!isResumed) {
+        if (typeof input === 'string') checkNotBlank(input)
+        else if (input.length === 0) checkCanGoOn(session)
+        else for (const { role, content } of input) if (role === 'user') checkNotBlank(content)
+        await log.recorder(session).tryToCompact(compaction, options.signal)
+      }
       const name = await providerFor(agent)
       const turn = (items = new ItemTurn(
         log,
@@ -144,12 +151,12 @@ export function crashSafe(
       turn.know(history)
 
       const callIds = new Set(history.map(({ callId }) => String(callId)))
-      const recording: Recording = { items: turn, provider, callIds, isExpected: false }
-      const filter = options.callModelInputFilter ?? config?.callModelInputFilter
+      const runInput = new RunInput(log, session, name, options.callModelInputFilter ?? config?.callModelInputFilter)
+      const inputFor: Recording['inputFor'] = (request) => runInput.forSecondTry(request)
+      const recording: Recording = { items: turn, provider, callIds, isExpected: false, inputFor }
       const callModelInputFilter: CallModelInputFilter = async (asked) => {
         await turn.adopt(asked.modelData.input as Fields[], { isComplete: true })
-        const modelData = { ...asked.modelData, input: inCallOrder(asked.modelData.input as Fields[]) as never }
-        const filtered = (await filter?.({ ...asked, modelData })) ?? modelData
+        const filtered = await runInput.forStep(asked)
         recording.isExpected = true
         return filtered
       }

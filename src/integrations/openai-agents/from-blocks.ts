@@ -2,6 +2,7 @@
 import { blocksOf, textOf } from '../../events/content.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
+import { NO_PROVIDER } from '../../recorder/replacements.ts'
 import type { Blobs } from '../../store/blobs.ts'
 import { MISSING_FILE, unknownBlock } from '../stand-ins.ts'
 import { loadBinary } from './binary.ts'
@@ -88,7 +89,8 @@ export async function toItems(
       items.push(resultItem({ content: await loadBlocks(first, blobs) }, call))
       continue
     }
-    const isOwn = provider === undefined || fieldsOf(message.source).provider === provider
+    const madeBy = fieldsOf(message.source).provider
+    const isOwn = madeBy !== NO_PROVIDER && (provider === undefined || madeBy === provider)
     calls = itemsOfMessage(message.role, await loadBlocks(message, blobs), isOwn)
     items.push(...calls)
   }

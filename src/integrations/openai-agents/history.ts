@@ -7,7 +7,8 @@ import type { Session } from '../../session/session.ts'
 import type { SurfaceNode } from '../../session/surface.ts'
 import { toItems } from './from-blocks.ts'
 import { ItemTurn } from './item-turn.ts'
-import { retract, retractLastItem, spokenNodes } from './retract.ts'
+import { retract } from '../../recorder/replacements.ts'
+import { retractLastItem, spokenNodes } from './retract.ts'
 import { isResult } from './to-blocks.ts'
 
 export type WithSession = <T>(work: (session: Session) => Promise<T>) => Promise<T>

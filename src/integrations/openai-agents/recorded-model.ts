@@ -2,7 +2,11 @@ import { AsyncLocalStorage } from 'node:async_hooks'
 import type { Model, ModelRequest, ModelResponse, StreamEvent } from '@openai/agents-core'
 import { asJson, type Fields, fieldsOf } from '../../events/json.ts'
 import type { StreamChunk, Usage } from '../../events/shapes.ts'
-import { type Model as ModelFunction, unusedCallId } from '../../recorder/model-call.ts'
+import {
+  type Model as ModelFunction,
+  type ModelRequest as TurnRequest,
+  unusedCallId,
+} from '../../recorder/model-call.ts'
 import type { RequestSettings } from '../../recorder/turn.ts'
 import type { ItemTurn } from './item-turn.ts'
 
@@ -13,6 +17,8 @@ export interface Recording {
   readonly callIds: Set<string>
   /** The next model call is the run's own, and not that of an agent inside a tool. */
   isExpected: boolean
+  /** The input of a second try, whose messages have notices in them. */
+  inputFor(request: TurnRequest): Promise<ModelRequest['input']>
 }
 
 /** Agents outlive a run, in its saved state, so a model finds the run that it is in through this. */
@@ -59,6 +65,9 @@ const withUsableIds = <Item>(output: readonly Item[], { callIds }: Recording): I
     return type === 'function_call' ? { ...item, callId: unusedCallId(callId as string, callIds) } : item
   })
 
+const toSend = async (recording: Recording, given: ModelRequest, asked: TurnRequest): Promise<ModelRequest> =>
+  asked.isSecondTry ? { ...given, input: await recording.inputFor(asked) } : given
+
 /** The SDK is handed an answer only when all of its calls are durable. That is the barrier before every kind of tool. */
 export function recordedModel(given: Model, name?: string): Model {
   const model = (Reflect.get(given, ORIGINAL) as Model | undefined) ?? given
@@ -74,8 +83,8 @@ export function recordedModel(given: Model, name?: string): Model {
     const recording = recordings.getStore()
     if (!recording?.isExpected) return model.getResponse(request)
     let response: ModelResponse | undefined
-    await ask(recording, request, async () => {
-      response = await model.getResponse(request)
+    await ask(recording, request, async (asked) => {
+      response = await model.getResponse(await toSend(recording, request, asked))
       response.output = withUsableIds(response.output, recording)
       return { content: await recording.items.blocksOf(response.output as Fields[]), usage: usageOf(response.usage) }
     })
@@ -87,8 +96,8 @@ export function recordedModel(given: Model, name?: string): Model {
     if (!recording?.isExpected) return model.getStreamedResponse(request)
     let output: ReadableStreamDefaultController<StreamEvent> | undefined
     let done: Extract<StreamEvent, { type: 'response_done' }> | undefined
-    async function* chunks(): AsyncGenerator<StreamChunk | string> {
-      for await (const event of model.getStreamedResponse(request)) {
+    async function* chunks(asked: TurnRequest): AsyncGenerator<StreamChunk | string> {
+      for await (const event of model.getStreamedResponse(await toSend(recording!, request, asked))) {
         if (!output) break
         if (event.type === 'output_text_delta') yield event.delta
         if (event.type === 'response_done') done = event

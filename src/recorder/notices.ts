@@ -1,0 +1,84 @@
+// Short notices in the place of what a provider may refuse. Each function gives the same object if it changes nothing.
+import { blocksOf, textOf } from '../events/content.ts'
+import { type Fields, fieldsOf, walkJson } from '../events/json.ts'
+import { messageIn, type SurfaceNode } from '../session/surface.ts'
+import { NO_PROVIDER } from './replacements.ts'
+
+/** In characters. Longer text may be why a request was refused, and is then cut to its start and its end. */
+const OVERSIZED = 20_000
+const KEPT_OF_OVERSIZED = 4000
+const NO_ATTACHMENT = '[An attachment was here. It was left out, because the request was refused with it.]'
+
+/** A file of any adapter: its type says so, or it holds stored bytes. */
+export function isAttachment(block: Fields): boolean {
+  if (block.type === 'text' || block.type === 'reasoning' || block.type === 'tool-call' || block.type === 'tool-result')
+    return false
+  let holdsBlob = false
+  walkJson(block, (each) => void (holdsBlob ||= '$blob' in each))
+  return holdsBlob || /(image|file|audio)$/.test(String(block.type))
+}
+
+function startAndEnd(text: string, kept: number): string {
+  const notice = `\n[${text.length - kept} characters were left out here, because the whole is too long.]\n`
+  return (text.slice(0, kept / 2) + notice + text.slice(-kept / 2)).toWellFormed()
+}
+
+function withContent(node: SurfaceNode, content: readonly Fields[], source?: Fields): SurfaceNode {
+  const message = messageIn(node)
+  const blocks = node.type === 'tool/result' ? [{ ...message.content[0], content }] : content
+  const changed = { ...message, content: blocks, source: source ?? message.source }
+  return { ...node, data: node.type === 'user/message' ? changed : { ...fieldsOf(node.data), message: changed } }
+}
+
+const contentOf = (node: SurfaceNode): Fields[] =>
+  blocksOf(node.type === 'tool/result' ? messageIn(node).content[0] : messageIn(node))
+
+/** A prompt or a result with more than `longest` characters of text, cut to `kept`. Its attachments stay. */
+export function shortened(node: SurfaceNode, longest: number, kept: number): SurfaceNode {
+  const content = contentOf(node)
+  const text = node.type === 'assistant/message' ? '' : textOf({ content })
+  if (text.length <= longest) return node
+  return withContent(node, [{ type: 'text', text: startAndEnd(text, kept) }, ...content.filter(isAttachment)])
+}
+
+function withoutAttachments(node: SurfaceNode): SurfaceNode {
+  const content = contentOf(node)
+  if (!content.some(isAttachment)) return node
+  // An adapter numbers the blocks that came from one item, and a notice belongs where its file was.
+  const notice = ({ nth }: Fields): Fields => ({ type: 'text', text: NO_ATTACHMENT, ...(nth !== undefined && { nth }) })
+  return withContent(
+    node,
+    content.map((block) => (isAttachment(block) ? notice(block) : block)),
+  )
+}
+
+/** Reasoning and what the provider ran itself go, and with them all that refers to the provider's own records. */
+function unsigned(node: SurfaceNode, provider: string): SurfaceNode {
+  const { replayState, ...source } = fieldsOf(messageIn(node).source)
+  const content = contentOf(node)
+  const plain = content.filter(({ type }) => type === 'text' || type === 'tool-call')
+  const isSigned = source.provider === provider && (plain.length < content.length || replayState !== undefined)
+  return isSigned ? withContent(node, plain, { ...source, provider: NO_PROVIDER }) : node
+}
+
+/**
+ * The nodes to change for a second try of a refused request. The turn's own prompt is never changed, because it must
+ * fail if it is the cause. Nor is the turn's own reasoning, which a provider needs back with its calls.
+ */
+export function withNotices(
+  nodes: readonly SurfaceNode[],
+  provider: string,
+  isOfThisTurn: (node: SurfaceNode) => boolean,
+): SurfaceNode[] {
+  return nodes.flatMap((node) => {
+    if (node.type !== 'tool/result' && isOfThisTurn(node)) return []
+    const lighter = withoutAttachments(shortened(node, OVERSIZED, KEPT_OF_OVERSIZED))
+    const changed = node.type === 'assistant/message' ? unsigned(lighter, provider) : lighter
+    return changed === node ? [] : [changed]
+  })
+}
+
+export function substituted(nodes: readonly SurfaceNode[], changed: readonly SurfaceNode[]): SurfaceNode[] {
+  const bySeq = new Map(changed.map((node) => [node.seq, node]))
+  return nodes.map((node) => bySeq.get(node.seq) ?? node)
+}

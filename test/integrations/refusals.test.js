@@ -1,0 +1,323 @@
+// What a refused request leaves behind, through the recorder and both adapters.
+import { Agent } from '@openai/agents-core'
+import { jsonSchema, stepCountIs } from 'ai'
+import { describe, expect, test, vi } from 'vitest'
+import { transcript } from '../../src/index.ts'
+import * as aiSdk from '../../src/integrations/ai-sdk/index.ts'
+import * as openaiAgents from '../../src/integrations/openai-agents/index.ts'
+import { callBlock, CONFIG, text } from '../support/events.js'
+import * as items from '../support/scripted-agents.js'
+import { calls, says, scriptedModel } from '../support/scripted-model.js'
+import { openStore } from '../support/stores.js'
+
+const HUGE = `start ${'line\n'.repeat(20_000)} end`
+const failure = (status) => Object.assign(new Error(`HTTP ${status}`), { status })
+
+/** Each plays one turn in session `s`. `accept` gets each request as JSON, and throws to refuse it. */
+const FRAMEWORKS = {
+  async recorder(log, { prompt, file, accept, thinks, result, compaction }) {
+    const session = await log.sessions.acquire('s')
+    const attachment = file && { attachmentId: 'PICTURE', mediaType: 'image/png', bytes: 1, width: 1, height: 1 }
+    const model = ({ messages }) => {
+      accept(JSON.stringify(messages))
+      const thought = thinks ? [{ type: 'reasoning', text: 'SIGNED' }] : []
+      return { content: [...thought, result && messages.at(-1).source.kind === 'user' ? callBlock('') : text('ok')] }
+    }
+    const content = file ? [text(prompt), { type: 'image', attachment }] : prompt
+    return log
+      .recorder(session)
+      .run({ prompt: content, config: CONFIG, model, tools: { tool: { execute: () => result } }, compaction })
+      .finally(() => log.sessions.release(session))
+  },
+  ...Object.fromEntries(
+    ['generateText', 'streamText'].map((method) => [
+      method,
+      async (log, { prompt, file, accept, thinks, result, compaction }) => {
+        const model = scriptedModel((sent) => {
+          accept(JSON.stringify(sent))
+          return [
+            ...(thinks ? [{ type: 'reasoning', text: 'SIGNED' }] : []),
+            result && sent.at(-1).role === 'user' ? calls('', 'tool') : says('ok'),
+          ]
+        })
+        const picture = { type: 'file', mediaType: 'image/png', filename: 'PICTURE', data: Buffer.from('pixels') }
+        let failed
+        const answer = await aiSdk.crashSafe(log, 's', { compaction })[method]({
+          model,
+          instructions: 'RULES',
+          prompt: file ? [{ role: 'user', content: [text(prompt), picture] }] : prompt,
+          tools: { tool: { inputSchema: jsonSchema({}), execute: () => result } },
+          stopWhen: stepCountIs(3),
+          onError: ({ error }) => (failed ??= error),
+        })
+        await answer.consumeStream?.({ onError: (error) => (failed ??= error) })
+        if (failed) throw failed
+      },
+    ]),
+  ),
+  ...Object.fromEntries(
+    [false, true].map((stream) => [
+      stream ? 'a streamed run of Agents' : 'a run of Agents',
+      async (log, { prompt, file, accept, thinks, result, compaction }) => {
+        const model = new items.ScriptedModel((input) => {
+          accept(JSON.stringify(input))
+          const thought = thinks ? [{ type: 'reasoning', content: [{ type: 'input_text', text: 'SIGNED' }] }] : []
+          return [...thought, result && input.at(-1).role === 'user' ? items.calls('', 'tool') : items.says('ok')]
+        })
+        const agent = new Agent({ name: 'a', model, tools: [items.toolOf('tool', () => result)] })
+        const content = [
+          { type: 'input_text', text: prompt },
+          { type: 'input_image', image: 'https://example.com/PICTURE' },
+        ]
+        const input = file ? [{ role: 'user', content }] : (prompt ?? [])
+        await (
+          await openaiAgents.crashSafe(log, 's', { compaction }).run(agent, input, { stream })
+        ).completed
+      },
+    ]),
+  ),
+}
+
+describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
+  async function setUp() {
+    const log = await openStore()
+    const requests = []
+    const play = ({ refuses, status = 400, ...turn }) => {
+      requests.length = 0
+      const accept = (request) => {
+        requests.push(request)
+        if (refuses?.test(request)) throw failure(status)
+      }
+      return framework(log, { ...turn, accept })
+    }
+    const surface = async () =>
+      (await log.query.readSurface('s')).events.filter(({ data }) => (data.message ?? data).content.length > 0)
+    const events = async () => (await log.query.readSession('s')).events
+    return { log, requests, play, surface, events }
+  }
+
+  test('a refused prompt leaves the context, and stays in the transcript as failed', async () => {
+    const { play, requests, events } = await setUp()
+    await play({ prompt: 'First.' })
+    await expect(play({ prompt: 'Look.', file: true, refuses: /PICTURE/ })).rejects.toThrow('HTTP 400')
+    expect(requests).toHaveLength(1)
+    await play({ prompt: 'Never mind.', refuses: /PICTURE/ })
+    expect(requests).toEqual([expect.stringMatching(/^(?!.*Look).*First.*Never mind/)])
+    const entries = transcript(await events())
+    expect(JSON.stringify(entries)).toContain('Look.')
+    expect(entries.filter(({ kind }) => kind === 'turn-end')[1].reason).toMatchObject({
+      kind: 'error',
+      error: { status: 400 },
+    })
+  })
+
+  test.each([
+    ['a file', { file: true }, /PICTURE/],
+    ['signed reasoning', { thinks: true }, /SIGNED/],
+    ['a huge result', { result: HUGE }, /(line\\n){5000}/],
+  ])('%s that is refused later gives way to a notice, once and for all', async (_, first, refuses) => {
+    const { play, requests, events } = await setUp()
+    await play({ prompt: 'First.', ...first })
+    await play({ prompt: 'Second.', refuses, result: 'small' })
+    const [refused, accepted, nextStep] = requests
+    expect([requests.length, refuses.test(refused), /First.*Second/.test(accepted)]).toEqual([3, true, true])
+    expect(nextStep.startsWith(accepted.slice(0, -1))).toBe(true)
+    expect(accepted.includes('RULES')).toBe(name.endsWith('Text'))
+    await play({ prompt: 'Third.', refuses })
+    expect(requests).toHaveLength(1)
+    expect((await events()).filter(({ type }) => type === 'turnlog/second-try')).toMatchObject([
+      { data: { failure: { status: 400 } } },
+    ])
+  })
+
+  test('a result that is too large for the window does not fail its own turn', async () => {
+    const { play, requests } = await setUp()
+    await play({ prompt: 'Read it.', result: HUGE, refuses: /(line\\n){5000}/ })
+    expect(requests.at(-1)).toMatch(/start line.*characters were left out.* end/)
+  })
+
+  test.each([400, 401, 429, 503])(
+    'a failure with status %i that nothing mends changes no earlier message',
+    async (status) => {
+      const { play, surface, requests } = await setUp()
+      await play({ prompt: 'First.', file: true, thinks: true, result: HUGE })
+      const before = await surface()
+      await expect(play({ prompt: 'Second.', refuses: /./, status })).rejects.toThrow(`HTTP ${status}`)
+      const isOutage = status > 401
+      expect([requests.length, (await surface()).length - before.length]).toEqual(isOutage ? [1, 1] : [2, 0])
+      expect((await surface()).slice(0, before.length)).toEqual(before)
+      if (isOutage) await play({})
+    },
+  )
+
+  test('a blank prompt, or none after an answer, is refused with nothing stored or sent', async () => {
+    const { play, requests, events } = await setUp()
+    await expect(play({})).rejects.toMatchObject({ name: 'NothingToAnswerError' })
+    await play({ prompt: 'First.' })
+    await expect(play({})).rejects.toMatchObject({ name: 'NothingToAnswerError' })
+    await expect(play({ prompt: ' \n' })).rejects.toThrow('the prompt is blank')
+    expect([requests, (await events()).filter(({ type }) => type === 'turn/start').length]).toEqual([[], 1])
+  })
+
+  test('compaction that fails is a warning, and the call goes on', async () => {
+    const { play, log } = await setUp()
+    await play({ prompt: 'word '.repeat(200) })
+    await play({
+      prompt: 'Next.',
+      compaction: { budget: 50, summarize: () => Promise.reject(new Error('no summary')) },
+    })
+    expect(log.warnings).toMatchObject([{ code: 'TURNLOG_COMPACTION_FAILED' }])
+    await expect(play({ prompt: 'Next.', compaction: { budget: 0, summarize: String } })).rejects.toThrow(
+      'budget must be',
+    )
+  })
+
+  test('with compaction, a huge result is cut before it is sent again, and the log keeps it whole', async () => {
+    const { play, requests, events } = await setUp()
+    const compaction = { budget: 5000, summarize: vi.fn(() => 'A summary.') }
+    await play({ prompt: 'Read it.', result: HUGE, compaction })
+    if (name.includes('Agents')) await play({ prompt: 'And?', compaction })
+    expect([requests.at(-1).length < 10_000, compaction.summarize.mock.calls]).toEqual([true, []])
+    expect(JSON.stringify(await events())).toContain(JSON.stringify(HUGE).slice(1, -1))
+  })
+})
+
+test('an application’s filter also applies to the second try', async () => {
+  const log = await openStore()
+  const chat = aiSdk.crashSafe(log, 's')
+  await chat.generateText({
+    model: scriptedModel([[{ type: 'reasoning', text: 'SIGNED' }, says('ok')]]),
+    prompt: 'My SECRET.',
+  })
+  const model = scriptedModel((sent) =>
+    /SIGNED/.test(JSON.stringify(sent)) ? Promise.reject(failure(400)) : [says('ok')],
+  )
+  const prepareStep = ({ messages }) => ({ messages: JSON.parse(JSON.stringify(messages).replaceAll('SECRET', '***')) })
+  await chat.generateText({ model, prepareStep, prompt: 'Again.' })
+  expect(model.prompts.map((sent) => /SECRET/.test(JSON.stringify(sent)))).toEqual([false, false])
+})
+
+test('a link that has expired since gives way to a notice, and one that never worked fails only its own prompt', async () => {
+  const chat = aiSdk.crashSafe(await openStore(), 's')
+  const model = scriptedModel(() => [says('ok')])
+  const linkTo = (name) => [
+    {
+      role: 'user',
+      content: [text(name), { type: 'file', mediaType: 'image/png', data: new URL(`https://example.com/${name}`) }],
+    },
+  ]
+  const served = new Set(['/first'])
+  const experimental_download = async (files) =>
+    files.map(({ url }) => {
+      if (served.has(url.pathname)) return { data: Buffer.from('pixels'), mediaType: 'image/png' }
+      throw failure(404)
+    })
+  const ask = (prompt) => chat.generateText({ model, experimental_download, prompt })
+  await ask(linkTo('first'))
+  await expect(ask(linkTo('wrong'))).rejects.toThrow('HTTP 404')
+  await ask('Still there?')
+  served.clear()
+  await ask('And now?')
+  const sent = model.prompts.map((prompt) =>
+    prompt.flatMap(({ content }) => content).map(({ type, text: words }) => words?.slice(0, 14) ?? type),
+  )
+  expect(sent.slice(1)).toEqual([
+    ['first', 'file', 'ok', 'Still there?'],
+    ['first', '[An attachment', 'ok', 'Still there?', 'ok', 'And now?'],
+  ])
+})
+
+test('a long history is summarised in pieces that fit, and files count toward the budget', async () => {
+  const log = await openStore()
+  const accept = () => {}
+  for (let turn = 0; turn < 12; turn++)
+    await FRAMEWORKS.recorder(log, { prompt: `turn-${turn} ${'word '.repeat(turn === 3 ? 30_000 : 1200)}`, accept })
+  const pieces = []
+  const summarize = ({ messages }) => ({
+    content: `summary-${pieces.push(JSON.stringify(messages.map(({ content }) => content)))}`,
+    usage: { inputTokens: 1, outputTokens: 1 },
+  })
+  const session = await log.sessions.acquire('s')
+  await log.recorder(session).compact({ budget: 4000, summarize })
+  expect(
+    pieces.every((piece, index) => piece.length < 16_500 && (index === 0 || piece.includes(`summary-${index}"`))),
+  ).toBe(true)
+  expect(pieces.join().match(/turn-\d+/g)).toEqual(Array.from({ length: 11 }, (_, turn) => `turn-${turn}`))
+  expect(session.events.find(({ type }) => type === 'compaction/summary').data.usage.inputTokens).toBe(pieces.length)
+  await log.sessions.release(session)
+
+  const compaction = { budget: 4000, summarize: vi.fn(() => 'A summary.') }
+  for (let turn = 0; turn < 3; turn++)
+    await FRAMEWORKS.generateText(log, { prompt: 'Look.', file: true, accept, compaction })
+  expect(compaction.summarize).toHaveBeenCalledOnce()
+})
+
+describe('the AI SDK', () => {
+  const search = { ...calls('web-1', 'web'), providerExecuted: true }
+  const found = { type: 'tool-result', toolCallId: 'web-1', toolName: 'web', result: 'tides' }
+  const typesSent = (model) => model.prompts.at(-1).flatMap(({ content }) => content.map(({ type }) => type))
+
+  test('a provider’s own call is not sent without its result, nor parted from it by compaction', async () => {
+    const log = await openStore()
+    const web = {
+      type: 'provider',
+      id: 'scripted.web',
+      args: {},
+      inputSchema: jsonSchema({}),
+      isProviderExecuted: true,
+      supportsDeferredResults: true,
+    }
+    const tools = { web, read: { inputSchema: jsonSchema({}), execute: () => 'long '.repeat(1000) } }
+    const model = scriptedModel([
+      [search, says('Wait.')],
+      [says('ok')],
+      [search, calls('c', 'read')],
+      [found, says('Done.')],
+      [says('ok')],
+    ])
+    for (const prompt of ['Search.', 'Well?'])
+      await aiSdk.crashSafe(log, 'unanswered').generateText({ model, tools, prompt })
+    expect(typesSent(model)).toEqual(['text', 'text', 'text'])
+
+    await aiSdk.crashSafe(log, 's').generateText({ model, tools, stopWhen: stepCountIs(2), prompt: 'Search.' })
+    const summarize = vi.fn(() => 'A summary.')
+    await aiSdk.crashSafe(log, 's', { compaction: { budget: 500, summarize } }).generateText({ model, prompt: 'Next.' })
+    expect([typesSent(model).includes('tool-result'), JSON.stringify(summarize.mock.calls).includes('tides')]).toEqual([
+      false,
+      true,
+    ])
+  })
+
+  test('a stopped answer is sent as its text alone', async () => {
+    const chat = aiSdk.crashSafe(await openStore(), 's')
+    const stop = new AbortController()
+    const providerMetadata = { scripted: { itemId: 'cancelled' } }
+    const halt = () => (stop.abort(), new Promise(() => {}))
+    const model = scriptedModel([
+      [{ type: 'reasoning', text: 'Hm.', providerMetadata }, { ...says('Half'), providerMetadata }, halt],
+      [says('ok')],
+    ])
+    await (await chat.streamText({ model, prompt: 'Tell me.', abortSignal: stop.signal })).consumeStream()
+    await chat.generateText({ model, prompt: 'Else.' })
+    expect(model.prompts[1][1].content).toEqual([{ type: 'text', text: 'Half' }])
+  })
+
+  test('a stream that the provider cuts off is a failure', async () => {
+    const log = await openStore()
+    const model = scriptedModel([[says('The first half')]])
+    const { doStream } = model
+    const cutOff = (part, parts) =>
+      parts.enqueue(part.type === 'finish' ? { ...part, finishReason: { unified: 'interrupted' } } : part)
+    model.doStream = async (options) => ({
+      stream: (await doStream(options)).stream.pipeThrough(new TransformStream({ transform: cutOff })),
+    })
+    const onError = vi.fn()
+    const result = await aiSdk.crashSafe(log, 's').streamText({ model, prompt: 'Tell me.', onError })
+    await result.consumeStream()
+    expect([await result.finishReason, onError.mock.calls.length]).toEqual(['interrupted', 1])
+    expect((await log.query.readTranscript('s')).slice(1)).toMatchObject([
+      { kind: 'unfinished' },
+      { reason: { kind: 'error' } },
+    ])
+  })
+})
