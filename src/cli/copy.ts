@@ -14,7 +14,7 @@ export function copy(names: string[], flags: CommonFlags & { to: string }): Prom
       else print(`Copied and verified: ${report.copied.length}. Already there: ${report.unchanged.length}.`)
       tellProblems(report.problems)
       if (report.problems.length > 0)
-        throw new Error(`sessions not copied: ${report.problems.length}; mend the causes above and run this again`)
+        throw new Error(`sessions with problems: ${report.problems.length}; mend the causes above and run this again`)
     }),
   )
 }

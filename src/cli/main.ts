@@ -166,6 +166,10 @@ command('vacuum', 'repack idle logs to make them smaller')
   .option('--force', FORCE)
   .action(async (names, flags) => (await import('./rewrite.ts')).vacuum(names, flags))
 
+command('migrate', 'make the store, or bring it up to date, now instead of at first use').action(async (flags) =>
+  (await import('./migrate.ts')).migrate(flags),
+)
+
 command('export', 'print a session as a transcript to share, or as its exact log')
   .argument('<session>', SESSION)
   .addOption(new Option('--format <format>', 'default: md, or jsonl with --json').choices(['md', 'jsonl']))

@@ -1,7 +1,7 @@
 import { quote, refuse } from '../events/errors.ts'
 import type { SessionEvent, SessionEventMap } from '../events/event.ts'
 import { isObject, isPlainText } from '../events/json.ts'
-import { LABELS_EVENT } from '../projections/overview-unit.ts'
+import { LABELS_EVENT } from '../events/vocabulary.ts'
 import { newEvent } from '../session/new-event.ts'
 import type { Session } from '../session/session.ts'
 import type { Timeline } from '../session/timeline.ts'

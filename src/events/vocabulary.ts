@@ -38,6 +38,9 @@ export type OpenPayloadType = (typeof OPEN_PAYLOAD_TYPES)[number]
 
 export const KNOWN_SESSION_EVENT_TYPES: ReadonlySet<string> = new Set([...Object.keys(PAYLOADS), ...OPEN_PAYLOAD_TYPES])
 
+/** An ignorable event whose payload is `{ set }`: a value for each label that changes, or `null` for one that goes. */
+export const LABELS_EVENT = 'turnlog/labels'
+
 /** Types of early format-0 logs that nothing can interpret now. */
 export const isRetiredType = (type: string): boolean => type === 'request/header-delta' || type === 'mode/set'
 

@@ -3,7 +3,7 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { codeOf } from '../events/errors.ts'
 import type { SessionHeader } from '../events/header.ts'
-import { Blobs, ownerOf } from '../store/blobs.ts'
+import { type Blobs, ownerOf } from '../store/blobs.ts'
 import { hashOf } from '../store/hash.ts'
 import type { SessionRef } from '../store/reader.ts'
 import type { StoreCore } from '../store/store-core.ts'
@@ -18,9 +18,10 @@ export async function carryBlobs(
   hashes: Iterable<string>,
   from: BlobSource,
   to: StoreCore,
-  { id, tenant }: SessionHeader,
+  header: SessionHeader,
 ): Promise<number> {
-  const blobs = new Blobs(to.backend.blobs, tenant)
+  const { id, tenant } = header
+  const blobs = to.blobsOf(header)
   const present = new Set(await to.backend.blobs?.referencesOf(ownerOf(id, tenantKeyOf(tenant))))
   let missing = 0
   for (const hash of hashes) {
@@ -45,9 +46,13 @@ export const blobsBeside = (file: string, store: BlobSource): BlobSource => ({
 /** Writes a session's binary content to `<file>.blobs/`, where importing `file` finds it. Resolves to the count. */
 export async function exportBlobs(store: Store, ref: SessionRef, file: string): Promise<number> {
   const { core } = store.sessions
-  const { reader, blobs } = core
+  const { reader } = core
+  const { blobs, hashes } = await reader.withLog(ref, async (log) => ({
+    blobs: core.blobsOf(log.header),
+    hashes: await hashesOf((await reader.read(log)).timeline),
+  }))
   let written = 0
-  for (const hash of await reader.withLog(ref, async (log) => hashesOf((await reader.read(log)).timeline))) {
+  for (const hash of hashes) {
     const bytes = await blobs.get({ $blob: hash })
     if (!bytes) continue
     await mkdir(`${file}.blobs`, { recursive: true, mode: 0o700 })

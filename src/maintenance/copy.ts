@@ -71,7 +71,7 @@ async function write(
 export async function copyLog(
   source: Log,
   target: StoreCore,
-  blobs: BlobSource = target.blobs,
+  blobs: BlobSource = target.blobsOf(source.header),
   isSourceGone = async (): Promise<boolean> => false,
 ): Promise<{ isWritten: boolean; missingBlobs: number }> {
   const { timeline } = source
@@ -131,11 +131,12 @@ export async function copySessions(
     try {
       const live = from.sessions.get(id)
       if (live) await from.sessions.flush(live)
-      const { reader, blobs } = from.sessions.core
+      const { reader } = from.sessions.core
       const { isWritten, missingBlobs } = await reader.withLog(id, async (log) => {
         checkWritableVersion(log.header, log.location)
         const source = await reader.read(log, { signal, saveSnapshot: false })
         const { fingerprint } = source.history
+        const blobs = from.sessions.core.blobsOf(source.header)
         return copyLog(source, to.sessions.core, blobs, async () => !(await reader.stillStartsWith(id, fingerprint)))
       })
       report[isWritten ? 'copied' : 'unchanged'].push(id)

@@ -98,7 +98,7 @@ export async function importSession(
   const { missingBlobs } = await copyLog(
     log,
     core,
-    typeof ref === 'string' ? core.blobs : blobsBeside(ref.file, core.blobs),
+    typeof ref === 'string' ? core.blobsOf(header) : blobsBeside(ref.file, core.blobsOf(header)),
   )
   if (missingBlobs > 0) notes.add(`${missingBlobs} of its files were found neither beside the log nor in the store`)
   return { header: log.header, notes: [...notes] }

@@ -27,7 +27,7 @@ export type RemovalOptions = WorkOptions & ChangeOptions
 export const REMOVAL_OPTIONS = ['force', 'signal', 'onProgress']
 
 /** Gives a function that finds the forks of some sessions, as the store stands now. */
-async function forkFinder({ backend }: StoreCore): Promise<(ids: readonly string[]) => string[]> {
+export async function forkFinder({ backend }: StoreCore): Promise<(ids: readonly string[]) => string[]> {
   const children = new Map<unknown, string[]>()
   for (const { id, parentSession, seedLength } of await backend.catalog.children({ mayLag: true }))
     if (seedLength && !children.get(parentSession)?.push(id)) children.set(parentSession, [id])

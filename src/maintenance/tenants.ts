@@ -1,5 +1,5 @@
 import type { StoreProblem } from '../contract/backend.ts'
-import { SessionStateError } from '../contract/errors.ts'
+import { SessionLockedError, SessionStateError } from '../contract/errors.ts'
 import { quote } from '../events/errors.ts'
 import { toStoredHeader } from '../events/header.ts'
 import { checkOptions } from '../events/options.ts'
@@ -11,7 +11,7 @@ import type { StoreCore } from '../store/store-core.ts'
 import { checkIsOperator, tenantKeyOf } from '../store/wall/scope.ts'
 import { hashesOf, retainInheritedBlobs } from './blob-references.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
-import { REMOVAL_OPTIONS, type RemovalOptions, type RemovalReport, removeSessions } from './remove.ts'
+import { forkFinder, REMOVAL_OPTIONS, type RemovalOptions, type RemovalReport, removeSessions } from './remove.ts'
 import { loadLocked, sameEvents } from './rewrite.ts'
 
 /**
@@ -29,8 +29,7 @@ export async function removeTenant(store: Store, tenant: string, options: Remova
   if (problems.length > 0) return { removed, forks: [], problems }
 
   const begun = new Set([...(await idsNow()), ...core.live.list().map(({ id }) => id)])
-  for (const id of begun)
-    problems.push(problemFrom(id, new Error(`session ${quote(id)} is in use, or was begun meanwhile; run this again`)))
+  for (const id of begun) problems.push(problemFrom(id, new SessionLockedError(id, 'a writer that began it meanwhile')))
   const owners = (problems.length === 0 && (await blobs?.ownersWith(tenantKeyOf(tenant)))) || []
   if (owners.length > 0) await blobs?.release(owners).then(() => scrub([]))
   return { removed, forks: [], problems }
@@ -40,6 +39,8 @@ export interface AssignmentReport {
   readonly assigned: string[]
   /** They were the tenant's already. */
   readonly unchanged: string[]
+  /** Forks of these sessions that are not the tenant's, and hold events which they inherited. */
+  readonly forks: string[]
   readonly problems: StoreProblem[]
 }
 
@@ -63,7 +64,9 @@ function assignOne(
     const hashes = await hashesOf(old.timeline)
     if (hashes.size > 0) {
       await beforeBlobsMove()
-      await core.backend.blobs?.addReferences(ownerOf(id, tenantKeyOf(tenant)), [...hashes])
+      const { blobs } = core.backend
+      const held = (await blobs?.referencesOf(ownerOf(id)))?.filter((hash) => hashes.has(hash)) ?? []
+      await blobs?.addReferences(ownerOf(id, tenantKeyOf(tenant)), held)
     }
     await lock.replace(sameEvents(old, toStoredHeader({ ...header, tenant })))
     await core.backend.cache.clear(id)
@@ -80,8 +83,10 @@ export async function assignTenant(
 ): Promise<AssignmentReport> {
   const { core } = store.sessions
   checkIsOperator(core.scope, 'assignTenant')
-  core.forTenant(tenant).pool.checkOpen()
-  const report: AssignmentReport = { assigned: [], unchanged: [], problems: [] }
+  if (!Array.isArray(ids)) throw new TypeError(`assignTenant takes an array of ids, not ${quote(ids)}`)
+  const view = core.forTenant(tenant)
+  core.pool.checkOpen()
+  const report: AssignmentReport = { assigned: [], unchanged: [], forks: [], problems: [] }
   // A tenant's deletions look only at its own forks, so those that stay outside need their own references to blobs.
   const retainForForks = async (): Promise<void> => void (await retainInheritedBlobs(core, new Set(), new Set()))
   let retaining: Promise<void> | undefined
@@ -97,5 +102,7 @@ export async function assignTenant(
   }
   if (retaining) await retainForForks()
   options.signal?.throwIfAborted()
-  return report
+  const own = new Set((await view.backend.catalog.children()).map(({ id }) => id))
+  const forks = (await forkFinder(core))([...new Set([...report.assigned, ...report.unchanged])])
+  return { ...report, forks: forks.filter((id) => !own.has(id)) }
 }

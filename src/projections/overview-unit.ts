@@ -1,10 +1,9 @@
 import type { Envelope } from '../events/event.ts'
 import type { SessionHeader } from '../events/header.ts'
-import { fieldsOf } from '../events/json.ts'
+import { type Fields, fieldsOf } from '../events/json.ts'
+import { LABELS_EVENT } from '../events/vocabulary.ts'
+import { TOOL_NOT_STARTED, TOOL_OUTCOME_UNKNOWN } from '../session/closers.ts'
 import type { ProjectionUnit } from './unit.ts'
-
-/** Its payload is `{ set }`: a value for each label that changes, or `null` for one that goes. */
-export const LABELS_EVENT = 'turnlog/labels'
 
 export type Labels = Readonly<Record<string, string>>
 
@@ -21,10 +20,18 @@ const NOT_ACTIVITY: ReadonlySet<string> = new Set([
   'session/title',
   'session/title-llm-request',
   'session/end-seed',
+  'step/end',
 ])
 
 /** Within a turn, the time moves no more often than this, which spares a database an update of its indexes. */
 const TURN_RESOLUTION_MS = 1000
+
+/** Whoever next opens a crashed session writes these, and may only have come to rename it. */
+function isCloser(type: string, { reason, error }: Fields): boolean {
+  if (type === 'turn/end') return fieldsOf(reason).kind === 'interrupted'
+  const { code } = fieldsOf(error)
+  return type === 'tool/result' && (code === TOOL_NOT_STARTED || code === TOOL_OUTCOME_UNKNOWN)
+}
 
 export const withLabels = (labels: Labels, changes: unknown): Labels =>
   Object.fromEntries(
@@ -45,6 +52,7 @@ export const overviewUnit: ProjectionUnit<Overview> = {
   apply(state, { type, time, data }: Envelope) {
     if (type === LABELS_EVENT) return { ...state, labels: withLabels(state.labels, fieldsOf(data).set) }
     if (NOT_ACTIVITY.has(type)) return state
+    if (isCloser(type, fieldsOf(data))) return type === 'turn/end' ? { ...state, inTurn: false } : state
     if (type === 'turn/start' || type === 'turn/end')
       return { ...state, lastActivity: time, inTurn: type === 'turn/start' }
     return state.inTurn && time - state.lastActivity! < TURN_RESOLUTION_MS ? state : { ...state, lastActivity: time }

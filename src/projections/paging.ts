@@ -1,4 +1,5 @@
 import { quote, refuse } from '../events/errors.ts'
+import { checkOptions } from '../events/options.ts'
 import { isUint } from '../events/json.ts'
 
 export interface PageOptions {
@@ -11,7 +12,9 @@ export interface PageOptions {
 /** Something in a log, and the `before` that gives all that is older. */
 export type Placed<Item> = readonly [item: Item, seq: number]
 
-export function checkPageOptions({ limit, before }: PageOptions): void {
+export function checkPageOptions(options: PageOptions): void {
+  const { limit, before } = options
+  checkOptions('a page', options, ['limit', 'before'])
   if (limit !== undefined && !(isUint(limit) && limit > 0))
     refuse(`limit must be a whole number above 0, not ${quote(limit)}`)
   if (before !== undefined && !isUint(before))

@@ -15,7 +15,7 @@ export class Cursor {
   /** `subject` is what must not have been replaced since the first page. */
   constructor(text: unknown, request: unknown, subject: unknown = null) {
     this.#prefix = keyOf(request) + keyOf(subject)
-    if (text === undefined) {
+    if (text === undefined || text === null) {
       this.seen = new Set()
       return
     }

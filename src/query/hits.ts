@@ -11,13 +11,13 @@ export interface TitledHit extends SearchHit {
 /** One page for a person to read: the matching events of one session, or else the best event of each session. */
 export async function findHits(
   query: SessionQuery,
-  { sessionId, ...request }: SessionSearch & { readonly sessionId?: string },
+  { sessionId, sessionFilters, eventFilters, ...request }: SessionSearch & { readonly sessionId?: string },
   call: WorkOptions,
 ): Promise<SearchPage<TitledHit>> {
   const { items, nextCursor, problems, isBehind } =
     sessionId === undefined
-      ? await query.searchSessions(request, call)
-      : await query.searchEvents({ ...request, sessionId, filters: request.eventFilters }, call)
+      ? await query.searchSessions({ ...request, sessionFilters, eventFilters }, call)
+      : await query.searchEvents({ ...request, sessionId, filters: eventFilters }, call)
   const hits = items.map((item) => ('bestMatch' in item ? item.bestMatch : item))
   const titles = await query.readTitleSnapshots(hits.map((hit) => hit.sessionId))
   const about = new Map(titles.map((each) => [each.sessionId, each.status === 'fulfilled' ? each.value : undefined]))

@@ -65,6 +65,14 @@ interface Plan {
   readonly limit: number
 }
 
+/** A key that is ignored, such as `tenant`, would give more than was asked for. */
+function checkKeys(request: PageRequest, own: readonly string[]): void {
+  const known = ['query', ...own, 'limit', 'cursor']
+  const [unknown] = Object.entries(request).find(([key, value]) => value !== undefined && !known.includes(key)) ?? []
+  if (unknown !== undefined)
+    throw queryError('INVALID_FILTER', `this search takes ${known.join(', ')}, not ${quote(unknown)}`)
+}
+
 /** Full-text search. The index is made at first use, and brought up to date before each search. */
 export class Searcher {
   readonly #sessions: SessionStore
@@ -92,6 +100,7 @@ export class Searcher {
     call: WorkOptions,
   ): Promise<SearchPage<SessionRecord & { bestMatch: SearchHit }>> {
     const { sessionFilters = [], eventFilters = [] } = request
+    checkKeys(request, ['sessionFilters', 'eventFilters'])
     const plan = this.#plan(request, eventFilters)
     const isWanted = sessionMatcher(sessionFilters)
     const cursor = new Cursor(request.cursor, ['sessions', plan, sessionFilters])
@@ -124,6 +133,7 @@ export class Searcher {
 
   async events(request: EventSearch, call: WorkOptions): Promise<SearchPage<SearchHit> & { session: SessionHeader }> {
     const { sessionId, filters = [] } = request
+    checkKeys(request, ['sessionId', 'filters'])
     const { core } = this.#sessions
     const plan = this.#plan(request, filters)
     return this.#queue.run(core, call.signal, async (index, signal) => {

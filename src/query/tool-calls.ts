@@ -159,15 +159,20 @@ export class ToolCall {
   ): Promise<{ items: Item[]; footer: string }> {
     const items: Item[] = []
     let cursor: string | undefined
+    let isBehind = false
     do {
       const found = await page(cursor)
       items.push(...found.items)
       cursor = found.nextCursor
+      isBehind ||= found.isBehind === true
     } while (cursor && items.length < this.#maxResults)
     const isCut = cursor !== undefined || items.length > this.#maxResults
     const footer = isCut
       ? `These are the best ${this.#maxResults} matches; narrow the search to see others.`
       : `Matches: ${items.length}.`
-    return { items: items.slice(0, this.#maxResults), footer }
+    return {
+      items: items.slice(0, this.#maxResults),
+      footer: isBehind ? `${footer} The newest text could not be searched yet.` : footer,
+    }
   }
 }

@@ -57,7 +57,7 @@ function forModel(error: unknown): SessionQueryError {
 /** The five tools that let a model search and read sessions: its own, and those of its tenant with the identical `cwd`. */
 export function sessionTools(
   store: SessionQuery,
-  caller: Session | { readonly cwd?: string },
+  caller: Session | { readonly cwd?: string } = {},
   options: SessionToolOptions = {},
 ): SessionTool[] {
   const { maxSearchResults = 100, searchTimeoutMs = 30_000 } = options

@@ -1,8 +1,9 @@
 import type { BlobStore } from '../contract/blob-store.ts'
 import { quote, refuse } from '../events/errors.ts'
 import type { SessionHeader } from '../events/header.ts'
-import { walkJson } from '../events/json.ts'
+import { fieldsOf, walkJson } from '../events/json.ts'
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
+import { LABELS_EVENT } from '../events/vocabulary.ts'
 import { hashOf } from './hash.ts'
 import { tenantKeyOf } from './wall/scope.ts'
 
@@ -18,7 +19,9 @@ export function hashesIn(records: Iterable<StorageRecord>): Set<string> {
   const hashes = new Set<string>()
   const visit = ({ attachmentId, $blob: hash = attachmentId }: Record<string, unknown>): void =>
     void (isBlobHash(hash) && hashes.add(hash))
-  for (const record of records) if (!isPackedRow(record)) walkJson(record.data, visit)
+  // A label's key is the user's text, which may be anything.
+  for (const record of records)
+    if (!isPackedRow(record) && String(record.type) !== LABELS_EVENT) walkJson(record.data, visit)
   return hashes
 }
 
@@ -49,8 +52,9 @@ export class Blobs {
   }
 
   /** `undefined` if the store does not have these very bytes. */
-  async get({ $blob: hash }: BlobRef): Promise<Buffer | undefined> {
-    if (!isBlobHash(hash)) refuse(`${quote(hash)} is not the hash of a blob`)
+  async get(ref: BlobRef): Promise<Buffer | undefined> {
+    const { $blob: hash } = fieldsOf(ref)
+    if (!isBlobHash(hash)) refuse(`${quote(hash ?? ref)} is not the hash of a blob, given as { $blob: hash }`)
     if (this.#tenant !== undefined && !(await this.#isHeld(tenantKeyOf(this.#tenant), hash))) return undefined
     const bytes = await this.#store?.get(hash)
     return bytes && hashOf(bytes) === hash ? bytes : undefined

@@ -3,7 +3,7 @@ import { SessionNotFoundError } from '../contract/errors.ts'
 import type { StoredLog } from '../contract/log.ts'
 import type { Scope } from '../contract/scope.ts'
 import { quote, refuse } from '../events/errors.ts'
-import { isTenantId, TENANT_ID } from '../events/header.ts'
+import { isTenantId, type SessionHeader, TENANT_ID } from '../events/header.ts'
 import type { Timeline } from '../session/timeline.ts'
 import { Blobs } from './blobs.ts'
 import type { Engine } from './engine.ts'
@@ -74,6 +74,11 @@ export class StoreCore {
         return read(timeline.addOwn(closers))
       })
       .catch((error: unknown) => (error instanceof SessionNotFoundError ? undefined : Promise.reject(error)))
+  }
+
+  /** The blobs that a session may have. Even the operator must not carry along another tenant's that it only quotes. */
+  blobsOf({ tenant }: SessionHeader): Blobs {
+    return tenant === undefined ? this.blobs : this.within({ tenant }).blobs
   }
 
   /** Closing a view does nothing, so that a request may dispose of its own. */

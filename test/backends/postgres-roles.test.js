@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { expect, test } from 'vitest'
-import { removeTenant } from '../../src/index.ts'
+import { migrate, removeTenant, sessionTools } from '../../src/index.ts'
 import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import { onBackends } from '../support/backends.js'
 import { addTurn } from '../support/events.js'
@@ -27,7 +27,7 @@ onBackends(
     test('a worker does everything, and a reader searches what is indexed and says when that is behind', async () => {
       const location = newStore()
       const owner = await openStore(location)
-      await owner.sessions.release(addTurn(owner.sessions.create('first')))
+      await migrate(owner)
       const worker = (await asRole(location, 'SELECT, INSERT, UPDATE, DELETE')).tenant('a')
       const readers = [await asRole(location, 'SELECT'), await asReplica(location)].map((log) => log.tenant('a'))
       const say = async (word) => worker.sessions.release(addTurn(await worker.sessions.acquire('s'), word))
@@ -47,6 +47,7 @@ onBackends(
       await say('okapi')
       await expectFound('zebra', 1, true)
       for (const reader of readers) {
+        expect(await sessionTools(reader.query)[0].execute({ query: 'okapi' })).toContain('could not be searched yet')
         await expect(reader.query.updateIndex()).rejects.toThrow('may only read')
         expect((await reader.query.pageSessions({ labels: { pinned: 'yes' } })).items).toHaveLength(1)
         expect((await crashSafe(reader, 's').load({ limit: 3 })).messages).toHaveLength(3)

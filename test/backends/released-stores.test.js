@@ -60,9 +60,8 @@ onBackends(
       await log.sessions.release(addTurn(await log.sessions.resume('long')))
       const { items } = await (await openStore(location)).query.pageSessions({ subagents: true })
       expect(items[0].header.id).toBe('long')
-      expect(items.map(({ header, title, state, usage }) => ({ header, title, state, usage })).slice(1)).toEqual(
-        items.slice(1).map(({ header }) => (({ page: _, events: __, ...shown }) => shown)(sessions[header.id])),
-      )
+      const shown = ({ header, title, state, usage }) => ({ header, title, state, usage })
+      for (const item of items.slice(1)) expect(shown(item)).toEqual(shown(sessions[item.header.id]))
       expect(items).toHaveLength(Object.keys(sessions).length)
 
       expect((await assignTenant(log, ['grandchild'], 'a', { force: true })).problems).toEqual([])

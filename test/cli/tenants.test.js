@@ -11,6 +11,8 @@ onBackends(
       { timeout: 60_000 },
       async () => {
         const location = newStore()
+        for (const command of ['migrate', 'migrate', 'doctor'])
+          expect(turnlog(command, '--store', location).status).toBe(0)
         await inStore(location, async (log) => {
           for (const [id, tenant] of [['old'], ['b1', 'b'], ['a1', 'a'], ['a2', 'a']])
             await log.sessions.release(addTurn(log.sessions.create(id, { meta: { tenant } }), 'needle'))

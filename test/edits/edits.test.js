@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, test } from 'vitest'
-import { copySessions, removeSessions, vacuum } from '../../src/index.ts'
+import { copySessions, removeSessions, Session, vacuum } from '../../src/index.ts'
 import { onBackends } from '../support/backends.js'
 import { addTurn, addUnfinishedTurn, turns, typesOf } from '../support/events.js'
 import { start } from '../support/processes.js'
@@ -66,6 +66,17 @@ onBackends((newStore, backend) => {
     if (backend.startsWith('p')) return
     await log.labels.set('s', { a: null })
     expect(await rowOf(log)).toMatchObject({ labels: { b: '2' }, state: 'idle' })
+  })
+
+  test('closing a crashed turn for an edit is not activity', async () => {
+    const log = await openStore(newStore())
+    const crashed = addUnfinishedTurn(Session.create('s')).events.map((event) => ({ ...event, time: 5 }))
+    const chunk = { turn: 1, step: 1, chunk: { type: 'text-delta', index: 0, text: 'late' } }
+    await log.sessions.release(
+      log.sessions.create('s', { seed: [...crashed, { type: 'assistant/chunk', seq: 4, time: 9000, data: chunk }] }),
+    )
+    await log.labels.set('s', { a: '1' })
+    expect(await rowOf(log)).toMatchObject({ state: 'idle', lastActivity: 5 })
   })
 
   test('edits that race with turns and with each other are each stored once', async () => {

@@ -17,6 +17,8 @@ test('a misspelt or mistyped argument is refused, and nothing is deleted', async
     'no option "cwd"': async () => log.sessions.create('t', { cwd: '/app' }),
     'lockWaitMs must be a number': () => log.sessions.acquire('t', { lockWaitMs: '100' }),
     'id must be a string': () => log.sessions.resume(undefined),
+    'limit, cursor, not "tenant"': () => log.query.searchSessions({ query: 'hello', tenant: 'b' }),
+    'a page has no option "cursor"': () => log.query.readTranscript('s', { limit: 1, cursor: 5 }),
     'no sqlite3: store': () => open('sqlite3:backup.db'),
   }
   for (const [words, call] of Object.entries(mistakes)) await expect(call()).rejects.toThrow(words)

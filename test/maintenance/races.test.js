@@ -44,7 +44,7 @@ onBackends((newStore) => {
     }
     const copied = (id) => Promise.all(files[id].map(async (file) => (await to.blobs.get(file))?.toString()))
 
-    beforeNext(to.blobs, 'put', () => removeSessions(from, ['early']))
+    beforeNext(to.sessions.core.backend.blobs, 'put', () => removeSessions(from, ['early']))
     expect(await copySessions(from, to, { ids: ['early'] })).toMatchObject({
       copied: [],
       problems: [{ message: expect.stringContaining('not found') }],

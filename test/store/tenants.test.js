@@ -3,6 +3,7 @@ import {
   assignTenant,
   copySessions,
   diagnose,
+  exportBlobs,
   importSession,
   removeSessions,
   removeTenant,
@@ -118,6 +119,20 @@ onBackends((newStore) => {
     await storeWithFile(b, 'other', 'its own')
     await removeSessions(b, ['other'])
     expect(await b.blobs.get(ref)).toBeUndefined()
+    const [backup, file] = [await openStore(), `${scratch()}/thief.jsonl`]
+    await copySessions(log, backup)
+    await importSession(log, 'thief', { id: 'imported' })
+    const found = [
+      await backup.tenant('b').blobs.get(ref),
+      await b.blobs.get(ref),
+      await exportBlobs(log, 'thief', file),
+    ]
+    expect([...found, String(await backup.tenant('a').blobs.get(ref))]).toEqual([
+      undefined,
+      undefined,
+      0,
+      'the contract',
+    ])
 
     await a.sessions.release(await a.sessions.forkStored('s', undefined, 'child'))
     await removeSessions(a, ['s'])
@@ -160,7 +175,12 @@ onBackends((newStore) => {
       assigned: ['s'],
       problems: [{ sessionId: 'theirs' }, { reason: 'not-found' }],
     })
-    expect(await assignTenant(log, ['s'], 'a')).toEqual({ assigned: [], unchanged: ['s'], problems: [] })
+    expect(await assignTenant(log, ['s'], 'a')).toEqual({
+      assigned: [],
+      unchanged: ['s'],
+      forks: ['child'],
+      problems: [],
+    })
     expect((await a.persistence.inspect('s')).events).toEqual(events)
     expect((await a.query.pageSessions()).items).toEqual([{ ...before, header: { ...before.header, tenant: 'a' } }])
     expect([idsOf((await a.query.searchSessions({ query: 'okapi' })).items), String(await a.blobs.get(ref))]).toEqual([
@@ -177,6 +197,7 @@ onBackends((newStore) => {
     const [from, to] = [await openStore(), await openStore(newStore())]
     const ref = await storeWithFile(from.tenant('a'), 'of-a', 'a file')
     await store(from.tenant('b'), 'of-b')
+    await from.labels.set('of-a', { $blob: '0'.repeat(64) })
     await store(from, 'nobodys')
     expect(await copySessions(from.tenant('a'), to)).toEqual({ copied: ['of-a'], unchanged: [], problems: [] })
     expect(String(await to.tenant('a').blobs.get(ref))).toBe('a file')
