@@ -11,6 +11,7 @@ const library = await build({
     index: 'src/index.ts',
     'ai-sdk': 'src/integrations/ai-sdk/index.ts',
     'openai-agents': 'src/integrations/openai-agents/index.ts',
+    adapter: 'src/integrations/adapter/index.ts',
     cordis: 'src/integrations/cordis/index.ts',
     backend: 'src/contract/index.ts',
     testing: 'src/testing/index.ts',

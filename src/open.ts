@@ -97,6 +97,7 @@ function assemble(root: StoreCore, settings: Settings, telemetryPlan: TelemetryP
           flush: () => sessions.flush(session),
           beforeRequest: () => titles.beforeRequest(session),
           warn: settings.onWarning,
+          files: { put: (bytes) => core.blobs.put(session.id, bytes), get: (ref) => core.blobs.get(ref) },
         }),
       tenant: (id) => viewOf(core.forTenant(id)),
       close,

@@ -1,3 +1,4 @@
+import { messagesToSend } from '../recorder/provider-messages.ts'
 import type { Turnlog } from '../open.ts'
 import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
 import type { StoredLog } from '../contract/log.ts'
@@ -29,7 +30,7 @@ async function showModelView(log: Turnlog, stored: StoredLog, { json }: CommonFl
   const array = json ? jsonArrayPrinter() : undefined
   const renderer = new Renderer()
   if (!array && state.requestHeader) renderer.request(state.requestHeader)
-  for (const message of state.surface.messages()) {
+  for (const message of messagesToSend(state.surface.nodes, state.requestHeader?.config ?? {})) {
     if (array) array.add(message)
     else renderer.message(message)
   }

@@ -79,7 +79,13 @@ export const block: z.ZodMiniType<ContentBlock> = openUnion('type', [
 ])
 
 const userSource = z.object({ kind: z.literal('user') })
-const modelSource = z.object({ kind: z.literal('model'), provider: name, model: name, replayState: z.optional(json) })
+const modelSource = z.object({
+  kind: z.literal('model'),
+  provider: name,
+  model: name,
+  replayState: z.optional(json),
+  agent: z.optional(z.string()),
+})
 const toolSource = z.object({ kind: z.literal('tool'), callId: name })
 const pluginSource = z.object({
   kind: z.literal('plugin'),

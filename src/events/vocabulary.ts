@@ -41,6 +41,9 @@ export const KNOWN_SESSION_EVENT_TYPES: ReadonlySet<string> = new Set([...Object
 /** An ignorable event whose payload is `{ set }`: a value for each label that changes, or `null` for one that goes. */
 export const LABELS_EVENT = 'turnlog/labels'
 
+/** An ignorable event, `{ provider, model, usage }`, for a request that left no message to hold its usage. */
+export const USAGE_EVENT: string = 'turnlog/usage'
+
 /** Types of early format-0 logs that nothing can interpret now. */
 export const isRetiredType = (type: string): boolean => type === 'request/header-delta' || type === 'mode/set'
 

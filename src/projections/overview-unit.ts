@@ -1,7 +1,7 @@
 import type { Envelope } from '../events/event.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
-import { LABELS_EVENT } from '../events/vocabulary.ts'
+import { LABELS_EVENT, USAGE_EVENT } from '../events/vocabulary.ts'
 import { TOOL_NOT_STARTED, TOOL_OUTCOME_UNKNOWN } from '../session/closers.ts'
 import type { ProjectionUnit } from './unit.ts'
 
@@ -17,6 +17,7 @@ export interface Overview {
 /** Naming, labelling or merely opening a session does not move it up a list. */
 const NOT_ACTIVITY: ReadonlySet<string> = new Set([
   LABELS_EVENT,
+  USAGE_EVENT,
   'session/title',
   'session/title-llm-request',
   'session/end-seed',

@@ -1,4 +1,5 @@
 import { fieldsOf, isName } from '../events/json.ts'
+import { USAGE_EVENT } from '../events/vocabulary.ts'
 import type { ProjectionUnit } from './unit.ts'
 
 export const COUNTS = [
@@ -44,11 +45,11 @@ export const totalTokens = (list: readonly ModelUsage[]): number =>
     0,
   )
 
-/** Tokens by model: of answers and of compaction summaries. A replacement repeats an answer, and is not counted. */
+/** Tokens by model: of answers, failed requests, titles and summaries. A replacement repeats an answer, and is not counted. */
 export const usageUnit: ProjectionUnit<readonly ModelUsage[]> = {
   key: 'tokenUsage',
   stateVersion: 1,
-  types: ['assistant/message', 'compaction/summary'],
+  types: ['assistant/message', 'compaction/summary', USAGE_EVENT],
   init: () => [],
   view: (list) => list.map((usage) => ({ ...usage })),
   apply(list, event) {

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { blocksOf } from '../events/content.ts'
 import { quote, refuse } from '../events/errors.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
-import type { Message, RequestHeader, UserMessage } from '../events/shapes.ts'
+import type { Message, RequestHeader, Usage, UserMessage } from '../events/shapes.ts'
 import { lastAnswerIn, pairCalls } from '../session/call-pairs.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
@@ -13,6 +13,7 @@ import { isAttachment, shortened } from './notices.ts'
 import { messagesToSend } from './provider-messages.ts'
 import { replaceNodes } from './replacements.ts'
 import { type Summarize, summarizeInPieces } from './summarize.ts'
+import { appendUsage } from './usage.ts'
 
 export interface CompactOptions {
   /** In tokens. Nothing happens while the messages fit in it. */
@@ -64,14 +65,20 @@ function reachOf(nodes: readonly SurfaceNode[]): number[] {
     reach[askedAt] = Math.max(reach[askedAt]!, answeredAt ?? (askedAt === lastAnswer ? Infinity : askedAt))
   }
   const firstPlaces = new Map<unknown, number>()
+  /** The ids that have stood an odd number of times: a call with no result. */
+  const unpaired = new Set<unknown>()
   for (const [index, node] of nodes.entries()) {
     for (const block of blocksOf(messageIn(node))) {
       const id = block.type === 'tool-call' ? undefined : providerCallIdOf(block)
       const first = firstPlaces.get(id)
       if (first !== undefined) reach[first] = Math.max(reach[first]!, index)
       else if (id !== undefined) firstPlaces.set(id, index)
+      if (id !== undefined && !unpaired.delete(id)) unpaired.add(id)
     }
   }
+  // One that the last answer made and did not finish gets its result in the next.
+  if ([...unpaired].some((id) => firstPlaces.get(id) === lastAnswer) && nodes.at(-1)?.type === 'tool/result')
+    reach[lastAnswer] = Infinity
   return reach
 }
 
@@ -147,6 +154,7 @@ async function summarizeOldest(session: Session, options: CompactOptions): Promi
   })
   const { replaceGeneration } = session.surface
   let startSeq: number | undefined
+  let usage: Usage | undefined
   signal.throwIfAborted()
   try {
     const messageFor = (text: string): UserMessage => ({
@@ -164,9 +172,10 @@ async function summarizeOldest(session: Session, options: CompactOptions): Promi
       pieceTokens: windowOf(options),
       countTokens,
       messageFor,
+      onUsage: (total) => (usage = total),
       signal,
     })
-    const { text, usage } = await untilAborted(summarizing, signal)
+    const text = await untilAborted(summarizing, signal)
     const [summary, message] = [toBlocks(text), messageFor(text)]
     if (countTokens(message) >= shadowedTokenCount) refuse('the summary is no shorter than what it would replace')
     if (session.surface.replaceGeneration !== replaceGeneration)
@@ -183,7 +192,10 @@ async function summarizeOldest(session: Session, options: CompactOptions): Promi
     session.append('compaction/end', bracket())
     return shadowed.length
   } catch (error) {
-    if (startSeq === undefined) session.append('compaction/start', bracket())
+    if (startSeq === undefined) {
+      appendUsage(session, { provider, model }, usage)
+      session.append('compaction/start', bracket())
+    }
     session.append('compaction/end', { ...bracket(), error: failureOf(error).message })
     throw error
   }

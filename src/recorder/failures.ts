@@ -22,6 +22,18 @@ export class NothingToAnswerError extends TurnlogError {
   }
 }
 
+/** A request was refused for its size, even with its attachments and huge results left out. `cause` is the provider's error. */
+export class ContextOverflowError extends TurnlogError {
+  override readonly name = 'ContextOverflowError'
+  readonly status: number | undefined
+
+  constructor(cause: unknown) {
+    const remedy = 'shorten the prompt, or set the option compaction with a budget that the model can take'
+    super(`the request does not fit the model's context; ${remedy}. The provider said: ${messageOf(cause)}`, { cause })
+    this.status = failureOf(cause).status
+  }
+}
+
 /** An error's message can hold a whole response body, and closing a turn must never be refused for its size. */
 const LONGEST_MESSAGE = 100_000
 /** These say to try the same request later. */
@@ -48,6 +60,15 @@ export function isRefusal(error: unknown): boolean {
   const { status } = failureOf(error)
   if (status === undefined) return REFUSED_BY_PACKAGE.test(String(fieldsOf(lastErrorOf(error)).name))
   return status >= 400 && status < 500 && !TRY_LATER.has(status)
+}
+
+const TOO_LONG =
+  /context[ _](length|window)|(prompt|input) is too long|exceeds the maximum number of tokens|too large for model/i
+
+/** Only the name of an error rests on the provider's wording. Nothing that is sent or stored does. */
+export function explained(error: unknown): unknown {
+  const { status, message } = failureOf(error)
+  return isRefusal(error) && (status === 413 || TOO_LONG.test(message)) ? new ContextOverflowError(error) : error
 }
 
 /** A signal's reason may be a cause itself. Any other abort is put down to the user. */

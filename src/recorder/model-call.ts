@@ -6,17 +6,26 @@ import { fieldsOf, isObject, type JsonValue } from '../events/json.ts'
 import type {
   AssistantMessage,
   ContentBlock,
-  Message,
   RequestHeader,
   StreamChunk,
   ToolCallBlock,
   Usage,
 } from '../events/shapes.ts'
 import type { Session } from '../session/session.ts'
+import type { BlobRef } from '../store/blobs.ts'
 import { ModelError } from './failures.ts'
+import type { LoggedRequest } from './request.ts'
+import { appendUsage } from './usage.ts'
 
-export interface ModelRequest extends RequestHeader {
-  readonly messages: Message[]
+/** The blobs of one session. */
+export interface SessionFiles {
+  put(bytes: Uint8Array): Promise<BlobRef>
+  get(ref: BlobRef): Promise<Buffer | undefined>
+}
+
+export interface ModelRequest extends LoggedRequest {
+  /** For the files that the messages refer to, and those of the answer. A request for a title has none. */
+  readonly files?: SessionFiles
   readonly signal: AbortSignal
   /** The request was refused, and these messages have notices in the place of what may have been the cause. */
   readonly isSecondTry?: true
@@ -75,8 +84,11 @@ const withCallId = (block: ContentBlock, taken: Set<string>): ContentBlock =>
 
 /** Records one answer of the model: its chunks as they come, then the message that cites them. */
 export class ModelCall {
+  at: { readonly turn: number; readonly step: number }
+  /** Called once, before the first chunk or the answer is appended. */
+  beforeOutput: (() => void) | undefined
   readonly #session: Session
-  readonly #at: { readonly turn: number; readonly step: number }
+  readonly #agent: string | undefined
   readonly #config: RequestHeader['config']
   readonly #assembler = new BlockAssembler()
   readonly #chunkSeqs: number[] = []
@@ -85,9 +97,10 @@ export class ModelCall {
   #finish: Extract<StreamChunk, { type: 'finish' }> | undefined
   #isOver = false
 
-  constructor(session: Session, at: { turn: number; step: number }, config: RequestHeader['config']) {
+  constructor(session: Session, at: { turn: number; step: number }, config: RequestHeader['config'], agent?: string) {
+    this.#agent = agent
     this.#session = session
-    this.#at = at
+    this.at = at
     this.#config = config
   }
 
@@ -106,9 +119,10 @@ export class ModelCall {
   }
 
   add(given: StreamChunk | string): void {
+    if (this.beforeOutput) this.#beginOutput()
     let chunk = toChunk(given)
     if (chunk.type === 'block-end') chunk = { ...chunk, block: withCallId(chunk.block, this.#streamedIds) }
-    const { seq, data } = this.#session.append('assistant/chunk', { turn: this.#at.turn, step: this.#at.step, chunk })
+    const { seq, data } = this.#session.append('assistant/chunk', { turn: this.at.turn, step: this.at.step, chunk })
     this.#chunkSeqs.push(seq)
     this.#assembler.add(data.chunk)
     if (data.chunk.type === 'usage') this.#usage = data.chunk.usage
@@ -121,6 +135,7 @@ export class ModelCall {
     const streamed = this.#finish?.reason
     if (streamed && 'failure' in streamed) throw new ModelError(streamed.failure)
     const { usage = this.#usage, replayState = this.#finish?.replayState } = answer
+    this.#beginOutput()
     const ids = new Set<string>()
     const content = toBlocks(answer.content ?? this.#assembler.blocks).map((block) => withCallId(block, ids))
     const message = this.#appendMessage(content, { usage, replayState })
@@ -134,7 +149,13 @@ export class ModelCall {
     if (this.#isOver) return
     const { prose } = this.#assembler
     if (keep && prose.length > 0) this.#appendMessage(prose, { usage: this.#usage, interrupted: true })
+    else appendUsage(this.#session, this.#config, this.#usage)
     this.#isOver = true
+  }
+
+  #beginOutput(): void {
+    this.beforeOutput?.()
+    this.beforeOutput = undefined
   }
 
   #appendMessage(
@@ -146,10 +167,10 @@ export class ModelCall {
       id: randomUUID(),
       role: 'assistant',
       content,
-      source: { kind: 'model', provider, model, replayState },
+      source: { kind: 'model', provider, model, replayState, agent: this.#agent },
     }
     const marks = { surfaceOp: 'append', sourceEventSeqs: this.#chunkSeqs } as const
-    const { data } = this.#session.append('assistant/message', { ...this.#at, message, ...rest }, marks)
+    const { data } = this.#session.append('assistant/message', { ...this.at, message, ...rest }, marks)
     this.#isOver = true
     return data.message
   }

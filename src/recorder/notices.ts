@@ -61,24 +61,8 @@ function unsigned(node: SurfaceNode, provider: string): SurfaceNode {
   return isSigned ? withContent(node, plain, { ...source, provider: NO_PROVIDER }) : node
 }
 
-/**
- * The nodes to change for a second try of a refused request. The turn's own prompt is never changed, because it must
- * fail if it is the cause. Nor is the turn's own reasoning, which a provider needs back with its calls.
- */
-export function withNotices(
-  nodes: readonly SurfaceNode[],
-  provider: string,
-  isOfThisTurn: (node: SurfaceNode) => boolean,
-): SurfaceNode[] {
-  return nodes.flatMap((node) => {
-    if (node.type !== 'tool/result' && isOfThisTurn(node)) return []
-    const lighter = withoutAttachments(shortened(node, OVERSIZED, KEPT_OF_OVERSIZED))
-    const changed = node.type === 'assistant/message' ? unsigned(lighter, provider) : lighter
-    return changed === node ? [] : [changed]
-  })
-}
-
-export function substituted(nodes: readonly SurfaceNode[], changed: readonly SurfaceNode[]): SurfaceNode[] {
-  const bySeq = new Map(changed.map((node) => [node.seq, node]))
-  return nodes.map((node) => bySeq.get(node.seq) ?? node)
+/** A node as a second try has it. */
+export function withNotices(node: SurfaceNode, provider: string): SurfaceNode {
+  const lighter = withoutAttachments(shortened(node, OVERSIZED, KEPT_OF_OVERSIZED))
+  return node.type === 'assistant/message' ? unsigned(lighter, provider) : lighter
 }

@@ -25,6 +25,8 @@ const changed = (block: Fields, changes: Fields): Fields =>
 
 /** A provider takes back more kinds of name from its own models than every provider takes. */
 export function sendableCall(block: Fields, isOwn: boolean): Fields {
+  // The input of a provider's custom tool is free text.
+  if (isOwn && block.takesText === true) return block
   const given = wellFormed(block.name)
   const name = isOwn && /^[\w.:-]{1,128}$/.test(given) ? given : given.replace(/[^\w-]/g, '_').slice(0, 64)
   return changed(block, { name: name || 'unnamed_tool', arguments: objectArguments(block.arguments) })

@@ -5,12 +5,16 @@ import { pairCalls } from '../session/call-pairs.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { sendableCall, sendableContent, sendableOutput } from './provider-blocks.ts'
+import { bindsReasoning, callIdFor, inTurnOrder } from './provider-quirks.ts'
 import { NO_PROVIDER } from './replacements.ts'
 
 export interface ProviderTarget {
   /** As in the request's `config`. Without it, every answer is taken to be this provider's own. */
   readonly provider?: string
 }
+
+/** With `isChanged`, it stands for a replacement that has not been stored yet. */
+export type NodeToSend = SurfaceNode & { readonly isChanged?: true }
 
 const ID_THAT_ALL_TAKE = /^[\w-]{1,40}$/
 const NO_RESULT = 'No result was recorded for this call. Check whether it took effect before you make it again.'
@@ -44,16 +48,32 @@ function callToSend(block: Fields, isOwn: boolean): Fields {
   return ownCalls.get(block)!
 }
 
-/** The messages of some surface nodes. A later node changes no earlier message, but for a result that comes late. */
-export function messagesToSend(nodes: readonly SurfaceNode[], { provider }: ProviderTarget): Message[] {
+/** Blank text is part of what was signed if it stands between two blocks of reasoning, or has the provider's data on it. */
+function isSignedBlank(blocks: readonly Fields[], index: number): boolean {
+  const { type, text, providerOptions } = blocks[index]!
+  if (type !== 'text' || typeof text !== 'string' || text.trim()) return false
+  return (
+    providerOptions !== undefined ||
+    (text !== '' && [index - 1, index + 1].every((at) => blocks[at]?.type === 'reasoning'))
+  )
+}
+
+/**
+ * The messages of some surface nodes. A later node changes no earlier message, but for a result that comes late. A node
+ * whose seq is above a later one's is a replacement, so the later one was made without it.
+ */
+export function messagesToSend(nodes: readonly NodeToSend[], { provider }: ProviderTarget): Message[] {
   const calls = pairCalls(nodes)
   const answers = new Set(calls.map(({ answeredAt }) => answeredAt))
   const usedIds = new Set<string>()
   let nextCall = 0
+  let newestSeq = -1
 
   const uniqueId = (given: unknown, isOwn: boolean, seq: number): string => {
-    let id = typeof given === 'string' && (isOwn ? given.isWellFormed() : ID_THAT_ALL_TAKE.test(given)) ? given : ''
-    for (let count = 0; !id || usedIds.has(id); count++) id = `call_${seq}_${count}`
+    const usable =
+      typeof given === 'string' && (isOwn ? given.isWellFormed() : ID_THAT_ALL_TAKE.test(given)) ? given : ''
+    let id = usable && callIdFor(provider, usable)
+    for (let count = 0; !id || usedIds.has(id); count++) id = callIdFor(provider, `call_${seq}_${count}`)
     usedIds.add(id)
     return id
   }
@@ -63,32 +83,31 @@ export function messagesToSend(nodes: readonly SurfaceNode[], { provider }: Prov
     // The provider kept no record of an answer that was stopped, and its reasoning may lack a signature.
     const wasStopped = fieldsOf(data).interrupted === true
     if (wasStopped) source.provider = NO_PROVIDER
+    // Only the provider that signed reasoning can take it back.
     const isOwn = source.provider !== NO_PROVIDER && (provider === undefined || source.provider === provider)
+    const isSigned = isOwn && !(newestSeq > seq && bindsReasoning(provider))
     const results: Message[] = []
-    const content = blocksOf(answer).flatMap((block) => {
-      // Only the provider that signed reasoning can take it back.
-      if (block.type !== 'tool-call') return block.type === 'reasoning' && !isOwn ? [] : sendableContent(block)
+    const content = blocksOf(answer).flatMap((block, index, blocks) => {
+      if (isSigned && isSignedBlank(blocks, index)) return [block]
+      if (block.type !== 'tool-call') return block.type === 'reasoning' && !isSigned ? [] : sendableContent(block)
       const id = uniqueId(block.id, isOwn, seq)
       results.push(resultFor(id, nodes[calls[nextCall++]!.answeredAt ?? -1]))
       return [{ ...callToSend(block, isOwn), id }]
     })
-    if (content.every(({ type }) => type === 'reasoning')) return []
-    return [
-      withContent(
-        isOwn || (replayState === undefined && !wasStopped) ? answer : ({ ...answer, source } as Message),
-        content,
-      ),
-      ...results,
-    ]
+    if (content.every(({ type, text }) => type === 'reasoning' || (type === 'text' && !String(text).trim()))) return []
+    const isAsStored = isSigned || (replayState === undefined && !wasStopped)
+    return [withContent(isAsStored ? answer : ({ ...answer, source } as Message), content), ...results]
   }
 
-  return nodes.flatMap((node, index) => {
+  const messages = nodes.flatMap((node, index) => {
     const message = messageIn(node)
+    newestSeq = Math.max(newestSeq, node.isChanged ? Infinity : node.seq)
     if (node.type === 'assistant/message') return exchange(message, node)
     if (node.type === 'tool/result') return answers.has(index) ? [] : [leftOver(message)]
     const content = blocksOf(message).flatMap(sendableContent)
     return content.length > 0 ? [withContent(message, content)] : []
   })
+  return inTurnOrder(provider, messages)
 }
 
 /** A session's messages, mended where a provider would refuse them. The log and `deriveMessages()` stay verbatim. */

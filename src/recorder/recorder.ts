@@ -8,7 +8,8 @@ import { checkCanGoOn, checkNotBlank } from './prompts.ts'
 import { checkCompactOptions, compact, type Compaction, type CompactOptions } from './compaction.ts'
 import type { Model, Reply } from './model-call.ts'
 import type { ToolContext, ToolRequest } from './tool-call.ts'
-import { type RequestSettings, Turn, type TurnHost, type TurnOptions } from './turn.ts'
+import type { RequestSettings } from './send-request.ts'
+import { Turn, type TurnHost, type TurnOptions } from './turn.ts'
 
 export interface Tool {
   readonly description?: string

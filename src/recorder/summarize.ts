@@ -17,6 +17,8 @@ export interface SummaryPlan extends SummaryRequest {
   /** The most that one request may hold. */
   readonly pieceTokens: number
   countTokens(message: Message): number
+  /** Gets the usage of all the requests so far, which were paid for even if the summary then fails. */
+  onUsage(total: Usage | undefined): void
   /** The message that stands for what a summary covers. */
   messageFor(summary: string): Message
 }
@@ -40,18 +42,18 @@ function exchangesOf(messages: readonly Message[]): Message[][] {
 /** Summarises in pieces that fit. Each piece after the first begins with the summary of those before it. */
 export async function summarizeInPieces(
   summarize: Summarize,
-  { messages, pieceTokens, countTokens, messageFor, maxTokens, signal }: SummaryPlan,
-): Promise<{ text: string; usage: Usage | undefined }> {
+  { messages, pieceTokens, countTokens, messageFor, onUsage, maxTokens, signal }: SummaryPlan,
+): Promise<string> {
   let piece: Message[] = []
   let tokens = 0
   let usage: Usage | undefined
   async function summarizePiece(): Promise<string> {
     signal.throwIfAborted()
     const answer = toAnswer((await summarize({ messages: piece, maxTokens, signal })) ?? '')
+    onUsage((usage = plus(usage, answer.usage)))
     const text = textOf({ content: toBlocks(answer.content) })
     if (!text.trim()) refuse('the summary is empty')
     if (answer.finishReason === 'max-tokens') refuse('the summary was cut short')
-    usage = plus(usage, answer.usage)
     return text
   }
   for (const exchange of exchangesOf(messages)) {
@@ -63,6 +65,5 @@ export async function summarizeInPieces(
     piece.push(...exchange)
     tokens += added
   }
-  const text = await summarizePiece()
-  return { text, usage }
+  return summarizePiece()
 }

@@ -2,21 +2,19 @@ import { randomUUID } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
 import { asJson, type JsonValue } from '../events/json.ts'
 import { checkLoadable } from '../events/load-checks.ts'
-import type { ContentBlock, MessageSource, RequestHeader, TurnEndReason, UserMessage } from '../events/shapes.ts'
+import type { ContentBlock, MessageSource, TurnEndReason, UserMessage } from '../events/shapes.ts'
 import { snapshotPayload } from '../events/snapshot.ts'
 import { checkPayload } from '../events/vocabulary.ts'
 import { missingResult } from '../session/closers.ts'
 import type { Lifecycle } from '../session/lifecycle.ts'
-import { canonicalHeader, headerEquals } from '../session/request-header.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { SessionStateError } from '../contract/errors.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import { cancelCauseOf, failureOf, isRefusal } from './failures.ts'
-import { type Model, ModelCall, type ModelRequest, type Reply, toBlocks } from './model-call.ts'
-import { substituted, withNotices } from './notices.ts'
-import { messagesToSend, providerMessages } from './provider-messages.ts'
-import { replaceNodes, retract } from './replacements.ts'
+import { type Model, ModelCall, type Reply, type SessionFiles, toBlocks } from './model-call.ts'
+import { retract } from './replacements.ts'
+import { logHeader, type RequestSettings, sendRequest } from './send-request.ts'
 import { type Answer, appendCall, recordToolCall, type ToolContext, type ToolRequest } from './tool-call.ts'
 
 export interface TurnOptions {
@@ -25,13 +23,9 @@ export interface TurnOptions {
   readonly abortGraceMs?: number
 }
 
-export interface RequestSettings extends RequestHeader {
-  /** The size of the model's context, in tokens. */
-  readonly contextWindow?: number
-}
-
 /** What a turn needs of its store. */
 export interface TurnHost {
+  readonly files: SessionFiles
   flush(): Promise<unknown>
   /** Called once the request is logged, and before it is flushed. */
   beforeRequest(): Promise<void>
@@ -43,11 +37,7 @@ function checkTurnEnd(turn: number, reason: unknown): void {
   checkLoadable({ type: 'turn/end', seq: 0, time: 0, data })
 }
 
-/** The failure of a step's first request, and the seqs of the messages that its second had with notices in them. */
-const SECOND_TRY: string = 'turnlog/second-try'
-
-/** The sessions that have sent a request since they came alive. */
-const hasRequested = new WeakSet<Session>()
+const APPROVAL_EVENT: string = 'turnlog/approval'
 
 /**
  * One open turn. Each model call begins a step. It keeps the checkpoint policy: the request is durable before the
@@ -67,7 +57,8 @@ export class Turn {
   /** The ids of the turn's own prompts and answers. An id, unlike a seq, outlasts a replacement. */
   readonly #ownIds = new Set<string>()
   #hasOutput = false
-  #wasRefused = false
+  /** The last request, if it failed, and how many have in a row. */
+  #failed: { error: unknown; retryId: string; count: number; time: number; provider: string; step: number } | undefined
   #modelCall: ModelCall | undefined
   #stepIsUsed = false
   #wasCutShort = false
@@ -100,39 +91,63 @@ export class Turn {
   /** Calls the model with the session's messages, and records its answer. */
   async model(settings: RequestSettings, model: Model): Promise<Reply> {
     const { signal } = this
+    const session = this.#session
     if (this.#runningTools.size > 0) await Promise.allSettled(this.#runningTools)
     this.#checkOpen()
     if (this.#modelCall) throw new SessionStateError(`turn ${this.number} is already waiting for the model`)
     signal.throwIfAborted()
+    this.#logRetry()
     this.#enterUnusedStep()
-    const header = this.#logRequest(settings)
-    const call = new ModelCall(this.#session, { turn: this.number, step: this.#at.step }, header.config)
+    const header = logHeader(session, settings)
+    const call = new ModelCall(session, { turn: this.number, step: this.#at.step }, header.config, settings.agent)
     this.#modelCall = call
     this.#stepIsUsed = true
-    try {
-      const messages = providerMessages(this.#session, header.config)
+    const checkpoint = async (): Promise<void> => {
       await this.#unlessStuck(this.#host.beforeRequest())
       await this.#flush()
       signal.throwIfAborted()
       this.#checkOpen()
-      const ask = (request: Pick<ModelRequest, 'messages' | 'isSecondTry'>): Promise<Reply> =>
-        untilAborted((async () => call.record(await model({ ...header, ...request, signal })))(), signal)
-      const reply = await ask({ messages }).catch(async (error: unknown) => {
-        const changed = call.hasOutput || signal.aborted ? [] : await this.#prepareSecondTry(error, header)
-        if (changed.length === 0) throw error
-        const nodes = substituted(this.#session.surfaceNodes, changed)
-        const accepted = await ask({ messages: messagesToSend(nodes, header.config), isSecondTry: true })
-        replaceNodes(this.#session, changed)
-        return accepted
-      })
+    }
+    try {
+      const isOfThisTurn = (node: SurfaceNode): boolean => this.#isOwn(node)
+      const reply = await sendRequest(
+        { session, call, files: this.#host.files, signal, checkpoint, isOfThisTurn },
+        header,
+        settings,
+        model,
+      )
       this.#ownIds.add(reply.message.id)
       this.#wasCutShort = reply.finishReason === 'max-tokens'
+      this.#failed = undefined
       return reply
+    } catch (error) {
+      const { retryId = randomUUID(), count = 0 } = this.#failed ?? {}
+      this.#failed = {
+        error,
+        retryId,
+        count: count + 1,
+        time: Date.now(),
+        provider: header.config.provider,
+        step: call.at.step,
+      }
+      throw error
     } finally {
       this.#modelCall = undefined
       this.#hasOutput ||= call.hasOutput
       call.stop({ keep: signal.aborted })
     }
+  }
+
+  /** Begins the next step now, so that the session has all that its request will have. `model` does this by itself. */
+  beginStep(): void {
+    this.#checkOpen()
+    this.#enterUnusedStep()
+  }
+
+  /** Records a person's verdict on a call that waited for approval. */
+  approval(verdict: { readonly callId: string; readonly approved: boolean; readonly reason?: string }): void {
+    this.#checkOpen()
+    this.#session.append(APPROVAL_EVENT, asJson({ turn: this.number, ...verdict }) as JsonValue, { ignorable: true })
   }
 
   /** Runs a tool and records its result. What the tool throws is recorded as its result, and thrown on. */
@@ -150,7 +165,7 @@ export class Turn {
     return running.finally(() => this.#runningTools.delete(running))
   }
 
-  /** @internal Makes calls durable for a framework that runs them itself. One left unanswered has an unknown outcome. */
+  /** Makes calls durable for a framework that runs them itself. One left unanswered has an unknown outcome. */
   async startCalls(calls: readonly ToolRequest[]): Promise<Answer[]> {
     if (calls.length === 0) return []
     const at = this.#stepForCalls()
@@ -172,7 +187,7 @@ export class Turn {
    * prompt leaves the model's context, or it would be sent, and refused, with every later one.
    */
   fail(error: unknown): Promise<TurnEndReason> {
-    if (!this.#ending && !this.signal.aborted && !this.#hasOutput && this.#wasRefused && isRefusal(error))
+    if (!this.#ending && !this.signal.aborted && !this.#hasOutput && isRefusal(this.#failed?.error))
       this.#withdrawPrompts()
     return this.end(this.signal.aborted ? undefined : { kind: 'error', error: failureOf(error) })
   }
@@ -185,18 +200,12 @@ export class Turn {
     return this.#ownIds.has(messageIn(node).id)
   }
 
-  /** Logs the second try of a refused request, and resolves to what it changes. With nothing to change, there is none. */
-  async #prepareSecondTry(error: unknown, { config }: RequestHeader): Promise<SurfaceNode[]> {
-    this.#wasRefused = isRefusal(error)
-    if (!this.#wasRefused || this.#ending) return []
-    const changed = withNotices(this.#session.surfaceNodes, config.provider, (node) => this.#isOwn(node))
-    if (changed.length === 0) return []
-    const seqs = changed.map(({ seq }) => seq)
-    const data = asJson({ turn: this.number, step: this.#at.step, failure: failureOf(error), seqs })
-    this.#session.append(SECOND_TRY, data as JsonValue, { ignorable: true })
-    await this.#flush()
-    this.signal.throwIfAborted()
-    return changed
+  /** To call the model again after a failure is a retry, whoever decided on it. */
+  #logRetry(): void {
+    if (!this.#failed) return
+    const { error, retryId, count, time, provider, step } = this.#failed
+    const about = { retryId, turn: this.number, step, provider, retry: count, delayMs: Math.max(0, Date.now() - time) }
+    this.#session.append('llm/retry', { ...about, mode: 'always', policyKey: 'caller', failure: failureOf(error) })
   }
 
   #withdrawPrompts(): void {
@@ -252,23 +261,6 @@ export class Turn {
       session.append('tool/result', data, marks)
     }
     session.append('step/end', { turn: this.number, step: this.#at.step })
-  }
-
-  #logRequest({ contextWindow, ...settings }: RequestSettings): RequestHeader {
-    const session = this.#session
-    const header = canonicalHeader(settings)
-    const previous = session.requestHeader()
-    const isFirst = !hasRequested.has(session)
-    if (!previous || isFirst || !headerEquals(previous, header)) {
-      session.append('request/header', { header, reason: !previous ? 'initial' : isFirst ? 'resume' : 'change' })
-      hasRequested.add(session)
-    }
-    const { provider, model } = header.config
-    const context = session.requestContext()
-    const isSame = context?.provider === provider && context.model === model && context.contextWindow === contextWindow
-    if (!isSame && (context || contextWindow !== undefined))
-      session.append('request/context', { provider, model, contextWindow })
-    return session.requestHeader()!
   }
 
   #defaultReason(): TurnEndReason {

@@ -3,7 +3,7 @@ import { BlockAssembler } from '../events/assembler.ts'
 import { textOf } from '../events/content.ts'
 import { refuse } from '../events/errors.ts'
 import { isInt } from '../events/json.ts'
-import type { Message } from '../events/shapes.ts'
+import type { Message, Usage } from '../events/shapes.ts'
 import { untilAborted } from '../store/abort.ts'
 import { ModelError } from '../recorder/failures.ts'
 import {
@@ -15,6 +15,7 @@ import {
   toChunk,
   type WholeAnswer,
 } from '../recorder/model-call.ts'
+import { appendUsage } from '../recorder/usage.ts'
 import type { TitleProvider, TitleRequest } from './provider-runs.ts'
 import { SessionTitleInvalidError } from './stored-titles.ts'
 
@@ -40,15 +41,17 @@ async function answerOf(output: ModelOutput, signal: AbortSignal): Promise<Whole
   if (!isStream(output)) return toAnswer(output)
   const assembler = new BlockAssembler()
   let finishReason: string | undefined
+  let usage: Usage | undefined
   for await (const given of output) {
     signal.throwIfAborted()
     const chunk = toChunk(given)
     assembler.add(chunk)
+    if (chunk.type === 'usage') usage = chunk.usage
     if (chunk.type !== 'finish') continue
     if ('failure' in chunk.reason) throw new ModelError(chunk.reason.failure)
     finishReason = chunk.reason.kind
   }
-  return { content: assembler.blocks, finishReason }
+  return { content: assembler.blocks, finishReason, usage }
 }
 
 function titleIn({ content, finishReason = 'stop' }: WholeAnswer): string {
@@ -111,6 +114,7 @@ function llmTitles(
       return answerOf(await callModel({ ...request, purpose: 'session-title' }), signal)
     }
     const answer = await untilAborted(ask(), signal).finally(() => clearTimeout(timer))
+    if (!outer.aborted) appendUsage(session, route, answer.usage)
     return { title: titleIn(answer), messageSeqs, model: route }
   }
   return { id, automatic, generate }

@@ -125,7 +125,7 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
     expect(accepted.includes('RULES')).toBe(name.endsWith('Text'))
     await play({ prompt: 'Third.', refuses })
     expect(requests).toHaveLength(1)
-    expect((await events()).filter(({ type }) => type === 'turnlog/second-try')).toMatchObject([
+    expect((await events()).filter(({ type }) => type === 'turnlog/request')).toMatchObject([
       { data: { failure: { status: 400 } } },
     ])
   })
@@ -176,7 +176,6 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
     const { play, requests, events } = await setUp()
     const compaction = { budget: 5000, summarize: vi.fn(() => 'A summary.') }
     await play({ prompt: 'Read it.', result: HUGE, compaction })
-    if (name.includes('Agents')) await play({ prompt: 'And?', compaction })
     expect([requests.at(-1).length < 10_000, compaction.summarize.mock.calls]).toEqual([true, []])
     expect(JSON.stringify(await events())).toContain(JSON.stringify(HUGE).slice(1, -1))
   })

@@ -7,7 +7,7 @@ import { type SessionHeader, toStoredHeader } from '../../events/header.ts'
 import { linePieces } from '../../events/lines.ts'
 import type { StorageRecord } from '../../events/packed-rows.ts'
 import { RowLog } from './row-log.ts'
-import { type Addition, type Commit, type OpenedRows, randomTag, type Tables } from './tables.ts'
+import { type Addition, type Commit, type OpenedRows, randomTag, type SessionRow, type Tables } from './tables.ts'
 
 /** A larger batch becomes several rows, so that reading one event never decodes much more than this. */
 const ROW_CHARACTERS = 128 * 1024
@@ -32,6 +32,8 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
   readonly #lock: RowLock<Body>
   readonly #summarizer: Summarizer
   #log: RowLog<Body> | undefined
+  /** The fold that made the row's summary, which the next batch goes on with. */
+  #folded: { row: SessionRow; fold: SummaryFold } | undefined
 
   constructor(tables: Tables<Body>, summarizer: Summarizer, lock: RowLock<Body>) {
     this.#summarizer = summarizer
@@ -70,9 +72,13 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
   async append(records: Iterable<StorageRecord>): Promise<StoredLog> {
     const log = this.#log!
     const { row } = log
-    const added = await this.#encode(records, row, await this.#foldOf(log.header, log, row.length))
+    const fold = this.#folded?.row === row ? this.#folded.fold : await this.#foldOf(log.header, log, row.length)
+    // If the commit fails, the fold has seen records that the log has not.
+    this.#folded = undefined
+    const added = await this.#encode(records, row, fold)
     await this.#lock.commit({ ...added, before: row })
     log.row = { ...row, length: added.length, size: added.size, tag: added.tag, summary: added.summary.state }
+    this.#folded = { row: log.row, fold }
     // A session reads its events without waiting, so what a remote database holds stays here too, encoded.
     if (this.#tables.isRemote) for (const batch of added.batches) log.fetched.push(batch)
     return log

@@ -3,7 +3,8 @@ import { generateText, jsonSchema, type LanguageModel, tool, type ToolSet } from
 import type { SessionTool } from '../../query/tools.ts'
 import type { CompactOptions } from '../../recorder/compaction.ts'
 import type { TitleModel } from '../../titles/llm-provider.ts'
-import { type Ask, summarizerOf, titleModelOf } from '../plain-requests.ts'
+import { type Ask, summarizerOf, titleModelOf } from '../adapter/plain-requests.ts'
+import { toUsage } from './to-blocks.ts'
 
 export const asTools = (tools: readonly SessionTool[]): ToolSet =>
   Object.fromEntries(
@@ -20,14 +21,21 @@ export const asTools = (tools: readonly SessionTool[]): ToolSet =>
 const asking =
   (model: LanguageModel): Ask =>
   async ({ instructions, prompt, maxTokens, signal }) => {
-    const { text, finishReason } = await generateText({
+    const { text, finishReason, usage } = await generateText({
       model,
       instructions,
       prompt,
       maxOutputTokens: maxTokens,
       abortSignal: signal,
     })
-    return { content: text, finishReason: finishReason === 'length' ? 'max-tokens' : 'stop' }
+    const { noCacheTokens: noCache, cacheReadTokens: cacheRead, cacheWriteTokens: cacheWrite } = usage.inputTokenDetails
+    const inputTokens = { total: usage.inputTokens, noCache, cacheRead, cacheWrite }
+    const outputTokens = { total: usage.outputTokens, reasoning: usage.outputTokenDetails.reasoningTokens }
+    return {
+      content: text,
+      finishReason: finishReason === 'length' ? 'max-tokens' : 'stop',
+      usage: toUsage({ inputTokens, outputTokens }),
+    }
   }
 
 export const asTitleModel = (model: LanguageModel): TitleModel => titleModelOf(asking(model))

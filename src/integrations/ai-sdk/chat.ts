@@ -6,23 +6,19 @@ import {
   type ModelMessage,
   type TextStreamPart,
   ToolLoopAgent,
+  type ToolLoopAgentSettings,
   type ToolSet,
   type UIMessageChunk,
 } from 'ai'
-import { refuse } from '../../events/errors.ts'
-import type { Fields } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
 import type { PageOptions } from '../../projections/paging.ts'
-import type { CompactOptions } from '../../recorder/compaction.ts'
-import type { AcquireOptions } from '../../store/session-store.ts'
-import { type CallSettings, RecordedCall } from './recorded-call.ts'
+import { ChatRun, type ChatRunOptions } from '../adapter/chat-run.ts'
+import type { CallSettings } from './call-settings.ts'
+import { RecordedCall } from './recorded-call.ts'
 import { loadChat, type StoredChat } from './load.ts'
 import { reconnect } from './reconnect.ts'
 
-export interface ChatOptions extends Pick<AcquireOptions, 'meta' | 'lockWaitMs'> {
-  /** Applied before each call and between its steps. If it fails, that is a warning and the call goes on. */
-  readonly compaction?: Omit<CompactOptions, 'signal'>
-}
+export type ChatOptions = ChatRunOptions
 
 type Context = Record<string, unknown>
 
@@ -52,8 +48,6 @@ interface CallOptions extends CallSettings {
   readonly onStepEnd?: StepListener
   readonly onStepFinish?: StepListener
   readonly experimental_transform?: unknown
-  readonly experimental_steering?: unknown
-  readonly experimental_toolCallers?: unknown
 }
 
 interface Streaming {
@@ -81,24 +75,15 @@ function closing(call: RecordedCall): TransformStream<TextStreamPart<ToolSet>, T
 }
 
 /** Makes the AI SDK's calls crash-safe, in the session with this id. Calls for one id take turns. */
-export function crashSafe(log: Turnlog, id: string, { compaction, ...acquiring }: ChatOptions = {}): Chat {
+export function crashSafe(log: Turnlog, id: string, chatOptions: ChatOptions = {}): Chat {
   async function inTurn<Result>(options: CallOptions, start: Start<Result>): Promise<Result> {
-    if (options.experimental_steering || options.experimental_toolCallers)
-      refuse('steering and tool callers cannot be recorded')
-    const signal = options.abortSignal
-    const session = await log.sessions.acquire(id, { ...acquiring, signal, history: false })
-    const call = new RecordedCall(log, session, signal, compaction)
+    const run = await ChatRun.acquire(log, id, chatOptions, options.abortSignal)
+    const call = new RecordedCall(run)
     const onStepEnd: StepListener = (step) => {
       call.noteStep(step.response.messages)
       return (options.onStepEnd ?? options.onStepFinish)?.(step)
     }
-    try {
-      return await start({ ...options, onStepEnd }, call)
-    } catch (error) {
-      // The first error is the one to throw. Events that could not be stored stay in line, and `close` reports them.
-      await call.close({ error }).catch(() => {})
-      throw error
-    }
+    return start({ ...options, onStepEnd }, call).catch((error: unknown) => run.fail(error))
   }
 
   const generating = (start: Start<unknown>) => (options: CallOptions) =>
@@ -108,36 +93,55 @@ export function crashSafe(log: Turnlog, id: string, { compaction, ...acquiring }
       return result
     })
 
-  const streaming = (start: Start<Streaming>) => (options: CallOptions) =>
-    inTurn(options, async (given, call) => {
-      const transforms = [given.experimental_transform ?? [], () => closing(call)].flat()
-      const result = await start({ ...given, experimental_transform: transforms }, call)
-      // Read to its end here, so that the turn goes on when a browser goes away.
-      let failure: { error: unknown } | undefined
-      Promise.resolve(result.consumeStream({ onError: (error) => (failure = { error }) }))
-        .then(() => call.close(failure))
-        .catch(() => {})
-      return result
-    })
+  const streaming =
+    <Result extends Streaming>(start: Start<Result>) =>
+    (options: CallOptions) =>
+      inTurn(options, async (given, call) => {
+        const transforms = [given.experimental_transform ?? [], () => closing(call)].flat()
+        const result = await start({ ...given, experimental_transform: transforms }, call)
+        // Read to its end here, so that the turn goes on when a browser goes away.
+        let failure: { error: unknown } | undefined
+        Promise.resolve(result.consumeStream({ onError: (error) => (failure = { error }) }))
+          .then(() => call.close(failure))
+          .catch(() => {})
+        return result
+      })
 
-  const recording = ({ settings }: ToolLoopAgent, call: RecordedCall): ToolLoopAgent =>
-    new ToolLoopAgent({
-      ...settings,
-      prepareCall: async (given: Fields) =>
-        call.begin(((await settings.prepareCall?.(given as never)) ?? given) as CallSettings),
-    } as never)
+  // The SDK's functions are generic in their tools and output. `begin` keeps those types, so the options are still theirs.
+  type Generate = Parameters<typeof generateText>[0] & CallOptions
+  type Stream = Parameters<typeof streamText>[0] & CallOptions
 
   return {
-    generateText: generating(async (options, call) => generateText((await call.begin(options)) as never)) as never,
-    streamText: streaming(async (options, call) => streamText((await call.begin(options)) as never)) as never,
-    agent: (agent) =>
-      ({
+    generateText: generating(async (options, call) =>
+      generateText(await call.begin(options as Generate)),
+    ) as Chat['generateText'],
+    streamText: streaming(async (options, call) =>
+      streamText(await call.begin(options as Stream)),
+    ) as Chat['streamText'],
+    agent<Options, Tools extends ToolSet, Runtime extends Context, Out extends Output.Output>(
+      agent: ToolLoopAgent<Options, Tools, Runtime, Out>,
+    ) {
+      type Recorded = ToolLoopAgent<Options, Tools, Runtime, Out>
+      type Settings = ToolLoopAgentSettings<Options, Tools, Runtime, Out>
+      const { settings } = agent
+      function recording(call: RecordedCall): Recorded {
+        const prepareCall = async (given: Parameters<NonNullable<Settings['prepareCall']>>[0]): Promise<unknown> => {
+          const prepared = (await settings.prepareCall?.(given)) ?? given
+          return call.begin(prepared as typeof prepared & CallSettings)
+        }
+        return new ToolLoopAgent({ ...settings, prepareCall } as Settings) as Recorded
+      }
+      type Call<Method extends 'generate' | 'stream'> = Parameters<Recorded[Method]>[0]
+      return {
         version: agent.version,
         id: agent.id,
         tools: agent.tools,
-        generate: generating((options, call) => recording(agent as never, call).generate(options as never)),
-        stream: streaming((options, call) => recording(agent as never, call).stream(options as never)),
-      }) as never,
+        generate: generating((options, call) =>
+          recording(call).generate(options as Call<'generate'>),
+        ) as Recorded['generate'],
+        stream: streaming((options, call) => recording(call).stream(options as Call<'stream'>)) as Recorded['stream'],
+      }
+    },
     load: (options) => loadChat(log, id, options),
     reconnect: (resumeFrom) => reconnect(log, id, resumeFrom),
   }

@@ -1,6 +1,8 @@
+import { refuse } from '../../events/errors.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
-import type { BlobRef, Blobs } from '../../store/blobs.ts'
-import { MISSING_FILE } from '../stand-ins.ts'
+import type { SessionFiles } from '../../recorder/model-call.ts'
+import type { BlobRef } from '../../store/blobs.ts'
+import { MISSING_FILE } from '../adapter/stand-ins.ts'
 
 const FILE_TYPES = new Set<unknown>(['file', 'image', 'reasoning-file', 'file-data', 'image-data'])
 const MISSING = { type: 'text', text: MISSING_FILE }
@@ -22,13 +24,11 @@ function contentOf(given: unknown): { bytes?: Uint8Array; url?: string; mediaTyp
 
 /** Moves the bytes of file parts to the store and back, for one session. */
 export class Files {
-  readonly #blobs: Blobs
-  readonly #sessionId: string
+  readonly #blobs: Partial<SessionFiles>
   readonly #loaded = new Map<string, Promise<Buffer | undefined>>()
 
-  constructor(blobs: Blobs, sessionId: string) {
+  constructor(blobs: Partial<SessionFiles>) {
     this.#blobs = blobs
-    this.#sessionId = sessionId
   }
 
   async store({ image, data = image, type, ...rest }: Fields): Promise<Fields> {
@@ -37,7 +37,11 @@ export class Files {
       ...rest,
       type: type === 'reasoning-file' ? type : 'file',
       mediaType: mediaType || (rest.mediaType ?? 'image'),
-      data: bytes ? await this.#blobs.put(this.#sessionId, bytes) : url ? { type: 'url', url } : data,
+      data: bytes
+        ? await (this.#blobs.put?.(bytes) ?? refuse('this request cannot store a file'))
+        : url
+          ? { type: 'url', url }
+          : data,
     }
   }
 
@@ -45,7 +49,7 @@ export class Files {
     const { $blob: hash, type, url } = fieldsOf(part.data)
     if (type === 'url') return { ...part, data: { type, url: new URL(url as string), originalUrl: url } }
     if (typeof hash !== 'string') return part
-    if (!this.#loaded.has(hash)) this.#loaded.set(hash, this.#blobs.get(part.data as BlobRef))
+    if (!this.#loaded.has(hash)) this.#loaded.set(hash, Promise.resolve(this.#blobs.get?.(part.data as BlobRef)))
     const data = await this.#loaded.get(hash)
     return data ? { ...part, data: { type: 'data', data } } : MISSING
   }

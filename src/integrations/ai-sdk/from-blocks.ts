@@ -3,7 +3,9 @@ import type { ModelMessage } from 'ai'
 import { blocksOf, textOf } from '../../events/content.ts'
 import { type Fields, fieldsOf, jsonIn } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
-import { unknownBlock } from '../stand-ins.ts'
+import { isBlobHash } from '../../store/blobs.ts'
+import { withNewestCacheMarks } from './cache-marks.ts'
+import { unknownBlock } from '../adapter/stand-ins.ts'
 import { type Files, isFilePart } from './files.ts'
 import { KEPT } from './to-blocks.ts'
 
@@ -21,6 +23,9 @@ async function toPart(block: Fields, files: Files): Promise<Fields> {
   if (type === 'text' || type === 'reasoning') return { type, text, providerOptions }
   if (type === 'tool-call')
     return { type, toolCallId: block.id, toolName: block.name, input: parseInput(block.arguments), providerOptions }
+  const { attachmentId, mediaType } = fieldsOf(block.attachment)
+  if (type === 'image' && isBlobHash(attachmentId))
+    return files.load({ type: 'file', mediaType, data: { $blob: attachmentId } })
   const part = keptPart(block)
   if (!part) return { type: 'text', text: unknownBlock(type) }
   if (part.type === 'tool-call') return { ...part, input: parseInput(part.input) }
@@ -51,7 +56,7 @@ function isSent(block: Fields, isOwn: boolean): boolean {
   return isOwn && !part.preliminary && part.type !== 'source' && part.type !== 'tool-approval-request'
 }
 
-type Converted = { role: string; content: Fields[]; providerOptions?: unknown }
+export type Converted = { role: string; content: Fields[]; providerOptions?: unknown }
 
 /**
  * Leaves out a result of a provider's own tool whose call is gone, and such a call that has no result although the user has
@@ -79,12 +84,8 @@ function withWholePairs(messages: readonly Converted[]): Converted[] {
   })
 }
 
-/** Takes what `providerMessages` gives, in which each result follows its call. */
-export async function toModelMessages(
-  messages: readonly Message[],
-  provider: string,
-  files: Files,
-): Promise<ModelMessage[]> {
+/** One of the SDK's messages for each that `providerMessages` gives, with no content if it is not to be sent. */
+export async function convertEach(messages: readonly Message[], provider: string, files: Files): Promise<Converted[]> {
   const converted: Converted[] = []
   let calls: Fields[] = []
   let isOwn = true
@@ -101,15 +102,35 @@ export async function toModelMessages(
       calls = content.filter((part) => part.type === 'tool-call' && !part.providerExecuted)
       converted.push({ role: 'assistant', content })
     } else if (blocks[0]?.type === 'tool-result') {
-      const { toolCallId, toolName, providerOptions } = calls.shift()!
+      const { toolCallId } = blocks[0]
+      const { toolName = 'unknown', providerOptions } = calls.find((call) => call.toolCallId === toolCallId) ?? {}
       const output = await toOutput(blocks[0], files)
-      if (converted.at(-1)?.role !== 'tool') converted.push({ role: 'tool', content: [] })
-      converted.at(-1)!.content.push({ type: 'tool-result', toolCallId, toolName, output, providerOptions })
-    } else if (source.role === 'tool') {
-      if (isOwn) converted.push({ role: 'tool', content: await toParts(blocks, files) })
-    } else {
+      converted.push({
+        role: 'tool',
+        content: [{ type: 'tool-result', toolCallId, toolName, output, providerOptions }],
+      })
+    } else if (source.role === 'tool')
+      converted.push({ role: 'tool', content: isOwn ? await toParts(blocks, files) : [] })
+    else
       converted.push({ role: 'user', content: await toParts(blocks, files), providerOptions: source.providerOptions })
-    }
   }
-  return withWholePairs(converted).filter(({ content }) => content.length > 0) as unknown as ModelMessage[]
+  return withNewestCacheMarks(withWholePairs(converted))
 }
+
+/** The results of one answer's calls become one message. */
+export function joined(converted: readonly Converted[]): ModelMessage[] {
+  const messages: Converted[] = []
+  for (const message of converted.filter(({ content }) => content.length > 0)) {
+    const last = messages.at(-1)
+    if (last?.role === 'tool' && message.content[0]!.type === 'tool-result')
+      messages[messages.length - 1] = { ...last, content: [...last.content, ...message.content] }
+    else messages.push(message)
+  }
+  return messages as unknown as ModelMessage[]
+}
+
+export const toModelMessages = async (
+  messages: readonly Message[],
+  provider: string,
+  files: Files,
+): Promise<ModelMessage[]> => joined(await convertEach(messages, provider, files))

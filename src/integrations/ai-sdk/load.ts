@@ -77,7 +77,7 @@ async function messageOf(said: Said, files: Files): Promise<UIMessage> {
 export async function loadChat(log: Turnlog, id: string, options: PageOptions = {}): Promise<StoredChat> {
   checkPageOptions(options)
   const { limit, before } = options
-  const files = new Files(log.blobs, id)
+  const files = new Files({ get: (ref) => log.blobs.get(ref) })
   for (let turns = turnsFor(limit); ; turns *= 2) {
     const tail = await readTail(log.sessions.core, id, { before, turns, skipChunks: true, types: TYPES }).catch(
       (error: unknown) => (error instanceof SessionNotFoundError ? undefined : Promise.reject(error)),

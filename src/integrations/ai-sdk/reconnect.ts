@@ -30,7 +30,7 @@ async function* followAnswer(
   // An approval ends a turn in the middle of an answer, so only an end that is not yet behind us is the last.
   const storedLength = (await log.sessions.core.reader.read(id)).timeline.state.seq
   const events = log.sessions.follow(id, { from, signal })
-  const chunker = new UiChunker(new Files(log.blobs, id))
+  const chunker = new UiChunker(new Files({ get: (ref) => log.blobs.get(ref) }))
   yield { type: 'start', messageId: answerId(from) }
   let ending: unknown
   for (let event; (event = await nextEvent(log, id, events.next())) && !isPrompt(event);) {

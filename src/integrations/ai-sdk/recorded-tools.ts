@@ -1,6 +1,7 @@
 import type { Tool, ToolSet } from 'ai'
 import { asJson } from '../../events/json.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
+import { Relay } from '../adapter/relay.ts'
 
 interface ExecuteOptions {
   readonly toolCallId: string
@@ -48,15 +49,12 @@ function recordedExecute(tool: Tool, runCall: RunCall): Execute {
   // The SDK must be told at once whether previews will come, which is before the tool may be called.
   if (tool.execute!.constructor.name !== 'AsyncGeneratorFunction') return (input, options) => run(input, options)
   return (input, options) => {
-    let isRead = true
-    return new ReadableStream({
-      start: (previews) =>
-        void run(input, options, (value) => isRead && previews.enqueue(value)).then(
-          () => isRead && previews.close(),
-          (error: unknown) => previews.error(error),
-        ),
-      cancel: () => void (isRead = false),
-    })
+    const previews = new Relay<unknown>()
+    run(input, options, (value) => previews.pass(value)).then(
+      () => previews.end(),
+      (error: unknown) => previews.fail(error),
+    )
+    return previews.stream
   }
 }
 

@@ -5,7 +5,7 @@ import { convertToLanguageModelPrompt } from 'ai/internal'
 import { blocksOf } from '../../events/content.ts'
 import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
 import { isFilePart } from './files.ts'
-import type { CallOptions, SdkModel } from './recorded-model.ts'
+import type { CallOptions, SdkModel } from './model-output.ts'
 
 const mayBeLink = (part: Fields): boolean => isFilePart(part) && fieldsOf(part.data).type !== 'data'
 

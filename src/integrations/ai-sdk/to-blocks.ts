@@ -1,21 +1,24 @@
 // The SDK's message parts as content blocks. A part that format 0 has no block for is kept whole, under its own type.
 import { asJson, type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
-import type { ContentBlock, Usage } from '../../events/shapes.ts'
+import type { ModelMessage } from 'ai'
+import { blocksOf } from '../../events/content.ts'
+import type { ContentBlock, Message, Usage } from '../../events/shapes.ts'
 import { ToolOutput } from '../../recorder/tool-call.ts'
+import { asBlock } from '../adapter/blocks.ts'
 import { type Files, isFilePart } from './files.ts'
 
 export const KEPT = 'ai-sdk/'
 
-export const kept = (part: Fields): ContentBlock => asJson({ type: `${KEPT}${String(part.type)}`, part }) as never
+export const kept = (part: Fields): ContentBlock => asBlock({ type: `${KEPT}${String(part.type)}`, part })
 
 /** Takes a part of a message or of a model's answer, which name their provider's data differently. */
 export async function toBlock(given: unknown, files: Files): Promise<ContentBlock> {
   const { providerMetadata, providerOptions = providerMetadata, ...rest } = fieldsOf(given)
   const part: Fields = { ...rest, providerOptions }
-  const { type, toolCallId, toolName, input } = part
-  if (type === 'text' || type === 'reasoning') return asJson(part) as never
+  const { type, toolCallId, toolName, input, takesText } = part
+  if (type === 'text' || type === 'reasoning') return asBlock(part)
   if (type === 'tool-call' && !part.providerExecuted)
-    return asJson({ type, id: toolCallId, name: toolName, arguments: input, providerOptions }) as never
+    return asBlock({ type, id: toolCallId, name: toolName, arguments: input, providerOptions, takesText })
   return kept(isFilePart(part) ? await files.store(part) : part)
 }
 
@@ -34,6 +37,26 @@ export async function toToolOutput(given: unknown, files: Files): Promise<ToolOu
   const isPlain = kind.endsWith('text') && !output.providerOptions
   const content = first ? [isPlain ? first : { ...first, output: asJson(output) }, ...others] : []
   return new ToolOutput(content as ContentBlock[], { isError })
+}
+
+/** A message that an application added or changed. A tool message must have one part. */
+export async function toMessage(message: ModelMessage, provider: string, files: Files): Promise<Omit<Message, 'id'>> {
+  const { role, content: given } = message
+  const parts = typeof given === 'string' ? [{ type: 'text', text: given }] : blocksOf(message)
+  const [first = {}]: Fields[] = parts
+  if (role === 'tool' && first.type === 'tool-result') {
+    const [callId, { content, isError }] = [String(first.toolCallId), await toToolOutput(first.output, files)]
+    return {
+      role: 'user',
+      content: [{ type: 'tool-result', toolCallId: callId, content, isError }],
+      source: { kind: 'tool', callId },
+    }
+  }
+  const withTextInput = (part: Fields): Fields =>
+    part.type === 'tool-call' ? { ...part, input: JSON.stringify(part.input) } : part
+  const content = await toBlocks(parts.map(withTextInput), files)
+  if (role === 'assistant') return { role, content, source: { kind: 'model', provider, model: 'application' } }
+  return { role: role === 'system' ? role : 'user', content, source: { kind: 'plugin', plugin: 'application' } }
 }
 
 export function toUsage(usage: unknown): Usage | undefined {

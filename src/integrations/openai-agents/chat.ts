@@ -1,9 +1,8 @@
 import {
   type Agent,
+  type AgentInputItem,
   type CallModelInputFilter,
-  InputGuardrailTripwireTriggered,
   type Model,
-  OutputGuardrailTripwireTriggered,
   type RunConfig,
   Runner,
   RunState,
@@ -12,29 +11,24 @@ import {
   type StreamRunOptions,
 } from '@openai/agents-core'
 import { refuse } from '../../events/errors.ts'
-import { type Fields, fieldsOf } from '../../events/json.ts'
+import { fieldsOf } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
-import type { CompactOptions } from '../../recorder/compaction.ts'
-import { checkCanGoOn, checkNotBlank } from '../../recorder/prompts.ts'
-import { retract } from '../../recorder/replacements.ts'
 import type { Session } from '../../session/session.ts'
-import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
-import type { AcquireOptions } from '../../store/session-store.ts'
-import { historyOf, itemsIn, type WithSession } from './history.ts'
+import { messageIn } from '../../session/surface.ts'
+import { ChatRun, type ChatRunOptions } from '../adapter/chat-run.ts'
+import { endTurn, type Outcome, type State } from './end-turn.ts'
+import { historyOf, itemsIn } from './history.ts'
 import { ItemTurn } from './item-turn.ts'
-import { pause, pausedIn } from './paused.ts'
+import { pausedIn } from './paused.ts'
 import { recordedAgent } from './recorded-agent.ts'
 import { providerOf, recordedModel, type Recording, recordings } from './recorded-model.ts'
-import { spokenNodes } from './retract.ts'
 import { RunInput } from './run-input.ts'
 
-export interface ChatOptions extends Pick<AcquireOptions, 'meta' | 'lockWaitMs'> {
+export interface ChatOptions extends ChatRunOptions {
   /** As for `new Runner(config)`. */
   readonly config?: Partial<RunConfig>
-  /** Names who signs the reasoning. Default: the name of the model's class. */
+  /** Names who signs the reasoning. Default: the kind of model. */
   readonly provider?: string
-  /** Applied before each new run. If it fails, that is a warning and the run goes on. */
-  readonly compaction?: Omit<CompactOptions, 'signal'>
 }
 
 export interface Chat {
@@ -48,7 +42,6 @@ export interface Chat {
   readonly session: AgentsSession
 }
 
-type State = RunState<unknown, Agent>
 type RunOptions = Partial<StreamRunOptions<unknown, Agent>>
 
 function recordingRunner(config: Partial<RunConfig> = {}): Runner {
@@ -61,122 +54,115 @@ function recordingRunner(config: Partial<RunConfig> = {}): Runner {
   runner.on('agent_tool_end', (_context, _agent, tool, output, { toolCall }) => {
     // A result with a file in it waits for the SDK's own form, so that the file is stored once.
     if (tool.type !== 'function' || /^\[?\{.*"type":"(image|file)"/s.test(output)) return
-    recordings.getStore()?.items.answerEarly(fieldsOf(toolCall).callId, output)
+    recordings.getStore()?.items.answerEarly(String(fieldsOf(toolCall).callId), output)
+  })
+  runner.on('agent_handoff', (_context, from) => {
+    const recording = recordings.getStore()
+    const hasFilter =
+      config.handoffInputFilter || from.handoffs.some((handoff) => 'inputFilter' in handoff && handoff.inputFilter)
+    if (recording && hasFilter) recording.input.wasFilteredByHandoff = true
   })
   return runner
 }
 
-/** Makes the runs of the OpenAI Agents SDK crash-safe, in the session with this id. Runs for one id take turns. */
-export function crashSafe(
-  log: Turnlog,
-  id: string,
-  { config, provider, compaction, ...acquiring }: ChatOptions = {},
-): Chat {
-  const runner = recordingRunner(config)
-  const acquire = (signal?: AbortSignal): Promise<Session> =>
-    log.sessions.acquire(id, { ...acquiring, signal, history: false })
-  const withSession: WithSession = async (work) => {
-    const session = await acquire()
-    return work(session).finally(() => log.sessions.release(session))
+function recordVerdicts(items: ItemTurn, state: State): void {
+  for (const { name: toolName = '', rawItem } of state.getInterruptions()) {
+    const callId = String(fieldsOf(rawItem).callId ?? rawItem.id)
+    const approved = state._context.isToolApproved({ toolName, callId })
+    if (approved !== undefined) items.approval(callId, approved, state._context.getRejectionMessage(toolName, callId))
   }
+}
 
-  async function providerFor(agent: Agent): Promise<string> {
+/** Makes the runs of the OpenAI Agents SDK crash-safe, in the session with this id. Runs for one id take turns. */
+export function crashSafe(log: Turnlog, id: string, { config, provider, ...runOptions }: ChatOptions = {}): Chat {
+  const runner = recordingRunner(config)
+
+  async function providerFor(agent: Pick<Agent, 'model'>, session: Session): Promise<string> {
     const chosen: string | Model = agent.model || (runner.config.model ?? '')
     return (
-      provider ?? providerOf(typeof chosen === 'string' ? await runner.config.modelProvider.getModel(chosen) : chosen)
+      provider ??
+      providerOf(typeof chosen === 'string' ? await runner.config.modelProvider.getModel(chosen) : chosen, session)
     )
   }
 
-  async function endTurn(
-    session: Session,
-    items: ItemTurn,
-    firstSeq: number,
-    outcome: { state?: State; error?: unknown },
-  ): Promise<void> {
-    const { state, error } = outcome
-    try {
-      // What a guardrail blocked must not reach the model with the next prompt.
-      const isBlocked = error instanceof OutputGuardrailTripwireTriggered
-      if (state && !isBlocked) await items.adopt(state.history as Fields[])
-      if ('error' in outcome || items.turn.signal.aborted) await items.turn.fail(error)
-      else if (!state?.getInterruptions().length) await items.turn.end()
-      else await pause(log, session, state).then(() => items.turn.end({ kind: 'blocked' }))
-      const own = spokenNodes(session).filter(({ seq }) => seq >= firstSeq)
-      if (error instanceof InputGuardrailTripwireTriggered) retract(session, own[0])
-      if (isBlocked) retract(session, own.at(-1))
-    } catch (failure) {
-      await items.turn.fail(failure).catch(() => {})
-      throw failure
+  /** Opens the turn with the new input, and gives the history that the SDK is to start from. */
+  async function begin(
+    run: ChatRun,
+    agent: Agent,
+    input: AgentInputItem[] | State,
+    options: RunOptions,
+  ): Promise<{ recording: Recording; history: AgentInputItem[] }> {
+    const { session } = run
+    const paused = input instanceof RunState ? await pausedIn(session.timeline) : undefined
+    if (!(input instanceof RunState)) {
+      const prompts = input.flatMap((item) => ('role' in item && item.role === 'user' ? [item.content] : []))
+      await run.prepare({ prompts, hasOtherInput: input.length > 0 })
+    } else if (paused?.itemCount !== input.history.length) refuse('that run is not waiting for approval')
+    const name = await providerFor(agent, session)
+    const items = new ItemTurn(run)
+    if (input instanceof RunState) {
+      recordVerdicts(items, input)
+      await items.startCalls()
+    } else await items.add(input, { provider: name, model: 'unknown' })
+    const history = await itemsIn(log, session.surfaceNodes, name)
+    items.know(history)
+
+    const runInput = new RunInput(items, {
+      filter: options.callModelInputFilter ?? config?.callModelInputFilter,
+      omitsReasoningIds: (options.reasoningItemIdPolicy ?? config?.reasoningItemIdPolicy) === 'omit',
+    })
+    runInput.wasFilteredByHandoff = paused !== undefined && !paused.isWhole
+    const callIds = new Set(history.map(({ callId }) => String(callId)))
+    return {
+      recording: { items, input: runInput, provider, callIds, isExpected: false },
+      history: history as AgentInputItem[],
     }
   }
 
-  async function run(agent: Agent, input: string | Fields[] | State, options: RunOptions = {}): Promise<unknown> {
+  async function recordedRun(
+    agent: Agent,
+    given: string | AgentInputItem[] | State,
+    options: RunOptions = {},
+  ): Promise<unknown> {
     if (options.session || options.conversationId || options.previousResponseId)
       refuse('the history is in the log, so a run takes no session, conversationId or previousResponseId')
-    const session = await acquire(options.signal)
-    const firstSeq = session.seq
+    const input = typeof given === 'string' ? [{ type: 'message', role: 'user', content: given } as const] : given
     const cancelled = new AbortController()
-    let items: ItemTurn | undefined
-    const end = async (outcome: { state?: State; error?: unknown }): Promise<void> =>
-      Promise.resolve(items && endTurn(session, items, firstSeq, outcome)).finally(() =>
-        untilAborted(log.sessions.release(session), options.signal, ABORT_GRACE_MS),
-      )
-    // The first error is the one to throw. Events that could not be stored stay in line, and `close` reports them.
-    const fail = (error: unknown, state = fieldsOf(error).state as State | undefined): Promise<never> =>
-      end({ error, state })
-        .catch(() => {})
-        .then(() => Promise.reject(error))
-
-    let result: { state: State }
-    try {
-      const isResumed = input instanceof RunState
-      if (isResumed && (await pausedIn(session.timeline))?.itemCount !== input.history.length)
-        refuse('that run is not waiting for approval')
-      if (!isResumed) {
-        if (typeof input === 'string') checkNotBlank(input)
-        else if (input.length === 0) checkCanGoOn(session)
-        else for (const { role, content } of input) if (role === 'user') checkNotBlank(content)
-        await log.recorder(session).tryToCompact(compaction, options.signal)
-      }
-      const name = await providerFor(agent)
-      const turn = (items = new ItemTurn(
-        log,
-        session,
-        AbortSignal.any([cancelled.signal, options.signal ?? cancelled.signal]),
-      ))
-      const added = typeof input === 'string' ? [{ type: 'message', role: 'user', content: input }] : input
-      if (added instanceof RunState) await turn.startCalls()
-      else await turn.add(added, { provider: name, model: 'unknown' })
-      const history = await itemsIn(log, session.surfaceNodes, name)
-      turn.know(history)
-
-      const callIds = new Set(history.map(({ callId }) => String(callId)))
-      const runInput = new RunInput(log, session, name, options.callModelInputFilter ?? config?.callModelInputFilter)
-      const inputFor: Recording['inputFor'] = (request) => runInput.forSecondTry(request)
-      const recording: Recording = { items: turn, provider, callIds, isExpected: false, inputFor }
-      const callModelInputFilter: CallModelInputFilter = async (asked) => {
-        await turn.adopt(asked.modelData.input as Fields[], { isComplete: true })
-        const filtered = await runInput.forStep(asked)
-        recording.isExpected = true
-        return filtered
-      }
-      const start = (): Promise<unknown> =>
-        runner.run(
-          recordedAgent(agent),
-          (isResumed ? input : history) as never,
-          { ...options, callModelInputFilter } as never,
-        )
-      result = (await recordings.run(recording, start)) as typeof result
-    } catch (error) {
-      return fail(error)
+    const run = await ChatRun.acquire(
+      log,
+      id,
+      runOptions,
+      AbortSignal.any([cancelled.signal, options.signal ?? cancelled.signal]),
+    )
+    const start = async (): Promise<{ recording: Recording; history: AgentInputItem[]; earlierIds: Set<string> }> => {
+      const earlierIds = new Set(run.session.surfaceNodes.map((node) => messageIn(node).id))
+      return { ...(await begin(run, agent, input, options)), earlierIds }
     }
+    const { recording, history, earlierIds } = await start().catch((error: unknown) => run.fail(error))
+    const ending = (outcome: Outcome) => (): Promise<void> => endTurn(recording, earlierIds, outcome)
+    const fail = (error: unknown, state = fieldsOf(error).state as State | undefined): Promise<never> =>
+      run.fail(error, ending({ error, state }))
+
+    const callModelInputFilter: CallModelInputFilter = async (asked) => {
+      const modelData = await recording.input.forStep(asked, await providerFor(asked.agent, run.session))
+      recording.agent = asked.agent.name
+      recording.isExpected = true
+      return modelData
+    }
+    // One signature stands for both kinds of run, which the result is asked about below.
+    const sdkOptions = { ...options, callModelInputFilter } as StreamRunOptions<unknown, Agent>
+    const result: { state: State } = await recordings
+      .run(recording, async () =>
+        runner.run(recordedAgent(agent), input instanceof RunState ? input : history, sdkOptions),
+      )
+      .catch(fail)
     const { state } = result
-    if (!(result instanceof StreamedRunResult)) return end({ state }).then(() => result)
+    if (!(result instanceof StreamedRunResult)) return run.close(ending({ state })).then(() => result)
     const streamed = result
     const completed = result.completed
       .finally(() => streamed.cancelled && cancelled.abort())
       .then(
-        () => end({ state }),
+        () => run.close(ending({ state })),
         (error: unknown) => fail(error, state),
       )
     // As with the SDK's own promise, a caller who reads only the stream meets the error there.
@@ -185,9 +171,9 @@ export function crashSafe(
   }
 
   return {
-    run: run as never,
+    run: recordedRun as Runner['run'],
     on: runner.on.bind(runner),
-    session: historyOf(log, id, provider, withSession),
+    session: historyOf(log, id, provider, () => ChatRun.acquire(log, id, runOptions)),
     async paused(agent) {
       const paused = await log.sessions.core.observe(id, pausedIn)
       const saved = paused && ((await log.blobs.get(paused.state)) ?? refuse('the store no longer has the paused run'))

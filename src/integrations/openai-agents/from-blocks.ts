@@ -3,14 +3,16 @@ import { blocksOf, textOf } from '../../events/content.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
 import { NO_PROVIDER } from '../../recorder/replacements.ts'
-import type { Blobs } from '../../store/blobs.ts'
-import { MISSING_FILE, unknownBlock } from '../stand-ins.ts'
-import { loadBinary } from './binary.ts'
+import type { SessionFiles } from '../../recorder/model-call.ts'
+import { MISSING_FILE, unknownBlock } from '../adapter/stand-ins.ts'
+import { loadBinary } from '../adapter/binary.ts'
 import { isMessage, KEPT, RESULT_TYPES } from './to-blocks.ts'
 
 /** A computer call can be answered only by a picture. This one is a single blank pixel. */
 const NO_SCREENSHOT =
   'data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYAAAAAYAAjCB0C8AAAAASUVORK5CYII='
+
+type Blobs = Pick<SessionFiles, 'get'>
 
 const isKept = ({ type }: Fields): boolean => String(type).startsWith(KEPT)
 
@@ -74,25 +76,25 @@ async function loadBlocks(message: unknown, blobs: Blobs): Promise<Fields[]> {
   return Promise.all(blocksOf(message).map(load))
 }
 
-/** Takes what `providerMessages` gives, in which each result follows its call. */
-export async function toItems(
+/** The items of each message that `providerMessages` gives, in which each result follows its call. */
+export async function itemsOfEach(
   messages: readonly Message[],
   provider: string | undefined,
   blobs: Blobs,
-): Promise<Fields[]> {
-  const items: Fields[] = []
+): Promise<Fields[][]> {
+  const items: Fields[][] = []
   let calls: Fields[] = []
   for (const message of messages) {
     const [first] = blocksOf(message)
     if (first?.type === 'tool-result') {
       const call = calls.find(({ callId }) => callId === first.toolCallId)!
-      items.push(resultItem({ content: await loadBlocks(first, blobs) }, call))
+      items.push([resultItem({ content: await loadBlocks(first, blobs) }, call)])
       continue
     }
     const madeBy = fieldsOf(message.source).provider
     const isOwn = madeBy !== NO_PROVIDER && (provider === undefined || madeBy === provider)
     calls = itemsOfMessage(message.role, await loadBlocks(message, blobs), isOwn)
-    items.push(...calls)
+    items.push(calls)
   }
   return items
 }

@@ -3,18 +3,16 @@ import type { Fields } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
 import { messagesToSend } from '../../recorder/provider-messages.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
-import type { Session } from '../../session/session.ts'
+import type { ChatRun } from '../adapter/chat-run.ts'
 import type { SurfaceNode } from '../../session/surface.ts'
-import { toItems } from './from-blocks.ts'
+import { itemsOfEach } from './from-blocks.ts'
 import { ItemTurn } from './item-turn.ts'
 import { retract } from '../../recorder/replacements.ts'
 import { retractLastItem, spokenNodes } from './retract.ts'
 import { isResult } from './to-blocks.ts'
 
-export type WithSession = <T>(work: (session: Session) => Promise<T>) => Promise<T>
-
-export const itemsIn = (log: Turnlog, nodes: readonly SurfaceNode[], provider?: string): Promise<Fields[]> =>
-  toItems(messagesToSend(nodes, { provider }), provider, log.blobs)
+export const itemsIn = async (log: Turnlog, nodes: readonly SurfaceNode[], provider?: string): Promise<Fields[]> =>
+  (await itemsOfEach(messagesToSend(nodes, { provider }), provider, log.blobs)).flat()
 
 /** Without the results that are supplied for a last answer's open calls, which the caller may yet add. */
 async function storedItems(log: Turnlog, nodes: readonly SurfaceNode[]): Promise<AgentInputItem[]> {
@@ -27,35 +25,41 @@ async function storedItems(log: Turnlog, nodes: readonly SurfaceNode[]): Promise
 }
 
 /** The SDK's `Session`. Popping and clearing change what the model sees, and erase nothing. */
-export const historyOf = (
+export function historyOf(
   log: Turnlog,
   id: string,
   provider: string | undefined,
-  withSession: WithSession,
-): AgentsSession => ({
-  getSessionId: async () => id,
-  async getItems(limit = Infinity) {
-    const nodes = await log.sessions.core.observe(id, ({ state }) => [...state.surface.nodes])
-    return nodes && limit > 0 ? (await storedItems(log, nodes)).slice(-limit) : []
-  },
-  addItems: (added) =>
-    withSession(async (session) => {
-      if (added.length === 0) return
-      const items = new ItemTurn(log, session)
-      const config = session.requestHeader()?.config ?? {
-        provider: provider ?? 'OpenAIResponsesModel',
-        model: 'unknown',
-      }
-      await items
-        .add(added as Fields[], config)
-        .catch((error: unknown) => items.turn.fail(error).then(() => Promise.reject(error)))
-      await items.turn.end(items.hasOpenCalls ? { kind: 'blocked' } : undefined)
-    }),
-  popItem: () =>
-    withSession(async (session) => {
-      const item = (await storedItems(log, session.surfaceNodes)).at(-1)
-      retractLastItem(session)
-      return item
-    }),
-  clearSession: () => withSession(async (session) => retract(session, spokenNodes(session)[0])),
-})
+  acquire: () => Promise<ChatRun>,
+): AgentsSession {
+  async function inRun<T>(work: (run: ChatRun) => Promise<T>): Promise<T> {
+    const run = await acquire()
+    const result = await work(run).catch((error: unknown) => run.fail(error))
+    await run.close()
+    return result
+  }
+  return {
+    getSessionId: async () => id,
+    async getItems(limit = Infinity) {
+      const nodes = await log.sessions.core.observe(id, ({ state }) => [...state.surface.nodes])
+      return nodes && limit > 0 ? (await storedItems(log, nodes)).slice(-limit) : []
+    },
+    addItems: (added) =>
+      inRun(async (run) => {
+        if (added.length === 0) return
+        const items = new ItemTurn(run)
+        const config = run.session.requestHeader()?.config ?? {
+          provider: provider ?? 'OpenAIResponsesModel',
+          model: 'unknown',
+        }
+        await items.add(added, config)
+        await run.turn.end(items.hasOpenCalls ? { kind: 'blocked' } : undefined)
+      }),
+    popItem: () =>
+      inRun(async ({ session }) => {
+        const item = (await storedItems(log, session.surfaceNodes)).at(-1)
+        retractLastItem(session)
+        return item
+      }),
+    clearSession: () => inRun(async ({ session }) => retract(session, spokenNodes(session)[0])),
+  }
+}

@@ -1,42 +1,45 @@
 import { isDeepStrictEqual } from 'node:util'
 import { blocksOf } from '../../events/content.ts'
-import { quote, refuse } from '../../events/errors.ts'
 import { asJson, type Fields, fieldsOf } from '../../events/json.ts'
 import type { ContentBlock, MessageSource } from '../../events/shapes.ts'
-import type { Turnlog } from '../../open.ts'
-import type { Model } from '../../recorder/model-call.ts'
-import { ToolOutput, type ToolRequest } from '../../recorder/tool-call.ts'
-import type { RequestSettings, Turn } from '../../recorder/turn.ts'
+import { replaceNodes } from '../../recorder/replacements.ts'
+import type { RequestSettings } from '../../recorder/send-request.ts'
+import { type Answer, ToolOutput, type ToolRequest } from '../../recorder/tool-call.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
 import type { Session } from '../../session/session.ts'
-import { storeBinary } from './binary.ts'
+import { storeBinary } from '../adapter/binary.ts'
+import type { ChatRun } from '../adapter/chat-run.ts'
 import { extendLastAnswer } from './retract.ts'
 import { isMessage, isResult, toBlocks, toToolOutput } from './to-blocks.ts'
 
 const WITHHELD = 'The call was made, and its result was withheld from the model.'
+/** The SDK tells nobody that a tool threw. By default it gives the model text that begins like this. */
+const TOOL_THREW = 'An error occurred while running the tool.'
 
 /** What the SDK adds by itself for the provider, besides results. */
 const isReply = ({ type, name }: Fields): boolean =>
   type === 'tool_search_output' || (type === 'hosted_tool_call' && name === 'mcp_approval_response')
 
+const unansweredCallsOf = (session: Session): ToolRequest[] =>
+  callsOfLastAnswer(session.surfaceNodes).flatMap(({ block: { id, name, arguments: text }, answeredAt }) =>
+    answeredAt === undefined ? [{ id: String(id), name: String(name), arguments: String(text) }] : [],
+  )
+
 /** A turn that is written in the SDK's items. */
 export class ItemTurn {
-  readonly turn: Turn
-  readonly #log: Turnlog
-  readonly #session: Session
-  /** The last answer's calls whose results the SDK has yet to give, with the seq of one that was stored early. */
-  readonly #open = new Map<unknown, { call: ToolRequest; answer?: (output: ToolOutput) => number; earlySeq?: number }>()
+  readonly run: ChatRun
+  /** The open calls that are durable, with the seq of a result that was stored early. */
+  readonly #started = new WeakMap<ToolRequest, { readonly answer: Answer; earlySeq?: number }>()
+  readonly #rejected = new Set<string>()
   readonly #knownReplies = new Set<string>()
 
-  constructor(log: Turnlog, session: Session, signal?: AbortSignal) {
-    this.#log = log
-    this.#session = session
-    this.#openLastCalls()
-    this.turn = log.recorder(session).begin({ signal })
+  constructor(run: ChatRun) {
+    this.run = run
+    run.begin(unansweredCallsOf(run.session))
   }
 
   get hasOpenCalls(): boolean {
-    return [...this.#open.values()].some(({ earlySeq }) => earlySeq === undefined)
+    return [...this.run.openCalls.values()].some((call) => this.#started.get(call)?.earlySeq === undefined)
   }
 
   /** These are in the log already, so `adopt` must pass over them. */
@@ -44,35 +47,40 @@ export class ItemTurn {
     for (const item of items) if (isReply(item)) this.#knownReplies.add(JSON.stringify(item))
   }
 
-  async blocksOf(items: readonly Fields[]): Promise<ContentBlock[]> {
-    return toBlocks((await this.#stored(items)) as Fields[])
+  approval(callId: string, approved: boolean, reason: string | undefined): void {
+    this.run.turn.approval({ callId, approved, reason })
+    if (!approved) this.#rejected.add(callId)
   }
 
-  async answer(settings: RequestSettings, model: Model): Promise<void> {
-    const { toolCalls } = await this.turn.model(settings, model)
-    this.#open.clear()
-    for (const call of toolCalls) this.#open.set(call.id, { call })
+  async stored(item: Fields): Promise<Fields> {
+    return fieldsOf(await storeBinary(asJson(item), this.run.files.put))
+  }
+
+  async blocksOf(items: readonly Fields[]): Promise<ContentBlock[]> {
+    return toBlocks(await Promise.all(items.map((item) => this.stored(item))))
   }
 
   /** Makes the open calls durable, after which the SDK may run them. */
   async startCalls(): Promise<void> {
-    const waiting = [...this.#open.values()].filter(({ answer }) => !answer)
-    const answers = await this.turn.startCalls(waiting.map(({ call }) => call))
-    for (const [index, open] of waiting.entries()) open.answer = answers[index]
+    const waiting = [...this.run.openCalls.values()].filter((call) => !this.#started.has(call))
+    for (const [index, answer] of (await this.run.turn.startCalls(waiting)).entries())
+      this.#started.set(waiting[index]!, { answer })
   }
 
   /** Stores a result while its neighbours still run. The SDK's own form of it comes later. */
-  answerEarly(callId: unknown, text: string): void {
-    const open = this.#open.get(callId)
-    if (open?.answer) open.earlySeq ??= open.answer(new ToolOutput(text))
+  answerEarly(callId: string, text: string): void {
+    const call = this.run.openCalls.get(callId)
+    const started = call && this.#started.get(call)
+    if (started) started.earlySeq ??= started.answer(new ToolOutput(text, { isError: this.#hasFailed(callId, text) }))
   }
 
   /** Stores what the SDK has added to its list since the last answer. */
   async adopt(items: readonly Fields[], { isComplete = false } = {}): Promise<void> {
-    for (const [id, { answer, earlySeq }] of this.#open) {
+    for (const [id, call] of this.run.openCalls) {
+      if (!this.#started.has(call)) continue
       const item = items.findLast((each) => each.callId === id)
-      if (answer && item && isResult(item)) await this.#addResult(item)
-      else if (answer && isComplete && earlySeq === undefined) this.answerEarly(id, WITHHELD)
+      if (item && isResult(item)) await this.#addResult(item)
+      else if (isComplete) this.answerEarly(id, WITHHELD)
     }
     for (const item of items)
       if (isReply(item) && !this.#knownReplies.has(JSON.stringify(item))) await this.#addInput(item)
@@ -80,14 +88,15 @@ export class ItemTurn {
 
   /** Stores items that the caller gave. Neighbours that a model made become one answer. */
   async add(items: readonly Fields[], config: RequestSettings['config']): Promise<void> {
+    const { session, openCalls } = this.run
     let made: Fields[] = []
     const addMade = async (): Promise<void> => {
       const content = await this.blocksOf(made)
       made = []
       if (content.length === 0) return
       // Calls that come one at a time belong to one answer, or the earlier could no longer be given their results.
-      if (this.hasOpenCalls && extendLastAnswer(this.#session, content)) this.#openLastCalls()
-      else await this.answer({ config }, () => ({ content }))
+      if (!this.hasOpenCalls || !extendLastAnswer(session, content)) await this.run.ask({ config }, () => ({ content }))
+      else for (const call of unansweredCallsOf(session)) openCalls.set(call.id, call)
     }
     for (const item of items) {
       const isInput = isReply(item) || (isMessage(item) && item.role !== 'assistant')
@@ -98,37 +107,33 @@ export class ItemTurn {
     await addMade()
   }
 
-  #openLastCalls(): void {
-    for (const { block, answeredAt } of callsOfLastAnswer(this.#session.surfaceNodes))
-      if (answeredAt === undefined) this.#open.set(block.id, { call: block as unknown as ToolRequest })
-  }
-
-  #stored(value: unknown): Promise<unknown> {
-    return storeBinary(asJson(value), (bytes) => this.#log.blobs.put(this.#session.id, bytes))
+  #hasFailed(callId: string, text: unknown): boolean {
+    return this.#rejected.has(callId) || (typeof text === 'string' && text.startsWith(TOOL_THREW))
   }
 
   async #addInput(item: Fields): Promise<void> {
     this.know([item])
     const source: MessageSource = item.role === 'user' ? { kind: 'user' } : { kind: 'plugin', plugin: 'openai-agents' }
-    this.turn.user(await this.blocksOf([item]), source)
+    this.run.turn.user(await this.blocksOf([item]), source)
   }
 
   async #addResult(item: Fields): Promise<void> {
-    const open = this.#open.get(item.callId) ?? refuse(`no call is waiting for the result ${quote(item.callId)}`)
+    const call = this.run.takeCall(String(item.callId))
     const isText = typeof item.output === 'string'
-    const output = toToolOutput(isText ? item : ((await this.#stored(item)) as Fields))
-    this.#open.delete(item.callId)
-    if (open.earlySeq !== undefined) return this.#correct(open.earlySeq, output)
-    const answer = open.answer ?? (await this.turn.startCalls([open.call]))[0]!
+    const hasFailed = this.#hasFailed(call.id, isText ? item.output : fieldsOf(item.output).text)
+    const output = toToolOutput(isText ? item : await this.stored(item), hasFailed)
+    const started = this.#started.get(call)
+    if (started?.earlySeq !== undefined) return this.#correct(started.earlySeq, output)
+    const answer = started?.answer ?? (await this.run.turn.startCalls([call]))[0]!
     answer(output)
   }
 
   #correct(seq: number, { content }: ToolOutput): void {
-    const data = fieldsOf(this.#session.readEvents(seq, seq + 1)[0]!.data)
+    const { session } = this.run
+    const data = fieldsOf(session.readEvents(seq, seq + 1)[0]!.data)
     const [block] = blocksOf(data.message)
     if (isDeepStrictEqual(block!.content, content)) return
     const message = { ...fieldsOf(data.message), content: [{ ...block, content }] }
-    const marks = { surfaceOp: { op: 'replace', start: seq, end: seq }, sourceEventSeqs: [seq] } as const
-    this.#session.append('tool/result', { ...data, message } as never, marks)
+    replaceNodes(session, [{ seq, type: 'tool/result', data: { ...data, message } }])
   }
 }

@@ -1,11 +1,10 @@
 // A run that awaits approval is kept as the SDK's own saved state.
 import type { Agent, RunState } from '@openai/agents-core'
 import type { JsonValue } from '../../events/json.ts'
-import type { Turnlog } from '../../open.ts'
 import { readEvents } from '../../session/event-log.ts'
-import type { Session } from '../../session/session.ts'
 import type { Timeline } from '../../session/timeline.ts'
 import type { BlobRef } from '../../store/blobs.ts'
+import type { ChatRun } from '../adapter/chat-run.ts'
 
 const PAUSED: string = 'turnlog/paused-run'
 
@@ -13,11 +12,19 @@ export interface Paused {
   readonly state: BlobRef
   /** Grows with each tool that runs, so it tells this state from an older one. */
   readonly itemCount: number
+  /** No handoff's filter has changed the run's list, so the log can stand for it. */
+  readonly isWhole?: boolean
 }
 
-export async function pause(log: Turnlog, session: Session, run: RunState<unknown, Agent>): Promise<void> {
-  const state = await log.blobs.put(session.id, Buffer.from(run.toString()))
-  session.append(PAUSED, { state, itemCount: run.history.length } satisfies Paused as JsonValue, { ignorable: true })
+export async function pause(
+  { session, files }: ChatRun,
+  run: RunState<unknown, Agent>,
+  isWhole: boolean,
+): Promise<void> {
+  const state = await files.put(Buffer.from(run.toString()))
+  session.append(PAUSED, { state, itemCount: run.history.length, isWhole } satisfies Paused as JsonValue, {
+    ignorable: true,
+  })
 }
 
 /** Any later turn, or any retraction, ends the pause. */

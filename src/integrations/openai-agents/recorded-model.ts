@@ -7,8 +7,11 @@ import {
   type ModelRequest as TurnRequest,
   unusedCallId,
 } from '../../recorder/model-call.ts'
-import type { RequestSettings } from '../../recorder/turn.ts'
+import type { RequestSettings } from '../../recorder/send-request.ts'
+import type { Session } from '../../session/session.ts'
+import { Relay } from '../adapter/relay.ts'
 import type { ItemTurn } from './item-turn.ts'
+import type { RunInput } from './run-input.ts'
 
 export interface Recording {
   readonly items: ItemTurn
@@ -17,8 +20,9 @@ export interface Recording {
   readonly callIds: Set<string>
   /** The next model call is the run's own, and not that of an agent inside a tool. */
   isExpected: boolean
-  /** The input of a second try, whose messages have notices in them. */
-  inputFor(request: TurnRequest): Promise<ModelRequest['input']>
+  readonly input: RunInput
+  /** The name of the agent whose request is next. */
+  agent?: string
 }
 
 /** Agents outlive a run, in its saved state, so a model finds the run that it is in through this. */
@@ -26,10 +30,42 @@ export const recordings = new AsyncLocalStorage<Recording>()
 
 const ORIGINAL = Symbol('original')
 
-export const providerOf = (model: Model): string => model.constructor.name
+const MINIFIED = /^.{0,3}$/
 
-function settingsOf(request: ModelRequest, provider: string, model: string): RequestSettings {
-  const { temperature, maxTokens, reasoning } = request.modelSettings
+/**
+ * Names who signs a model's reasoning. A minifier renames classes and leaves methods, so the class's name serves only where
+ * the session is already stored under it, or nothing better is known.
+ */
+export function providerOf(model: Model, session: Session): string {
+  const { name } = model.constructor
+  if (name === session.requestHeader()?.config.provider) return name
+  return '_buildResponsesCreateRequest' in model ? 'OpenAIResponsesModel' : MINIFIED.test(name) ? 'unknown' : name
+}
+
+function settingsOf(request: ModelRequest, provider: string, model: string, { input }: Recording): RequestSettings {
+  const {
+    temperature,
+    maxTokens,
+    reasoning,
+    topP,
+    frequencyPenalty,
+    presencePenalty,
+    toolChoice,
+    parallelToolCalls,
+    truncation,
+    store,
+  } = request.modelSettings
+  const settings = {
+    topP,
+    frequencyPenalty,
+    presencePenalty,
+    toolChoice,
+    parallelToolCalls,
+    truncation,
+    store,
+    outputType: request.outputType === 'text' ? undefined : request.outputType,
+    reasoningItemIdPolicy: input.options.omitsReasoningIds ? 'omit' : undefined,
+  }
   const tools = request.tools
     .map(fieldsOf)
     .map(({ name, description = '', parameters = {} }) => ({ name, description, parameters }))
@@ -39,10 +75,15 @@ function settingsOf(request: ModelRequest, provider: string, model: string): Req
     parameters: each.inputJsonSchema,
   }))
   const config = { provider, model, temperature, maxTokens, reasoningEffort: reasoning?.effort ?? undefined }
-  return asJson({ config, system: request.systemInstructions, tools: [...tools, ...handoffs] }) as RequestSettings
+  return asJson({
+    config,
+    settings,
+    system: request.systemInstructions,
+    tools: [...tools, ...handoffs],
+  }) as RequestSettings
 }
 
-function usageOf(usage: {
+export function usageOf(usage: {
   inputTokens: number
   outputTokens: number
   inputTokensDetails?: unknown
@@ -51,8 +92,10 @@ function usageOf(usage: {
   const count = (details: unknown, key: string): number =>
     [details].flat().reduce<number>((sum, each) => sum + Number(fieldsOf(each)[key] ?? 0), 0)
   const cacheReadTokens = count(usage.inputTokensDetails, 'cached_tokens')
+  const cacheWriteTokens = count(usage.inputTokensDetails, 'cache_write_tokens')
   return {
-    inputTokens: usage.inputTokens - cacheReadTokens,
+    inputTokens: usage.inputTokens - cacheReadTokens - cacheWriteTokens,
+    ...(cacheWriteTokens > 0 && { cacheWriteTokens }),
     outputTokens: usage.outputTokens,
     cacheReadTokens,
     reasoningTokens: count(usage.outputTokensDetails, 'reasoning_tokens'),
@@ -65,16 +108,18 @@ const withUsableIds = <Item>(output: readonly Item[], { callIds }: Recording): I
     return type === 'function_call' ? { ...item, callId: unusedCallId(callId as string, callIds) } : item
   })
 
-const toSend = async (recording: Recording, given: ModelRequest, asked: TurnRequest): Promise<ModelRequest> =>
-  asked.isSecondTry ? { ...given, input: await recording.inputFor(asked) } : given
+const toSend = ({ input }: Recording, given: ModelRequest, { isSecondTry }: TurnRequest): ModelRequest =>
+  isSecondTry ? { ...given, input: input.current } : given
 
 /** The SDK is handed an answer only when all of its calls are durable. That is the barrier before every kind of tool. */
 export function recordedModel(given: Model, name?: string): Model {
   const model = (Reflect.get(given, ORIGINAL) as Model | undefined) ?? given
 
   async function ask(recording: Recording, request: ModelRequest, answer: ModelFunction): Promise<void> {
-    const provider = providerOf(model)
-    await recording.items.answer(settingsOf(request, recording.provider ?? provider, name || provider), answer)
+    const { items, input, agent } = recording
+    const provider = providerOf(model, items.run.session)
+    const settings = settingsOf(request, recording.provider ?? provider, name || provider, recording)
+    await items.run.ask({ ...settings, agent, edit: input.edit }, answer)
     recording.isExpected = false
     await recording.items.startCalls()
   }
@@ -84,7 +129,7 @@ export function recordedModel(given: Model, name?: string): Model {
     if (!recording?.isExpected) return model.getResponse(request)
     let response: ModelResponse | undefined
     await ask(recording, request, async (asked) => {
-      response = await model.getResponse(await toSend(recording, request, asked))
+      response = await model.getResponse(toSend(recording, request, asked))
       response.output = withUsableIds(response.output, recording)
       return { content: await recording.items.blocksOf(response.output as Fields[]), usage: usageOf(response.usage) }
     })
@@ -94,31 +139,26 @@ export function recordedModel(given: Model, name?: string): Model {
   function getStreamedResponse(request: ModelRequest): AsyncIterable<StreamEvent> {
     const recording = recordings.getStore()
     if (!recording?.isExpected) return model.getStreamedResponse(request)
-    let output: ReadableStreamDefaultController<StreamEvent> | undefined
-    let done: Extract<StreamEvent, { type: 'response_done' }> | undefined
+    const relay = new Relay<StreamEvent>()
+    let last: Extract<StreamEvent, { type: 'response_done' }> | undefined
     async function* chunks(asked: TurnRequest): AsyncGenerator<StreamChunk | string> {
-      for await (const event of model.getStreamedResponse(await toSend(recording!, request, asked))) {
-        if (!output) break
+      for await (const event of model.getStreamedResponse(toSend(recording!, request, asked))) {
+        if (!relay.isRead) break
         if (event.type === 'output_text_delta') yield event.delta
-        if (event.type === 'response_done') done = event
-        else output.enqueue(event)
+        if (event.type === 'response_done') last = event
+        else relay.pass(event)
       }
-      if (!done) throw new Error('the model’s stream ended before its answer did')
-      done.response.output = withUsableIds(done.response.output, recording!)
-      const blocks = await recording!.items.blocksOf(done.response.output as Fields[])
+      if (!last) throw new Error('the model’s stream ended before its answer did')
+      last.response.output = withUsableIds(last.response.output, recording!)
+      const blocks = await recording!.items.blocksOf(last.response.output as Fields[])
       for (const [index, block] of blocks.entries()) yield { type: 'block-end', index, block }
-      yield { type: 'usage', usage: usageOf(done.response.usage) }
+      yield { type: 'usage', usage: usageOf(last.response.usage) }
     }
-    const stream = new ReadableStream<StreamEvent>({
-      start: (controller) => void (output = controller),
-      cancel: () => void (output = undefined),
-    })
-    const finish = (): void => {
-      output?.enqueue(done!)
-      output?.close()
-    }
-    ask(recording, request, chunks).then(finish, (error: unknown) => output?.error(error))
-    return stream
+    ask(recording, request, chunks).then(
+      () => relay.end(last),
+      (error: unknown) => relay.fail(error),
+    )
+    return relay.stream
   }
 
   const own: Record<PropertyKey, unknown> = { getResponse, getStreamedResponse, [ORIGINAL]: model }

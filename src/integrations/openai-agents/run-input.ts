@@ -1,58 +1,66 @@
 import type { AgentInputItem, CallModelInputFilter } from '@openai/agents-core'
-import { type Fields, fieldsOf } from '../../events/json.ts'
-import type { Turnlog } from '../../open.ts'
-import type { ModelRequest } from '../../recorder/model-call.ts'
-import type { Session } from '../../session/session.ts'
-import { toItems } from './from-blocks.ts'
-import { itemsIn } from './history.ts'
+import type { Fields } from '../../events/json.ts'
+import type { Message } from '../../events/shapes.ts'
+import { providerMessages } from '../../recorder/provider-messages.ts'
+import { asLogged } from '../adapter/edits.ts'
+import { itemsOfEach } from './from-blocks.ts'
+import type { ItemTurn } from './item-turn.ts'
 import { inCallOrder } from './result-order.ts'
+import { toMessage } from './to-blocks.ts'
 
 type Asked = Parameters<CallModelInputFilter>[0]
-type ModelData = Asked['modelData']
 
-/** A user's item is known by its role and a call's by its id, whatever has been cut out of either. */
-const skeletonOf = (items: readonly Fields[]): string =>
-  JSON.stringify(
-    items.flatMap(({ role, callId, type }) =>
-      role === 'user' ? [role] : String(type).startsWith('function_call') ? [callId] : [],
-    ),
-  )
+export interface InputOptions {
+  readonly filter: CallModelInputFilter | undefined
+  readonly omitsReasoningIds: boolean
+}
 
-/** The input of one run's requests: the SDK's own list, until the log has replaced some of what is in it. */
+/** The input of one run's requests. It is built from the log, unless a handoff's filter has changed the SDK's own list. */
 export class RunInput {
-  readonly #log: Turnlog
-  readonly #session: Session
-  readonly #filter: CallModelInputFilter | undefined
-  #hadSecondTry = false
-  #provider: string
-  #asked: Asked | undefined
+  wasFilteredByHandoff = false
+  /** What the latest request is to be sent with. */
+  current: AgentInputItem[] = []
+  readonly options: InputOptions
+  readonly #items: ItemTurn
+  #step: { asked: Asked; provider: string } | undefined
 
-  constructor(log: Turnlog, session: Session, provider: string, filter: CallModelInputFilter | undefined) {
-    this.#log = log
-    this.#session = session
-    this.#provider = provider
-    this.#filter = filter
+  constructor(items: ItemTurn, options: InputOptions) {
+    this.#items = items
+    this.options = options
   }
 
-  async forStep(asked: Asked): Promise<ModelData> {
-    this.#asked = asked
-    return this.#filtered(
-      this.#hadSecondTry ? await itemsIn(this.#log, this.#session.surfaceNodes, this.#provider) : undefined,
-    )
+  async forStep(asked: Asked, provider: string): Promise<Asked['modelData']> {
+    const { run } = this.#items
+    await this.#items.adopt(asked.modelData.input, { isComplete: true })
+    run.turn.beginStep()
+    if (this.#step) await run.compact()
+    this.#step = { asked, provider }
+    return this.#filtered(await this.#render(providerMessages(run.session, { provider })))
   }
 
-  async forSecondTry({ messages, config }: ModelRequest): Promise<AgentInputItem[]> {
-    this.#provider = config.provider
-    this.#hadSecondTry = true
-    return (await this.#filtered(await toItems(messages, config.provider, this.#log.blobs))).input
+  /** The `edit` of each request, which tells the log what the filters changed. */
+  readonly edit = async (logged: Message[], { isSecondTry }: { isSecondTry: boolean }): Promise<Message[]> => {
+    if (!isSecondTry && !this.options.filter && !this.wasFilteredByHandoff) return logged
+    const rendered = await this.#render(logged)
+    if (isSecondTry) await this.#filtered(rendered)
+    const convert = async (item: Fields): Promise<Omit<Message, 'id'>> =>
+      toMessage(await this.#items.stored(item), this.#step!.provider)
+    return asLogged<Fields>(logged, rendered, this.current, convert)
   }
 
-  /** The log's items cannot stand for a list from which a handoff's filter has taken something. */
-  async #filtered(fromLog: Fields[] | undefined): Promise<ModelData> {
-    const asked = this.#asked!
-    const own = inCallOrder(asked.modelData.input.map(fieldsOf))
-    const input = fromLog && skeletonOf(fromLog) === skeletonOf(own) ? fromLog : own
-    const modelData = { ...asked.modelData, input: input as AgentInputItem[] }
-    return (await this.#filter?.({ ...asked, modelData })) ?? modelData
+  async #render(messages: readonly Message[]): Promise<Fields[][]> {
+    const rendered = await itemsOfEach(messages, this.#step!.provider, this.#items.run.files)
+    const withoutId = ({ id, ...item }: Fields): Fields =>
+      item.type === 'reasoning' || id === undefined ? item : { id, ...item }
+    return this.options.omitsReasoningIds ? rendered.map((items) => items.map(withoutId)) : rendered
+  }
+
+  async #filtered(rendered: Fields[][]): Promise<Asked['modelData']> {
+    const { asked } = this.#step!
+    const input = this.wasFilteredByHandoff ? inCallOrder(asked.modelData.input) : rendered.flat()
+    const given = { ...asked.modelData, input: input as AgentInputItem[] }
+    const modelData = (await this.options.filter?.({ ...asked, modelData: given })) ?? given
+    this.current = modelData.input
+    return modelData
   }
 }

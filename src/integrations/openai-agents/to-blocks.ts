@@ -1,8 +1,9 @@
 // The SDK's items as content blocks. What format 0 has no place for goes under the keys `item` and `part` of a block.
 import { blocksOf } from '../../events/content.ts'
 import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
-import type { ContentBlock } from '../../events/shapes.ts'
+import type { ContentBlock, Message } from '../../events/shapes.ts'
 import { ToolOutput } from '../../recorder/tool-call.ts'
+import { asBlock } from '../adapter/blocks.ts'
 
 export const KEPT = 'openai-agents/'
 
@@ -51,23 +52,39 @@ function blocksOfItem(given: Fields, answered: Set<unknown>): Fields[] {
 /** `nth` tells which blocks came from one item. */
 export function toBlocks(items: readonly Fields[]): ContentBlock[] {
   const answered = new Set(items.filter(isResult).map(({ callId }) => callId))
-  return items.flatMap((item, nth) => blocksOfItem(item, answered).map((block) => ({ ...block, nth }))) as never
+  return items.flatMap((item, nth) => blocksOfItem(item, answered).map((block) => asBlock({ ...block, nth })))
 }
 
-export function toToolOutput(result: Fields): ToolOutput {
+export function toToolOutput(result: Fields, hasFailed = false): ToolOutput {
   const { type, output, status } = result
-  const isError = status === 'failed' || status === 'incomplete'
+  const isError = hasFailed || status === 'failed' || status === 'incomplete'
   if (type !== 'function_call_result') {
     const text = typeof output === 'string' ? output : JSON.stringify(output ?? '')
     return new ToolOutput(
       [
         { type: 'text', text },
         { type: `${KEPT}${String(type)}`, item: result },
-      ] as never,
+      ].map(asBlock),
       { isError },
     )
   }
   const text =
     typeof output === 'string' ? output : fieldsOf(output).type === 'text' ? fieldsOf(output).text : undefined
-  return new ToolOutput((text ?? [output].flat().map(partBlock)) as never, { isError })
+  return new ToolOutput(typeof text === 'string' ? text : [output].flat().map(partBlock).map(asBlock), { isError })
+}
+
+/** An item that an application added or changed. */
+export function toMessage(item: Fields, provider: string): Omit<Message, 'id'> {
+  if (isResult(item)) {
+    const [callId, { content, isError }] = [String(item.callId), toToolOutput(item)]
+    return {
+      role: 'user',
+      content: [{ type: 'tool-result', toolCallId: callId, content, isError }],
+      source: { kind: 'tool', callId },
+    }
+  }
+  const content = toBlocks([item])
+  if (item.role === 'user' || item.role === 'system')
+    return { role: item.role, content, source: { kind: 'plugin', plugin: 'application' } }
+  return { role: 'assistant', content, source: { kind: 'model', provider, model: 'application' } }
 }

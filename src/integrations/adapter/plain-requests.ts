@@ -1,10 +1,10 @@
 // Titles and summaries as requests of plain text, which any framework can send.
-import { blocksOf, textOf } from '../events/content.ts'
-import type { Fields } from '../events/json.ts'
-import type { Message } from '../events/shapes.ts'
-import type { CompactOptions } from '../recorder/compaction.ts'
-import type { WholeAnswer } from '../recorder/model-call.ts'
-import type { TitleModel } from '../titles/llm-provider.ts'
+import { blocksOf, textOf } from '../../events/content.ts'
+import type { Fields } from '../../events/json.ts'
+import type { Message } from '../../events/shapes.ts'
+import type { CompactOptions } from '../../recorder/compaction.ts'
+import type { WholeAnswer } from '../../recorder/model-call.ts'
+import type { TitleModel } from '../../titles/llm-provider.ts'
 
 export type Ask = (request: {
   instructions?: string

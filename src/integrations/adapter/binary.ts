@@ -1,6 +1,7 @@
-// Items carry files as base64 text, in many places. These move it to the store and back, unchanged.
+// A framework may carry files as base64 text, in many places. These move it to the store and back, unchanged.
 import { fieldsOf, isObject } from '../../events/json.ts'
-import type { BlobRef, Blobs } from '../../store/blobs.ts'
+import type { SessionFiles } from '../../recorder/model-call.ts'
+import type { BlobRef } from '../../store/blobs.ts'
 
 const DATA_KEYS = new Set(['image', 'file', 'audio', 'data', 'result', 'output'])
 /** Shorter text with no `data:` before it is more likely an id. */
@@ -27,7 +28,7 @@ export async function storeBinary(
 }
 
 /** `undefined` if the store no longer has one of its files. */
-export async function loadBinary<T>(value: T, blobs: Blobs): Promise<T | undefined> {
+export async function loadBinary<T>(value: T, blobs: Pick<SessionFiles, 'get'>): Promise<T | undefined> {
   if (!JSON.stringify(value).includes('{"$base64":')) return value
   let isWhole = true
   const load = async (item: unknown): Promise<unknown> => {

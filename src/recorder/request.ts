@@ -1,0 +1,75 @@
+// The one function that makes a request from the log. What is sent is what it gives.
+import { type Envelope, isSurfaceEvent } from '../events/event.ts'
+import type { JsonObject } from '../events/json.ts'
+import type { Failure, Message, RequestHeader } from '../events/shapes.ts'
+import { headerIn } from '../session/request-header.ts'
+import { Surface, type SurfaceNode } from '../session/surface.ts'
+import { withNotices } from './notices.ts'
+import { messagesToSend, type NodeToSend } from './provider-messages.ts'
+
+export const REQUEST_EVENT: string = 'turnlog/request'
+
+/** Some of the log's messages by their places, from the first up to the second, or a message of the application's. */
+type Piece = readonly [from: number, to: number] | Message
+
+/** How a step's request differed from what the surface and the header give. It is logged only if it did. */
+export interface RequestDifference {
+  readonly settings?: JsonObject
+  /** Of a second try: why the first failed, and the seqs of the messages that had notices in them. */
+  readonly failure?: Failure
+  readonly notices?: readonly number[]
+  /** What the application made of the messages. */
+  readonly messages?: readonly Piece[]
+}
+
+export interface LoggedRequest extends RequestHeader {
+  /** What the header has no place for, such as `topP` and the output's schema. */
+  readonly settings?: JsonObject
+  readonly messages: Message[]
+}
+
+/** Describes an edited list by the places of the messages that it kept. Gives `undefined` if nothing changed. */
+export function piecesOf(before: readonly Message[], after: readonly Message[]): Piece[] | undefined {
+  if (before.length === after.length && before.every((message, index) => message === after[index])) return undefined
+  const places = new Map(before.map((message, index) => [message, index]))
+  const pieces: Piece[] = []
+  for (const message of after) {
+    const [place, last] = [places.get(message), pieces.at(-1)]
+    if (place === undefined) pieces.push(message)
+    else if (last && !('role' in last) && last[1] === place) pieces[pieces.length - 1] = [last[0], place + 1]
+    else pieces.push([place, place + 1])
+  }
+  return pieces
+}
+
+export function buildRequest(
+  nodes: readonly SurfaceNode[],
+  header: RequestHeader,
+  { settings, notices, messages: pieces }: RequestDifference = {},
+): LoggedRequest {
+  const noticed = new Set(notices)
+  const lighter = (node: SurfaceNode): NodeToSend =>
+    noticed.has(node.seq) ? { ...withNotices(node, header.config.provider), isChanged: true } : node
+  const own = messagesToSend(notices ? nodes.map(lighter) : nodes, header.config)
+  const messages = pieces?.flatMap((piece) => ('role' in piece ? [piece] : own.slice(...piece))) ?? own
+  return { ...header, ...(settings && { settings }), messages }
+}
+
+const ENDS_A_REQUEST: ReadonlySet<string> = new Set(['step/start', 'step/end', 'assistant/message'])
+
+/**
+ * The request that some events lead to, from seq 0 on. For what a step sent, give the events before its answer. For what
+ * would be sent next, give them all. It is `undefined` before the first request.
+ */
+export function requestFrom(events: Iterable<Envelope>): LoggedRequest | undefined {
+  const surface = new Surface()
+  let header: RequestHeader | undefined
+  let difference: RequestDifference | undefined
+  for (const event of events) {
+    if (isSurfaceEvent(event)) surface.apply(event)
+    if (event.type === 'request/header') header = headerIn(event)
+    else if (event.type === REQUEST_EVENT) difference = event.data as RequestDifference
+    else if (ENDS_A_REQUEST.has(event.type) && typeof event.surfaceOp !== 'object') difference = undefined
+  }
+  return header && buildRequest(surface.nodes, header, difference)
+}
