@@ -27,7 +27,7 @@ await using log = await open()
 const chat = await log.sessions.acquire('any-provider')
 await log.recorder(chat).run({ prompt: 'Hi.', config, model, settings: { topP: 0.9 } })
 
-const answer = chat.events.findLast(({ type }) => type === 'assistant/message')!
+const answer = chat.events.findLast(({ type, surfaceOp }) => type === 'assistant/message' && surfaceOp === 'append')!
 const sent = requestFrom(chat.readEvents(0, answer.seq))
 console.log(sent?.settings, sent?.messages.length)
 await log.sessions.release(chat)

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { blocksOf } from '../events/content.ts'
+import { blocksOf, textOf } from '../events/content.ts'
 import { quote, refuse } from '../events/errors.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
 import type { Message, RequestHeader, Usage, UserMessage } from '../events/shapes.ts'
@@ -36,6 +36,7 @@ export interface Compaction {
 }
 
 const PREFACE = 'The earlier part of this conversation has been replaced by this summary:'
+const CURRENT_PROMPT = 'You are still working on this request from the user:'
 
 /** About what providers count for a large image. A file's size is not in its message. */
 const FILE_TOKENS = 1600
@@ -57,7 +58,7 @@ const sum = (numbers: readonly number[]): number => numbers.reduce((total, each)
 const providerCallIdOf = ({ part, item }: Fields): unknown => fieldsOf(part).toolCallId ?? fieldsOf(item).callId
 
 /** For each node, the last that has to be summarised with it. */
-function reachOf(nodes: readonly SurfaceNode[]): number[] {
+function reachOf(nodes: readonly SurfaceNode[], inTurn: boolean): number[] {
   const lastAnswer = lastAnswerIn(nodes)
   const reach = nodes.map((_, index) => index)
   for (const { askedAt, answeredAt } of pairCalls(nodes)) {
@@ -65,28 +66,24 @@ function reachOf(nodes: readonly SurfaceNode[]): number[] {
     reach[askedAt] = Math.max(reach[askedAt]!, answeredAt ?? (askedAt === lastAnswer ? Infinity : askedAt))
   }
   const firstPlaces = new Map<unknown, number>()
-  /** The ids that have stood an odd number of times: a call with no result. */
-  const unpaired = new Set<unknown>()
   for (const [index, node] of nodes.entries()) {
     for (const block of blocksOf(messageIn(node))) {
       const id = block.type === 'tool-call' ? undefined : providerCallIdOf(block)
       const first = firstPlaces.get(id)
       if (first !== undefined) reach[first] = Math.max(reach[first]!, index)
       else if (id !== undefined) firstPlaces.set(id, index)
-      if (id !== undefined && !unpaired.delete(id)) unpaired.add(id)
     }
   }
-  // One that the last answer made and did not finish gets its result in the next.
-  if ([...unpaired].some((id) => firstPlaces.get(id) === lastAnswer) && nodes.at(-1)?.type === 'tool/result')
-    reach[lastAnswer] = Infinity
+  // The model has yet to read these results, and its provider may have a call of its own to finish.
+  if (inTurn && nodes.at(-1)?.type === 'tool/result') reach[lastAnswer] = Infinity
   return reach
 }
 
 /** How many of the oldest nodes go: the fewest that leave `keep` tokens, or as many as may. */
-function cutOf(nodes: readonly SurfaceNode[], tokens: readonly number[], keep: number): number {
+function cutOf(nodes: readonly SurfaceNode[], tokens: readonly number[], keep: number, inTurn: boolean): number {
   const lastAnswer = lastAnswerIn(nodes)
   const unanswered = nodes.findIndex(({ type }, index) => index > lastAnswer && type === 'user/message')
-  const reach = reachOf(nodes)
+  const reach = reachOf(nodes, inTurn)
   let cut = 0
   let left = sum(tokens)
   for (let index = 0, tiedUpTo = 0; index < (unanswered < 0 ? nodes.length : unanswered); index++) {
@@ -139,7 +136,7 @@ async function summarizeOldest(session: Session, options: CompactOptions): Promi
   const { nodes } = state.surface
   const tokens = nodes.map((node) => countTokens(messageIn(node)))
   const tokensBefore = sum(tokens)
-  const shadowed = nodes.slice(0, tokensBefore > budget ? cutOf(nodes, tokens, keep) : 0)
+  const shadowed = nodes.slice(0, tokensBefore > budget ? cutOf(nodes, tokens, keep, state.lifecycle.inTurn) : 0)
   // A summary of nothing but the last summary gains nothing.
   if (shadowed.every((node) => 'compactionId' in messageIn(node).source)) return 0
 
@@ -176,7 +173,11 @@ async function summarizeOldest(session: Session, options: CompactOptions): Promi
       signal,
     })
     const text = await untilAborted(summarizing, signal)
+    const prompt = nodes.findLastIndex((node) => messageIn(node).source.kind === 'user')
+    const isAtWork =
+      state.lifecycle.inTurn && prompt >= 0 && prompt < shadowed.length && tokens[prompt]! < (budget - keep) / 2
     const [summary, message] = [toBlocks(text), messageFor(text)]
+    if (isAtWork) message.content.push(...toBlocks(`${CURRENT_PROMPT}\n${textOf(messageIn(nodes[prompt]!))}`))
     if (countTokens(message) >= shadowedTokenCount) refuse('the summary is no shorter than what it would replace')
     if (session.surface.replaceGeneration !== replaceGeneration)
       refuse('the messages changed while they were summarised')

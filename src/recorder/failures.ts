@@ -28,7 +28,7 @@ export class ContextOverflowError extends TurnlogError {
   readonly status: number | undefined
 
   constructor(cause: unknown) {
-    const remedy = 'shorten the prompt, or set the option compaction with a budget that the model can take'
+    const remedy = 'set the option compaction, or lower its budget, unless the new prompt or its files are the cause'
     super(`the request does not fit the model's context; ${remedy}. The provider said: ${messageOf(cause)}`, { cause })
     this.status = failureOf(cause).status
   }

@@ -8,6 +8,7 @@ import { NO_PROVIDER } from './replacements.ts'
 const OVERSIZED = 20_000
 const KEPT_OF_OVERSIZED = 4000
 const NO_ATTACHMENT = '[An attachment was here. It was left out, because the request was refused with it.]'
+const WITHHELD = '[A prompt or a result was here. It was left out, because every request with it was refused.]'
 
 /** A file of any adapter: its type says so, or it holds stored bytes. */
 export function isAttachment(block: Fields): boolean {
@@ -66,3 +67,6 @@ export function withNotices(node: SurfaceNode, provider: string): SurfaceNode {
   const lighter = withoutAttachments(shortened(node, OVERSIZED, KEPT_OF_OVERSIZED))
   return node.type === 'assistant/message' ? unsigned(lighter, provider) : lighter
 }
+
+/** A prompt or a result of which nothing at all is sent. */
+export const withheld = (node: SurfaceNode): SurfaceNode => withContent(node, [{ type: 'text', text: WITHHELD }])

@@ -3,7 +3,6 @@ import { fieldsOf, isName, type JsonValue } from '../events/json.ts'
 import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
 import { Session } from '../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
-import type { Warn } from '../store/warnings.ts'
 import { checkCanGoOn, checkNotBlank } from './prompts.ts'
 import { checkCompactOptions, compact, type Compaction, type CompactOptions } from './compaction.ts'
 import type { Model, Reply } from './model-call.ts'
@@ -52,16 +51,12 @@ function execute(tools: Readonly<Record<string, Tool>>, call: ToolRequest, conte
   return tools[call.name]!.execute(JSON.parse(call.arguments || '{}'), context)
 }
 
-export interface RecorderHost extends TurnHost {
-  readonly warn: Warn
-}
-
 /** Records a session's turns: it numbers, cites, flushes and closes, so that callers need not `append`. */
 export class Recorder {
   readonly #session: Session
-  readonly #host: RecorderHost
+  readonly #host: TurnHost
 
-  constructor(session: Session, host: RecorderHost) {
+  constructor(session: Session, host: TurnHost) {
     if (!(session instanceof Session)) refuse('a recorder needs a live session, such as await log.sessions.acquire(id)')
     this.#session = session
     this.#host = host

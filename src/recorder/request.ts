@@ -4,7 +4,7 @@ import type { JsonObject } from '../events/json.ts'
 import type { Failure, Message, RequestHeader } from '../events/shapes.ts'
 import { headerIn } from '../session/request-header.ts'
 import { Surface, type SurfaceNode } from '../session/surface.ts'
-import { withNotices } from './notices.ts'
+import { withheld, withNotices } from './notices.ts'
 import { messagesToSend, type NodeToSend } from './provider-messages.ts'
 
 export const REQUEST_EVENT: string = 'turnlog/request'
@@ -18,6 +18,8 @@ export interface RequestDifference {
   /** Of a second try: why the first failed, and the seqs of the messages that had notices in them. */
   readonly failure?: Failure
   readonly notices?: readonly number[]
+  /** The seqs of the messages for which it had only a notice. */
+  readonly withheld?: readonly number[]
   /** What the application made of the messages. */
   readonly messages?: readonly Piece[]
 }
@@ -45,11 +47,13 @@ export function piecesOf(before: readonly Message[], after: readonly Message[]):
 export function buildRequest(
   nodes: readonly SurfaceNode[],
   header: RequestHeader,
-  { settings, notices, messages: pieces }: RequestDifference = {},
+  { settings, notices, withheld: withheldSeqs, messages: pieces }: RequestDifference = {},
 ): LoggedRequest {
   const noticed = new Set(notices)
-  const lighter = (node: SurfaceNode): NodeToSend =>
-    noticed.has(node.seq) ? { ...withNotices(node, header.config.provider), isChanged: true } : node
+  const lighter = (node: SurfaceNode): NodeToSend => {
+    if (withheldSeqs?.includes(node.seq)) return { ...withheld(node), isChanged: true }
+    return noticed.has(node.seq) ? { ...withNotices(node, header.config.provider), isChanged: true } : node
+  }
   const own = messagesToSend(notices ? nodes.map(lighter) : nodes, header.config)
   const messages = pieces?.flatMap((piece) => ('role' in piece ? [piece] : own.slice(...piece))) ?? own
   return { ...header, ...(settings && { settings }), messages }

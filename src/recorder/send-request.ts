@@ -1,12 +1,15 @@
+import { quote } from '../events/errors.ts'
 import { asJson, type JsonObject, type JsonValue } from '../events/json.ts'
 import type { Message, RequestHeader } from '../events/shapes.ts'
 import { canonicalHeader, headerEquals } from '../session/request-header.ts'
 import type { Session } from '../session/session.ts'
-import type { SurfaceNode } from '../session/surface.ts'
+import { lastAnswerIn } from '../session/call-pairs.ts'
+import { messageIn, type SurfaceNode } from '../session/surface.ts'
+import type { Warn } from '../store/warnings.ts'
 import { untilAborted } from '../store/abort.ts'
 import { explained, failureOf, isRefusal } from './failures.ts'
 import type { Model, ModelCall, Reply, SessionFiles } from './model-call.ts'
-import { withNotices } from './notices.ts'
+import { withheld, withNotices } from './notices.ts'
 import { replaceNodes } from './replacements.ts'
 import { buildRequest, piecesOf, REQUEST_EVENT, type RequestDifference } from './request.ts'
 
@@ -27,10 +30,20 @@ export interface StepContext {
   readonly call: ModelCall
   readonly files: SessionFiles
   readonly signal: AbortSignal
+  readonly warn: Warn
   /** Makes the log durable, and rejects if the turn cannot go on. */
   checkpoint(): Promise<void>
   isOfThisTurn(node: SurfaceNode): boolean
 }
+
+interface Changes {
+  readonly nodes: SurfaceNode[]
+  readonly notices: number[]
+  readonly withheld: number[]
+}
+
+/** It says nothing about a request's content, and a token may have been renewed by the second try. */
+const UNAUTHORIZED = 401
 
 /** The sessions that have sent a request since they came alive. */
 const hasRequested = new WeakSet<Session>()
@@ -53,13 +66,30 @@ export function logHeader(session: Session, { contextWindow, ...settings }: Requ
 
 /**
  * What a second try changes. The turn's own prompt stays, because it must fail if it is the cause. So does the turn's own
- * reasoning, which a provider needs back with its calls.
+ * reasoning, which a provider needs back with its calls. What earlier turns left unanswered was never accepted by any
+ * provider, so it is withheld whole, unless it is all that there is to answer.
  */
-function changesFor({ session, isOfThisTurn }: StepContext, provider: string): SurfaceNode[] {
-  return session.surfaceNodes.flatMap((node) => {
-    const changed = node.type !== 'tool/result' && isOfThisTurn(node) ? node : withNotices(node, provider)
-    return changed === node ? [] : [changed]
-  })
+function changesFor(
+  { session, isOfThisTurn }: StepContext,
+  provider: string,
+  sent: readonly Message[] | undefined,
+): Changes {
+  const nodes = session.surfaceNodes
+  const sentIds = sent && new Set(sent.map(({ id }) => id))
+  const lastAnswer = lastAnswerIn(nodes)
+  const hasOwnPrompt = nodes.some((node) => node.type === 'user/message' && isOfThisTurn(node))
+  const changes: Changes = { nodes: [], notices: [], withheld: [] }
+  for (const [index, node] of nodes.entries()) {
+    const { id, source } = messageIn(node)
+    const isOwn = isOfThisTurn(node)
+    if (sentIds?.has(id) === false || (isOwn && node.type !== 'tool/result')) continue
+    const isSuspect = hasOwnPrompt && !isOwn && index > lastAnswer && (source.kind === 'user' || source.kind === 'tool')
+    const changed = isSuspect ? withheld(node) : withNotices(node, provider)
+    if (changed === node) continue
+    changes.nodes.push(changed)
+    changes[isSuspect ? 'withheld' : 'notices'].push(node.seq)
+  }
+  return changes
 }
 
 function logDifference({ session, call }: StepContext, difference: RequestDifference): void {
@@ -87,6 +117,8 @@ export async function sendRequest(
 ): Promise<Reply> {
   const { session, call, files, signal } = step
   const settings = given && Object.keys(given).length > 0 ? given : undefined
+  /** What was sent, if the application only chose among the log's messages. Those that it left out cannot be the cause. */
+  let selected: readonly Message[] | undefined
 
   async function attempt(known: RequestDifference, changed?: readonly SurfaceNode[]): Promise<Reply> {
     const isSecondTry = known.notices !== undefined
@@ -95,6 +127,7 @@ export async function sendRequest(
       ? [...(await untilAborted((async () => edit([...request.messages], { isSecondTry }))(), signal))]
       : request.messages
     const difference = { ...known, messages: piecesOf(request.messages, messages) }
+    selected = difference.messages?.every((piece) => !('role' in piece)) ? messages : undefined
     logDifference(step, difference)
     call.beforeOutput = changed && (() => accept(step, changed, difference))
     await step.checkpoint()
@@ -106,10 +139,15 @@ export async function sendRequest(
   try {
     return await attempt({ settings })
   } catch (error) {
-    const changed =
-      isRefusal(error) && !call.hasOutput && !signal.aborted ? changesFor(step, header.config.provider) : []
-    if (changed.length === 0) throw explained(error)
-    const second = attempt({ settings, failure: failureOf(error), notices: changed.map(({ seq }) => seq) }, changed)
-    return second.catch((failure: unknown) => Promise.reject(explained(failure)))
+    const failure = failureOf(error)
+    const mayHelp = isRefusal(error) && failure.status !== UNAUTHORIZED && !call.hasOutput && !signal.aborted
+    const { nodes = [], ...seqs } = mayHelp ? changesFor(step, header.config.provider, selected) : {}
+    if (nodes.length === 0) throw explained(error)
+    const reply = await attempt({ settings, failure, ...seqs }, nodes).catch((second: unknown) =>
+      Promise.reject(explained(second)),
+    )
+    const message = `a request of session ${quote(session.id)} was refused (${failure.message}), so ${nodes.length} of its messages now have notices in them`
+    step.warn({ code: 'TURNLOG_CONTENT_LEFT_OUT', message, cause: error })
+    return reply
   }
 }

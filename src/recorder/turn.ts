@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
-import { asJson, type JsonValue } from '../events/json.ts'
+import { isDeepStrictEqual } from 'node:util'
+import { asJson, type Fields, fieldsOf, type JsonValue } from '../events/json.ts'
 import { checkLoadable } from '../events/load-checks.ts'
 import type { ContentBlock, MessageSource, TurnEndReason, UserMessage } from '../events/shapes.ts'
 import { snapshotPayload } from '../events/snapshot.ts'
@@ -11,6 +12,7 @@ import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { SessionStateError } from '../contract/errors.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
+import type { Warn } from '../store/warnings.ts'
 import { cancelCauseOf, failureOf, isRefusal } from './failures.ts'
 import { type Model, ModelCall, type Reply, type SessionFiles, toBlocks } from './model-call.ts'
 import { retract } from './replacements.ts'
@@ -26,6 +28,7 @@ export interface TurnOptions {
 /** What a turn needs of its store. */
 export interface TurnHost {
   readonly files: SessionFiles
+  readonly warn: Warn
   flush(): Promise<unknown>
   /** Called once the request is logged, and before it is flushed. */
   beforeRequest(): Promise<void>
@@ -83,6 +86,7 @@ export class Turn {
     // Checked now, so that a bad message fails this call and not the closing of the turn.
     const copy = snapshotPayload(message)
     checkPayload('user/message', copy)
+    if (this.#ownIds.size === 0) this.#withdrawIfRepeated(fieldsOf(copy))
     this.#ownIds.add(message.id)
     this.#waitingMessages.push(copy as unknown as UserMessage)
     if (!this.#modelCall && this.#runningTools.size === 0 && this.#at.pending.length === 0) this.#enterUnusedStep()
@@ -111,7 +115,7 @@ export class Turn {
     try {
       const isOfThisTurn = (node: SurfaceNode): boolean => this.#isOwn(node)
       const reply = await sendRequest(
-        { session, call, files: this.#host.files, signal, checkpoint, isOfThisTurn },
+        { session, call, files: this.#host.files, warn: this.#host.warn, signal, checkpoint, isOfThisTurn },
         header,
         settings,
         model,
@@ -197,7 +201,7 @@ export class Turn {
   }
 
   #isOwn(node: SurfaceNode): boolean {
-    return this.#ownIds.has(messageIn(node).id)
+    return node.type === 'tool/result' ? fieldsOf(node.data).turn === this.number : this.#ownIds.has(messageIn(node).id)
   }
 
   /** To call the model again after a failure is a retry, whoever decided on it. */
@@ -206,6 +210,14 @@ export class Turn {
     const { error, retryId, count, time, provider, step } = this.#failed
     const about = { retryId, turn: this.number, step, provider, retry: count, delayMs: Math.max(0, Date.now() - time) }
     this.#session.append('llm/retry', { ...about, mode: 'always', policyKey: 'caller', failure: failureOf(error) })
+  }
+
+  /** A prompt that is given again after an outage takes the place of the one that got no answer. */
+  #withdrawIfRepeated({ content, source }: Fields): void {
+    const last = this.#session.surfaceNodes.at(-1)
+    const earlier = last?.type === 'user/message' ? messageIn(last) : undefined
+    if (earlier?.source.kind === 'user' && isDeepStrictEqual([earlier.content, earlier.source], [content, source]))
+      retract(this.#session, last)
   }
 
   #withdrawPrompts(): void {

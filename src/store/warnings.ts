@@ -8,6 +8,7 @@ export type WarningCode =
   | 'TURNLOG_PROJECTION_FAILED'
   | 'TURNLOG_TITLE_FAILED'
   | 'TURNLOG_COMPACTION_FAILED'
+  | 'TURNLOG_CONTENT_LEFT_OUT'
   | 'TURNLOG_TELEMETRY_LOST'
 
 /** Something that went wrong where there was no caller to throw to, or that did not stop the call. */

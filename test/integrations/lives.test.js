@@ -131,7 +131,8 @@ const FRAMEWORKS = {
       signal: life.stop.signal,
       edit:
         step.move === 'filtered'
-          ? (messages) => messages.slice(messages.findLastIndex(({ source }) => source.kind === 'user'))
+          ? (messages) =>
+              messages.slice(messages.findLastIndex(({ role, source }) => role === 'user' && source.kind !== 'tool'))
           : undefined,
       compaction,
     })
@@ -237,7 +238,7 @@ test.each(Object.keys(FRAMEWORKS))('no life leaves a conversation unusable: %s',
       await life.log.close()
     }
   }
-  await fc.assert(fc.asyncProperty(lives, check), { numRuns: Number(process.env.LIVES ?? 25), endOnFailure: true })
+  await fc.assert(fc.asyncProperty(lives, check), { numRuns: Number(process.env.LIVES ?? 60), endOnFailure: true })
 })
 
 test.each(MODELS.map((make, index) => [index, make]))(

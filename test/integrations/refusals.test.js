@@ -144,11 +144,42 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
       const before = await surface()
       await expect(play({ prompt: 'Second.', refuses: /./, status })).rejects.toThrow(`HTTP ${status}`)
       const isOutage = status > 401
-      expect([requests.length, (await surface()).length - before.length]).toEqual(isOutage ? [1, 1] : [2, 0])
+      expect([requests.length, (await surface()).length - before.length]).toEqual(
+        isOutage ? [1, 1] : [status === 400 ? 2 : 1, 0],
+      )
       expect((await surface()).slice(0, before.length)).toEqual(before)
       if (isOutage) await play({})
     },
   )
+
+  test('refused text that an outage or a tool left unanswered blocks no later prompt', async () => {
+    const { play, log } = await setUp()
+    await play({ prompt: 'First.' })
+    await expect(play({ prompt: 'POISON', refuses: /./, status: 503 })).rejects.toThrow('HTTP 503')
+    await play({ prompt: 'Next.', refuses: /POISON/ })
+    await expect(play({ prompt: 'Use it.', result: 'POISON', refuses: /POISON/ })).rejects.toThrow('HTTP 400')
+    await play({ prompt: 'Next.', refuses: /POISON/ })
+    expect(log.warnings.map(({ code }) => code)).toEqual(Array(2).fill('TURNLOG_CONTENT_LEFT_OUT'))
+  })
+
+  test('a prompt that is given again after an outage is sent once', async () => {
+    const { play, requests } = await setUp()
+    for (const status of [503, 429])
+      await expect(play({ prompt: 'Refund.', refuses: /./, status })).rejects.toThrow('HTTP')
+    await play({ prompt: 'Refund.' })
+    expect(requests[0].match(/Refund/g)).toHaveLength(1)
+  })
+
+  test('compaction between steps keeps the question, and the result that the model has not read', async () => {
+    const { play, requests } = await setUp()
+    await play({ prompt: 'word '.repeat(400) })
+    await play({
+      prompt: 'QUESTION',
+      result: 'ANSWER '.repeat(2000),
+      compaction: { budget: 3000, summarize: () => 'A summary.' },
+    })
+    expect(requests[1]).toMatch(/A summary.*QUESTION.*(ANSWER ){2000}/)
+  })
 
   test('a blank prompt, or none after an answer, is refused with nothing stored or sent', async () => {
     const { play, requests, events } = await setUp()
@@ -194,6 +225,20 @@ test('an application’s filter also applies to the second try', async () => {
   const prepareStep = ({ messages }) => ({ messages: JSON.parse(JSON.stringify(messages).replaceAll('SECRET', '***')) })
   await chat.generateText({ model, prepareStep, prompt: 'Again.' })
   expect(model.prompts.map((sent) => /SECRET/.test(JSON.stringify(sent)))).toEqual([false, false])
+})
+
+test('a file that a filter kept out of a refused request stays', async () => {
+  const log = await openStore()
+  const accept = () => {}
+  await FRAMEWORKS.generateText(log, { prompt: 'Old.', file: true, accept })
+  await FRAMEWORKS.generateText(log, { prompt: 'New.', thinks: true, accept })
+  const model = scriptedModel((sent) =>
+    /SIGNED/.test(JSON.stringify(sent)) ? Promise.reject(failure(400)) : [says('ok')],
+  )
+  await aiSdk
+    .crashSafe(log, 's')
+    .generateText({ model, prompt: 'Again.', prepareStep: ({ messages }) => ({ messages: messages.slice(-3) }) })
+  expect(JSON.stringify(await log.query.readSurface('s')).match(/PICTURE|SIGNED/g)).toEqual(['PICTURE'])
 })
 
 test('a link that has expired since gives way to a notice, and one that never worked fails only its own prompt', async () => {

@@ -266,7 +266,7 @@ test('a mistake in a call is named, and leaves nothing in the log', async () => 
 
   await expect(run({ model() {} })).rejects.toThrow('an iterable of chunks, not undefined')
   await expect(run({ model: () => ({ choices: [] }) })).rejects.toThrow('not an object with the keys ["choices"]')
-  expect(session.deriveMessages().map(({ role }) => role)).toEqual(['user', 'user'])
+  expect(session.deriveMessages().map(({ role }) => role)).toEqual(['user'])
 })
 
 test.each([['completed'], [{ kind: 'error' }], [{ kind: 'aborted', reason: new Date() }], [{}], [7]])(

@@ -1,6 +1,6 @@
 // Titles and summaries as requests of plain text, which any framework can send.
 import { blocksOf, textOf } from '../../events/content.ts'
-import type { Fields } from '../../events/json.ts'
+import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
 import type { CompactOptions } from '../../recorder/compaction.ts'
 import type { WholeAnswer } from '../../recorder/model-call.ts'
@@ -20,7 +20,9 @@ const SUMMARY_INSTRUCTIONS =
 function lineOf(block: Fields): string {
   if (block.type === 'tool-call') return `[calls ${String(block.name)} with ${String(block.arguments)}]`
   if (block.type === 'tool-result') return `[${block.isError ? 'error' : 'result'}: ${textOf(block)}]`
-  return block.type === 'text' ? String(block.text) : `[${String(block.type)}]`
+  if (block.type === 'text') return String(block.text)
+  const { filename, name = filename, mediaType } = fieldsOf(block.part ?? block.attachment ?? block)
+  return `[${[block.type, mediaType, name].filter((each) => typeof each === 'string').join(' ')}]`
 }
 
 /** As text, because some providers refuse calls in a request that defines no tools. */

@@ -23,6 +23,7 @@ async function toPart(block: Fields, files: Files): Promise<Fields> {
   if (type === 'text' || type === 'reasoning') return { type, text, providerOptions }
   if (type === 'tool-call')
     return { type, toolCallId: block.id, toolName: block.name, input: parseInput(block.arguments), providerOptions }
+  if (type === 'file' && fieldsOf(block.data).$blob) return files.load(block)
   const { attachmentId, mediaType } = fieldsOf(block.attachment)
   if (type === 'image' && isBlobHash(attachmentId))
     return files.load({ type: 'file', mediaType, data: { $blob: attachmentId } })
@@ -122,7 +123,7 @@ export function joined(converted: readonly Converted[]): ModelMessage[] {
   const messages: Converted[] = []
   for (const message of converted.filter(({ content }) => content.length > 0)) {
     const last = messages.at(-1)
-    if (last?.role === 'tool' && message.content[0]!.type === 'tool-result')
+    if (last?.role === 'tool' && message.role === 'tool' && message.content[0]!.type === 'tool-result')
       messages[messages.length - 1] = { ...last, content: [...last.content, ...message.content] }
     else messages.push(message)
   }
