@@ -26,7 +26,7 @@ test('FULL sends every record once: one chunk a step, no seed, and the end of ea
   const fork = log.sessions.fork(session, undefined, 'f')
   await log
     .recorder(fork)
-    .run({ config: CONFIG, model: () => Promise.reject(new Error('down')) })
+    .run({ prompt: 'Again', config: CONFIG, model: () => Promise.reject(new Error('down')) })
     .catch(() => {})
   await log.close()
   const of = (id, scope = 'turnlog') =>
