@@ -47,12 +47,12 @@ test('the demo runs', async () => expect(await run('npx turnlog demo')).toContai
 test('the examples compile against its declarations', () =>
   expect(
     run(
-      `${pathOf('node_modules/.bin/tsc')} --noEmit --strict --skipLibCheck --module nodenext --target esnext --types node *.ts`,
+      `${pathOf('node_modules/.bin/tsc')} --noEmit --strict --skipLibCheck --allowImportingTsExtensions --module nodenext --target esnext --types node *.ts`,
     ),
   ).resolves.toBe(''))
 
 test('its own declarations compile', () => {
-  const entries = ['index', 'contract/index', 'testing/index'].map(
+  const entries = ['index', 'contract/index', 'integrations/adapter/index', 'testing/index'].map(
     (name) => `node_modules/turnlog/dist/types/${name}.d.ts`,
   )
   const flags = '--noEmit --strict --module nodenext --target esnext --types node'
