@@ -27,6 +27,20 @@ test.each(pages)('%s: each line of TypeScript is from an example, and each link 
   expect(links.filter((link) => !existsSync(pathOf(join(dirname(page), link))))).toEqual([])
 })
 
+const anchorsOf = (page) =>
+  Array.from(read(page).matchAll(/^#+ (.*)$/gm), ([, heading]) =>
+    heading
+      .toLowerCase()
+      .replaceAll(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  )
+
+test.each([...pages, 'CHANGELOG.md'])('%s: each link to a section finds its heading', (page) => {
+  const links = [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#([^)]+)\)/g)]
+  const isFound = ([, file, anchor]) => anchorsOf(file ? join(dirname(page), file) : page).includes(anchor)
+  expect(links.filter((link) => !isFound(link)).map(([link]) => link)).toEqual([])
+})
+
 // The catalog of events is generated from the schemas, and `npm run check` compares it with them.
 test.each(pages.filter((page) => page !== 'docs/events.md'))(
   '%s: each sample is of a kind that is compiled here or run by test/package',
