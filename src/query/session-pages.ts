@@ -34,6 +34,11 @@ const STATE_FILTERS: Readonly<Record<string, Pick<PageRequest, 'hasOwner' | 'inT
   idle: { hasOwner: false, inTurn: false },
 }
 
+const positionOf = ({ lastActivity, header }: SessionSummary | SummarisedSession): Position => ({
+  lastActivity,
+  id: header.id,
+})
+
 /** Ids are compared as a database compares them, by their bytes. */
 const lastActiveFirst = (a: Position, b: Position): number =>
   b.lastActivity - a.lastActivity || Buffer.compare(Buffer.from(b.id), Buffer.from(a.id))
@@ -84,7 +89,7 @@ export class SessionPages {
   async #sorted(plan: PagePlan, call: WorkOptions): Promise<SessionPage> {
     const all = await this.#summaries.list([], call)
     const entries = all
-      .map((summary) => ({ summary, position: { lastActivity: summary.lastActivity, id: summary.header.id } }))
+      .map((summary) => ({ summary, position: positionOf(summary) }))
       .filter(
         ({ summary, position }) =>
           summary.persisted && isWanted(plan, summary) && (!plan.after || lastActiveFirst(plan.after, position) < 0),
@@ -115,7 +120,7 @@ export class SessionPages {
           const entry = this.#entryOf(row) ?? (await this.#foldedEntryOf(row, call.signal))
           if (entry && isWanted(plan, entry.summary) && entries.push(entry) > plan.limit)
             return pageOf(entries, plan, false)
-          after = { lastActivity: row.lastActivity, id: row.header.id }
+          after = positionOf(row)
         }
         if (rows.length < limit) return pageOf(entries, plan, false)
       }
@@ -129,14 +134,14 @@ export class SessionPages {
 
   #entryOf(row: SummarisedSession): Entry | undefined {
     const states = unpack(row.summary)
-    const position = { lastActivity: row.lastActivity, id: row.header.id }
+    const position = positionOf(row)
     return states && { position, summary: summaryOf(this.#recordOf(row), states, row, this.#options) }
   }
 
   /** Folding a log also stores its summary, if the row has none. */
   async #foldedEntryOf(row: SummarisedSession, signal: AbortSignal | undefined): Promise<Entry | undefined> {
     const { value } = await this.#summaries.each([this.#recordOf(row)], byId([row]), { signal }).next()
-    return value ? { ...value, position: { lastActivity: row.lastActivity, id: row.header.id } } : undefined
+    return value ? { ...value, position: positionOf(row) } : undefined
   }
 
   async #fill(table: SummaryTable, row: SummarisedSession, signal: AbortSignal | undefined): Promise<void> {
