@@ -1,4 +1,4 @@
-// What stands in for each capability that a backend lacks.
+// The default implementation of each capability that a backend lacks.
 import type { Backend, CompleteBackend } from '../contract/backend.ts'
 import type { Catalog } from '../contract/catalog.ts'
 import type { DerivedCache } from '../contract/derived-cache.ts'

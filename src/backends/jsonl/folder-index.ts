@@ -4,9 +4,9 @@ import type { SessionHeader } from '../../events/header.ts'
 import { idOfFolderName } from './paths.ts'
 import type { StoreFolders } from './store-folders.ts'
 
-/** A look at this many folders is cheap enough to repeat for every call. */
+/** Scanning this many folders is cheap enough to repeat for every call. */
 export const FEW_FOLDERS = 64
-/** A costlier look is repeated at most this often, so that one session costs the same in a store of any size. */
+/** A larger scan is repeated at most this often, so that one session costs the same in a store of any size. */
 const TRUSTED_MS = 5000
 /** File systems keep coarse times, so a folder that changed this recently may change again under the same time. */
 const CLOCK_TICK_MS = 20
@@ -67,12 +67,12 @@ export class FolderIndex {
     if (this.#byId.get(id)?.delete(folder) && this.#byId.get(id)?.size === 0) this.#byId.delete(id)
   }
 
-  /** Makes the next `refresh` look at the store, however recent the last look was. */
+  /** Makes the next `refresh` scan the store, however recent the last scan was. */
   expire(): void {
     this.#trustedUntil = 0
   }
 
-  /** Reads the projects whose entries have changed, unless the last look was both costly and recent. */
+  /** Reads the projects whose entries have changed, unless the last scan was both large and recent. */
   async refresh(): Promise<void> {
     if (Date.now() < this.#trustedUntil) return
     const names = new Set(this.#folders.projects())

@@ -6,7 +6,7 @@ import { explaining } from '../system-errors.ts'
 import { checksummed, makeFoldersFor, readChecksummed } from './derived-files.ts'
 import { DERIVED_FOLDER } from './paths.ts'
 
-/** A file for each letter. One that is still being written fails its checksum, and is read at the next look. */
+/** One file for each queued request. One that is still being written fails its checksum, and is read at the next poll. */
 export function mailboxFiles(root: string): Mailbox {
   const folder = join(root, DERIVED_FOLDER, 'letters')
   return {

@@ -51,7 +51,7 @@ const INDEX_SESSION = `
     UPDATE $schema.sessions SET is_indexed = true WHERE key = _key AND length = _length AND tag = _tag AND _is_settled;
   END $$;`
 
-/** A needle is a phrase as it stands in the terms. The score is BM25 with the same weight for every word. */
+/** A needle is a search phrase, written as a substring of the stored terms. The score is BM25 with the same weight for every word. */
 const scanOf = (scope: string): string => `
   SELECT e.session, e.seq, scored.rank FROM $schema.sessions s CROSS JOIN LATERAL (
     SELECT * FROM $schema.search_events

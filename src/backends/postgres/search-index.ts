@@ -105,7 +105,7 @@ export class PostgresIndex implements SearchIndex {
     return new Map(rows.map((row) => [row.id, { revision: row.isIndexed ? revisionOf(row) : '', state: row.state }]))
   }
 
-  /** A statement each, so that two indexers never wait for each other's locks in a ring. */
+  /** One statement for each session, so that two indexers cannot deadlock. */
   async update(changes: readonly IndexChange[]): Promise<void> {
     const slots = new Semaphore(UPDATES_AT_ONCE)
     const sql = 'SELECT $schema.index_session($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)'

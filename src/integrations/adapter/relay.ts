@@ -1,4 +1,4 @@
-/** Passes parts on as fast as they come, to a reader that may go away. Its end waits until the caller has stored them. */
+/** Forwards a stream's parts with no backpressure, and drops them once its reader cancels. Call `end` after they are stored. */
 export class Relay<Part> {
   readonly stream: ReadableStream<Part>
   #output: ReadableStreamDefaultController<Part> | undefined
