@@ -94,6 +94,8 @@ function assemble(root: StoreCore, settings: Settings, telemetryPlan: TelemetryP
       telemetry: core.scope ? telemetryIn(telemetry, core.scope) : telemetry,
       recorder: (session) =>
         new Recorder(session, {
+          sessions,
+          stopSignal: () => core.engine.stops.signalFor(session),
           flush: () => sessions.flush(session),
           beforeRequest: () => titles.beforeRequest(session),
           warn: settings.onWarning,

@@ -6,16 +6,19 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { hasPostgres, startPostgres } from '../../test/support/postgres.js'
-import { runServerGroup } from '../server/group.mjs'
+import { installServerPeers, runServerGroup } from '../server/group.mjs'
+import { runStreamingGroup } from '../server/streaming.mjs'
 import { GROUPS } from './cases.mjs'
 import { fixture, stage, stageInDatabase } from './fixtures.mjs'
 import { stopwatch } from './jobs.mjs'
+
+const SERVER_GROUPS = { server: runServerGroup, streaming: runStreamingGroup }
 
 const { values: flags } = parseArgs({
   options: {
     seed: { type: 'string', default: '7' },
     runs: { type: 'string', default: '3' },
-    group: { type: 'string', multiple: true, default: [...Object.keys(GROUPS), 'server'] },
+    group: { type: 'string', multiple: true, default: [...Object.keys(GROUPS), ...Object.keys(SERVER_GROUPS)] },
     only: { type: 'string', default: '' },
     chats: { type: 'string', default: '20000' },
     alone: { type: 'boolean' },
@@ -117,7 +120,7 @@ console.log(
 )
 console.log('Milliseconds unless stated. A ratio above 1 means that turnlog is ahead.')
 try {
-  for (const group of flags.group.filter((name) => name !== 'server')) {
+  for (const group of flags.group.filter((name) => !SERVER_GROUPS[name])) {
     const cases = GROUPS[group].filter(({ rows }) => Object.values(rows)[0].includes(flags.only))
     if (cases.length === 0) continue
     const columns = [group, 'turnlog', ...(cases[0].peers ? [...Object.values(NAMES), 'Floor'] : [])]
@@ -128,11 +131,12 @@ try {
       else await measure(each)
     }
   }
-  if (flags.group.includes('server')) {
+  for (const group of flags.group.filter((name) => SERVER_GROUPS[name] && (hasPostgres || name === 'server'))) {
+    installServerPeers()
     if (hasPostgres) postgres ??= await startPostgres()
     mkdirSync(folder, { recursive: true })
     const files = mkdtempSync(join(folder, 'server-'))
-    await runServerGroup({
+    await SERVER_GROUPS[group]({
       ...flags,
       postgres: postgres?.urls.postgres,
       folder: files,

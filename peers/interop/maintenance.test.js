@@ -4,6 +4,8 @@ import { expect, test } from 'vitest'
 import { importSession, moveSession, repairSession, vacuum } from '../../src/index.ts'
 import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import { calls, scriptedModel } from '../../test/support/scripted-model.js'
+import { chatAgent } from '../../test/support/chat-agent.js'
+import { Page } from '../../test/support/page.js'
 import { addConversation, CONFIG } from '../../test/support/events.js'
 import { copyOfReference, hasReference } from '../../test/support/reference.js'
 import { inStore, openStore, scratch, storedEvents } from '../../test/support/stores.js'
@@ -76,4 +78,22 @@ test('dsh lists and resumes what the AI SDK recorded, with a file and an open ap
   ).text
   await log.close()
   expect(await expectDshResumes(log.root)).toBe(1)
+})
+
+test('dsh resumes a chat that was rated, regenerated, and edited before a summary, with the same messages', async () => {
+  const log = await openStore()
+  const chat = crashSafe(log, 's', { compaction: { budget: 150, summarize: () => 'Gist.' } })
+  const page = new Page('s', { fetch: (_, { body }) => chat.respond(JSON.parse(body), chatAgent()) })
+  for (let turn = 0; turn < 5; turn++) await page.sendMessage({ text: 'look', metadata: { turn } })
+  await chat.rate(page.lastMessage.id, 'up')
+  await page.regenerate()
+  await chat.rewind(page.messages[2].id)
+  const session = await log.sessions.resume('s')
+  const messages = session.deriveMessages()
+  await log.sessions.release(session)
+  expect(messages.map(({ source }) => source.restoredFrom)).toEqual(Array.from({ length: 6 }, () => expect.any(Number)))
+  expect(await expectDshResumes(log.root)).toBe(1)
+  const dsh = await openDsh(log.root)
+  expect((await dsh.resume('s')).deriveMessages()).toEqual(messages)
+  await dsh.close()
 })

@@ -60,3 +60,28 @@ export function modelSaying(answer, usesTool) {
 }
 
 export const LOOK = { description: 'Looks.', inputSchema: z.object({}), execute: async () => 'found' }
+
+export const PACED = { tokens: 200, perSecond: 50 }
+
+/** Streams the first token at once. A prompt that begins with "paced" gets the rest by the clock, and any other 10 ms later. */
+export function streamingModel(answer) {
+  const words = answer.split(/(?= )/)
+  const usage = { inputTokens: { total: 100, noCache: 100 }, outputTokens: { total: PACED.tokens } }
+  async function* parts(isPaced) {
+    const began = performance.now()
+    yield { type: 'text-start', id: 't' }
+    for (let token = 0; token < PACED.tokens; token++) {
+      const early = isPaced ? began + (token * 1000) / PACED.perSecond - performance.now() : token === 1 ? 10 : 0
+      if (early > 0) await new Promise((resolve) => setTimeout(resolve, early))
+      yield { type: 'text-delta', id: 't', delta: words[token % words.length] }
+    }
+    yield { type: 'text-end', id: 't' }
+    yield { type: 'finish', usage, finishReason: { unified: 'stop' } }
+  }
+  return {
+    ...modelSaying(answer),
+    doStream: async ({ prompt }) => ({
+      stream: ReadableStream.from(parts(prompt.at(-1).content[0].text.startsWith('paced'))),
+    }),
+  }
+}

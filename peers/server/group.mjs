@@ -6,6 +6,7 @@ import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { sql } from '../../test/support/postgres.js'
 import { cloneChats } from './clone.mjs'
+import { median, printHeading, printRow } from './tables.mjs'
 import { slowLink } from './slow-link.mjs'
 
 const HERE = fileURLToPath(new URL('.', import.meta.url))
@@ -18,18 +19,6 @@ const READS = [
 ]
 const SEARCH = { label: "Search one user's chats", job: 'search', expected: true }
 const TURN = { label: 'An AI SDK turn with one tool', job: 'turn', expected: true, calls: 30 }
-
-const median = (figures) => figures.toSorted((a, b) => a - b)[figures.length >> 1]
-const format = (figure) => figure.toLocaleString('en', { maximumSignificantDigits: figure < 10 ? 2 : 3 })
-const printHeading = (...columns) =>
-  console.log(`\n| ${columns.join(' | ')} |\n|---|${'--:|'.repeat(columns.length - 1)}`)
-
-function printRow(label, [ours, ...others], columns) {
-  const cells = Array.from({ length: columns - 1 }, (_, at) =>
-    others[at] ? `${format(others[at])} (${format(others[at] / ours)}x)` : '',
-  )
-  console.log(`| ${[label, format(ours), ...cells].join(' | ')} |`)
-}
 
 async function contender(settings, profile) {
   const child = fork(join(HERE, 'child.mjs'), [JSON.stringify(settings)], {
@@ -63,9 +52,12 @@ function timer(chats) {
   }
 }
 
-export async function runServerGroup({ postgres, folder, seed, chats, only, profile, alone }) {
+export function installServerPeers() {
   if (!existsSync(join(HERE, 'node_modules')))
     execFileSync('npm', ['ci', '--no-audit', '--no-fund', '--loglevel=error'], { cwd: HERE })
+}
+
+export async function runServerGroup({ postgres, folder, seed, chats, only, profile, alone }) {
   const start = (name, location, count = chats) => contender({ contender: name, location, seed, chats: count }, profile)
   const startAll = (locations) =>
     Promise.all(

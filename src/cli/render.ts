@@ -3,7 +3,7 @@ import { asText, blocksOf } from '../events/content.ts'
 import { type Fields, fieldsOf, itemsOf } from '../events/json.ts'
 import type { Message, RequestHeader } from '../events/shapes.ts'
 import type { TranscriptEntry } from '../projections/transcript.ts'
-import { describeEnd, isToolError, SourceNames, voiceOf } from '../projections/wording.ts'
+import { describeEnd, describeRewind, isToolError, SourceNames, voiceOf } from '../projections/wording.ts'
 import { oneLine, print, type Style } from './output.ts'
 
 function printIndented(text: string, style?: Style): void {
@@ -42,6 +42,9 @@ export class Renderer {
       case 'unfinished':
         print('assistant (unfinished; the model does not see it)', 'yellow')
         blocksOf(entry).forEach(printBlock)
+        return print()
+      case 'rewind':
+        print(`-- ${describeRewind(entry.from)}`, 'yellow')
         return print()
       case 'turn-end':
         if (entry.reason.kind === 'completed') return

@@ -1,10 +1,11 @@
 import { refuse } from '../events/errors.ts'
+import { LABELS_EVENT } from '../events/vocabulary.ts'
 import { type Labels, withLabels } from '../projections/overview-unit.ts'
 import type { Projections } from '../projections/projections.ts'
 import { statesIn } from '../projections/summary.ts'
 import type { Session } from '../session/session.ts'
 import type { StoreCore } from '../store/store-core.ts'
-import { type LabelChanges, labelChangesOf, MOST_LABELS } from './edit.ts'
+import { type LabelChanges, labelChangesOf, MOST_LABELS } from './label-changes.ts'
 import { type EditOptions, editSession } from './sender.ts'
 
 const idOf = (session: Session | string): string => (typeof session === 'string' ? session : session.id)
@@ -32,6 +33,7 @@ export class SessionLabels {
     const count = Object.keys(withLabels(before, labels)).length
     if (count > Math.max(MOST_LABELS, Object.keys(before).length))
       refuse(`a session can have at most ${MOST_LABELS} labels`)
-    if (Object.keys(labels).length > 0) await editSession(this.#core, idOf(session), { labels }, options)
+    if (Object.keys(labels).length > 0)
+      await editSession(this.#core, idOf(session), { events: [{ type: LABELS_EVENT, data: { set: labels } }] }, options)
   }
 }

@@ -50,14 +50,14 @@ export class EditReceiver {
     if (tokens.length > 0 && !this.#core.engine.closed.aborted) await this.#mailbox.remove(tokens)
   }
 
-  /** It appends before its first `await`, so that letters are applied in order. */
+  /** An edit with no condition is appended before the first `await`, so such edits are applied in order. */
   async #deliver(letter: Letter): Promise<boolean> {
     const { live } = this.#core
     const session = live.get(letter.sessionId)
     const edit = session && this.#isOwned(session) && editFor(session.header, letter)
     if (!session || !edit) return false
     const appended = this.#appended.get(session) ?? new Set()
-    if (!appended.has(letter.token)) appendEdit(session, edit)
+    if (!appended.has(letter.token) && !(await appendEdit(this.#core, session, edit))) return false
     this.#appended.set(session, appended.add(letter.token))
     await live.handleOf(session)!.flush()
     return true

@@ -41,8 +41,8 @@ class EditSender {
         const session = live.get(this.#id)
         // Once there is a letter, this process's own receiver takes it.
         if (session && !this.#letter) {
-          appendEdit(session, this.#edit)
-          return await live.handleOf(session)!.flush()
+          if (await appendEdit(this.#core, session, this.#edit)) return await live.handleOf(session)!.flush()
+          continue
         }
         if (!session && (await this.#tryToAppend())) return
         if (mailbox && !this.#letter)
@@ -86,7 +86,7 @@ class EditSender {
     const { writer } = await handle.openSession({ history: false })
     const letters = this.#letter ? (await mailbox!.letters()).filter(({ sessionId }) => sessionId === this.#id) : []
     const edits = this.#letter ? letters.flatMap((letter) => editFor(writer.header, letter) ?? []) : [this.#edit]
-    for (const edit of edits) addEdit(writer.timeline, edit)
+    for (const edit of edits) await addEdit(writer.timeline, writer.header, edit)
     await handle.flush().catch(async (error: unknown) => {
       await handle.abandon()
       throw error

@@ -1,4 +1,4 @@
-import type { JsonObject } from './json.ts'
+import { fieldsOf, isUint, type JsonObject } from './json.ts'
 import type { CorePayloads } from './payloads.ts'
 import type { OpenPayloadType } from './vocabulary.ts'
 
@@ -48,3 +48,17 @@ export const isAppendSurfaceEvent = (event: Envelope): event is SurfaceEvent & {
 
 export const isReplacementSurfaceEvent = (event: Envelope): event is SurfaceEvent & { surfaceOp: ReplaceOp } =>
   isSurfaceEvent(event) && event.surfaceOp !== 'append'
+
+/**
+ * If a rewind appended this event to give the model back a message that a summary had replaced, the seq of that message.
+ * Such a copy stands between turns, and is not something new that was said.
+ */
+export function restoredFrom({ type, data }: Pick<Envelope, 'type' | 'data'>): number | undefined {
+  if (!isSurfaceType(type)) return undefined
+  const { restoredFrom: seq } = fieldsOf(fieldsOf(type === 'user/message' ? data : fieldsOf(data).message).source)
+  return isUint(seq) ? seq : undefined
+}
+
+/** Whether the event adds a message to the conversation, as opposed to replacing or restoring one. */
+export const isNewMessage = (event: Envelope): event is SurfaceEvent =>
+  isAppendSurfaceEvent(event) && restoredFrom(event) === undefined

@@ -44,6 +44,18 @@ export const LABELS_EVENT = 'turnlog/labels'
 /** An ignorable event, `{ provider, model, usage }`, for a request that left no message to hold its usage. */
 export const USAGE_EVENT: string = 'turnlog/usage'
 
+/** An ignorable event, `{ turn, callId, approved, reason? }`: a person's verdict on a call. */
+export const APPROVAL_EVENT: string = 'turnlog/approval'
+
+/** An ignorable event, `{ from }`: the messages from that seq up to this event are taken back. */
+export const REWIND_EVENT: string = 'turnlog/rewind'
+
+/** An ignorable event, `{}`: the user stopped the latest turn, so nothing is to continue it. */
+export const STOP_EVENT: string = 'turnlog/stop'
+
+/** An ignorable event, `{ messageId, value, comment? }`, which names the message that the next `feedback/record` is about. */
+export const RATING_EVENT: string = 'turnlog/rating'
+
 /** Types of early format-0 logs that nothing can interpret now. */
 export const isRetiredType = (type: string): boolean => type === 'request/header-delta' || type === 'mode/set'
 

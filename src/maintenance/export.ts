@@ -4,7 +4,7 @@ import { headerLine } from '../events/header.ts'
 import type { Fields } from '../events/json.ts'
 import { toJson } from '../events/lines.ts'
 import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
-import { isToolError, voiceOf } from '../projections/wording.ts'
+import { describeRewind, isToolError, voiceOf } from '../projections/wording.ts'
 import type { ReadLog, SessionRef } from '../store/reader.ts'
 import { loadMasker } from '../telemetry/credentials.ts'
 import type { Store } from './guard.ts'
@@ -60,13 +60,14 @@ function blockText(block: Fields, mask: Mask): string {
 
 const HEADINGS = { user: 'User', assistant: 'Assistant', tool: 'Tool result', context: 'Context' }
 
-function headingOf(entry: Exclude<TranscriptEntry, { kind: 'turn-end' }>): string {
+function headingOf(entry: Exclude<TranscriptEntry, { kind: 'turn-end' | 'rewind' }>): string {
   if (entry.kind === 'unfinished') return 'Assistant (unfinished)'
   if (entry.kind === 'replacement') return 'Shown to the model in place of earlier messages'
   return isToolError(entry.message) ? 'Tool error' : HEADINGS[voiceOf(entry.message)]
 }
 
 function entryText(entry: TranscriptEntry, mask: Mask): string {
+  if (entry.kind === 'rewind') return `*${describeRewind(entry.from)}.*\n\n`
   if (entry.kind === 'turn-end')
     return entry.reason.kind === 'completed' ? '' : `*Turn ${entry.turn} ended: ${label(entry.reason.kind)}.*\n\n`
   const blocks = blocksOf(entry.kind === 'unfinished' ? entry : entry.message).map(

@@ -1,5 +1,5 @@
 import { messageOf, SessionValidationError } from '../events/errors.ts'
-import type { Envelope, SessionEvent } from '../events/event.ts'
+import { type Envelope, restoredFrom, type SessionEvent } from '../events/event.ts'
 import { fieldsOf, isInt } from '../events/json.ts'
 import { upgradeEvent } from '../events/older-shapes.ts'
 import { missingResult } from '../session/closers.ts'
@@ -80,6 +80,7 @@ export class Rebuilder {
 
   /** Closes what the event does not belong to, and opens what it does, where the gap took those boundaries. */
   #makeRoomFor({ type, data, surfaceOp }: Envelope): void {
+    if (restoredFrom({ type, data }) !== undefined) return this.#closeTurn()
     const { turn, step } = fieldsOf(data)
     const needsStep = IN_STEP_TYPES.has(type) && typeof surfaceOp !== 'object' && isInt(step)
     if (isInt(turn) && turn > 0 && (needsStep || /^(turn|step)\//.test(type))) {

@@ -1,5 +1,6 @@
 import type { Envelope } from '../events/event.ts'
 import { type Fields, fieldsOf, isObject, itemsOf } from '../events/json.ts'
+import { REWIND_EVENT } from '../events/vocabulary.ts'
 
 /** The new seq of each old event that was kept. */
 export type SeqMap = ReadonlyMap<unknown, number>
@@ -8,7 +9,7 @@ export const mapSeqs = (seqs: unknown, map: SeqMap): number[] => [
   ...new Set(itemsOf(seqs).flatMap((seq) => map.get(seq) ?? [])),
 ]
 
-function mapPayload(type: string, data: Fields, map: SeqMap): Fields {
+function mapPayload(type: string, seq: number, data: Fields, map: SeqMap): Fields {
   switch (type) {
     case 'session/title':
     case 'session/title-llm-request':
@@ -23,11 +24,15 @@ function mapPayload(type: string, data: Fields, map: SeqMap): Fields {
         shadowedSeqs,
       }
     }
+    case REWIND_EVENT: {
+      const firstKept = [...map].find(([old]) => Number(old) >= Number(data.from))
+      return { ...data, from: firstKept?.[1] ?? seq }
+    }
     case 'command/done':
     case 'developer/message': {
       const key = type === 'command/done' ? 'sourceEventSeq' : 'headerSeq'
-      const { [key]: seq, ...rest } = data
-      return map.has(seq) ? { ...data, [key]: map.get(seq) } : rest
+      const { [key]: cited, ...rest } = data
+      return map.has(cited) ? { ...data, [key]: map.get(cited) } : rest
     }
     case 'image/offload':
       return {
@@ -71,7 +76,7 @@ export function renumbered(event: Envelope, seq: number, map: SeqMap, nodes: () 
     type,
     seq,
     time,
-    data: isObject(event.data) ? mapPayload(type, event.data, map) : event.data,
+    data: isObject(event.data) ? mapPayload(type, seq, event.data, map) : event.data,
     ...(keepsCitations && { sourceEventSeqs: cited }),
     ...(op && { surfaceOp: op }),
     ...(ignorable && { ignorable }),

@@ -1,8 +1,10 @@
 import { BlockAssembler } from '../events/assembler.ts'
-import { isSurfaceEvent, type SessionEvent } from '../events/event.ts'
-import { deepFreeze, fieldsOf, isObject } from '../events/json.ts'
+import { isSurfaceEvent, restoredFrom, type SessionEvent } from '../events/event.ts'
+import { deepFreeze, fieldsOf, isObject, isUint } from '../events/json.ts'
 import { expandRow, firstSeqOf, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { ContentBlock, Message, TurnEndReason } from '../events/shapes.ts'
+import { REWIND_EVENT } from '../events/vocabulary.ts'
+import { isRewindMarker } from '../recorder/replacements.ts'
 import type { Session } from '../session/session.ts'
 import { lastTurns, type Turns } from '../session/last-turns.ts'
 import { checkPageOptions, pageOf, type PageOptions, type Placed, turnsFor } from './paging.ts'
@@ -13,6 +15,8 @@ export type TranscriptEntry = { readonly seq: number; readonly time: number } & 
   | { readonly kind: 'message'; readonly message: Message; readonly interrupted?: true; readonly errorCode?: string }
   /** From here on the model sees this message in place of earlier ones. */
   | { readonly kind: 'replacement'; readonly message: Message }
+  /** The messages from seq `from` up to here were taken back, as by an edit or a regenerate. */
+  | { readonly kind: 'rewind'; readonly from: number }
   /** Output that was streamed and never became a message. The model does not see it. */
   | { readonly kind: 'unfinished'; readonly content: ContentBlock[] }
   | { readonly kind: 'turn-end'; readonly turn: number; readonly reason: TurnEndReason }
@@ -32,6 +36,7 @@ export class Transcriber {
     const { type, seq, time } = record
     if (isSurfaceEvent(record)) {
       const message = messageIn(record)
+      if (record.surfaceOp === 'append' ? restoredFrom(record) !== undefined : isRewindMarker(message)) return
       if (record.surfaceOp !== 'append') return this.#emit({ kind: 'replacement', seq, time, message })
       if (type === 'assistant/message') this.#chunks = []
       const { interrupted, error } = fieldsOf(record.data)
@@ -41,6 +46,9 @@ export class Transcriber {
         ...(typeof code === 'string' && { errorCode: code }),
       }
       this.#emit({ kind: 'message', seq, time, message, ...details })
+    } else if (type === REWIND_EVENT) {
+      const { from } = fieldsOf(record.data)
+      if (isUint(from)) this.#emit({ kind: 'rewind', seq, time, from })
     } else if (type === 'step/end' || type === 'llm/retry' || type === 'turn/end') {
       this.finish()
       if (record.type === 'turn/end' && isObject(record.data))

@@ -1,3 +1,4 @@
+import { restoredFrom } from '../events/event.ts'
 import { fieldsOf, isName } from '../events/json.ts'
 import { USAGE_EVENT } from '../events/vocabulary.ts'
 import type { ProjectionUnit } from './unit.ts'
@@ -45,7 +46,7 @@ export const totalTokens = (list: readonly ModelUsage[]): number =>
     0,
   )
 
-/** Tokens by model: of answers, failed requests, titles and summaries. A replacement repeats an answer, and is not counted. */
+/** Tokens by model: of answers, failed requests, titles and summaries. A replacement or a restored copy repeats an answer, and is not counted. */
 export const usageUnit: ProjectionUnit<readonly ModelUsage[]> = {
   key: 'tokenUsage',
   stateVersion: 1,
@@ -53,7 +54,7 @@ export const usageUnit: ProjectionUnit<readonly ModelUsage[]> = {
   init: () => [],
   view: (list) => list.map((usage) => ({ ...usage })),
   apply(list, event) {
-    if (typeof event.surfaceOp === 'object') return list
+    if (typeof event.surfaceOp === 'object' || restoredFrom(event) !== undefined) return list
     const data = fieldsOf(event.data)
     const { provider, model } = event.type === 'assistant/message' ? fieldsOf(fieldsOf(data.message).source) : data
     return isName(provider) && isName(model)

@@ -40,6 +40,9 @@ export function describeEnd(reason: TurnEndReason): string {
   return reason.kind === 'error' ? `failed: ${asText(fieldsOf(reason.error).message)}` : `ended: ${reason.kind}`
 }
 
+export const describeRewind = (from: number): string =>
+  `The messages from event ${from} on were taken back; the model no longer sees them`
+
 /** What a reader of this log should know, though it opens. */
 export const odditiesOf = ({ tornTail, timeline }: ReadLog): string[] => [
   ...(tornTail

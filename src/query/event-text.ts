@@ -1,5 +1,5 @@
 import { blocksOf } from '../events/content.ts'
-import type { Envelope } from '../events/event.ts'
+import { type Envelope, restoredFrom } from '../events/event.ts'
 import { fieldsOf, itemsOf } from '../events/json.ts'
 
 const DEEPEST_RESULT = 16
@@ -55,14 +55,14 @@ function partsOf({ type, data: payload }: Envelope, decode: Decode): unknown[] {
 }
 
 function textOf(event: Envelope, decode: Decode): string {
-  if (event.type === 'assistant/chunk') return ''
+  if (event.type === 'assistant/chunk' || restoredFrom(event) !== undefined) return ''
   return partsOf(event, decode)
     .map((part) => (typeof part === 'string' ? part.trim() : ''))
     .filter(Boolean)
     .join('\n')
 }
 
-/** What filters read of an event. Reasoning, images and chunks give nothing. */
+/** What filters read of an event. Reasoning, images, chunks and restored copies give nothing. */
 export const eventText = (event: Envelope): string => textOf(event, (value) => value)
 
 /** What search reads: the same, with the escapes of JSON decoded, so that a word after `\n` is a word of its own. */

@@ -1,5 +1,5 @@
 import type { PageRequest } from '../contract/summaries.ts'
-import { type LabelChanges, labelChangesOf } from '../edits/edit.ts'
+import { type LabelChanges, labelChangesOf } from '../edits/label-changes.ts'
 import { quote } from '../events/errors.ts'
 import { isInt, isPlainText } from '../events/json.ts'
 import { queryError } from './errors.ts'

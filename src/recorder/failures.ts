@@ -1,4 +1,4 @@
-import { messageOf, TurnlogError } from '../events/errors.ts'
+import { messageOf, quote, TurnlogError } from '../events/errors.ts'
 import { fieldsOf, isName } from '../events/json.ts'
 import type { CancelCause, Failure } from '../events/shapes.ts'
 
@@ -19,6 +19,15 @@ export class NothingToAnswerError extends TurnlogError {
 
   constructor() {
     super('there is nothing to go on from: the conversation is empty or ends with an answer, so give a prompt')
+  }
+}
+
+/** No prompt or answer of the conversation has this id. One that was taken back no longer counts. */
+export class MessageNotFoundError extends TurnlogError {
+  override readonly name = 'MessageNotFoundError'
+
+  constructor(sessionId: string, messageId: string) {
+    super(`session ${quote(sessionId)} has no prompt or answer with the id ${quote(messageId)}`)
   }
 }
 

@@ -9,12 +9,17 @@ const isBlank = (part: unknown): boolean => {
   return typeof text === 'string' && text.trim() === ''
 }
 
+export const isBlankPrompt = (content: unknown): boolean => [content].flat().every(isBlank)
+
 /** A blank prompt is never sent, so the request would end with the last answer. It takes any framework's parts. */
 export function checkNotBlank(content: unknown): void {
-  if ([content].flat().every(isBlank)) refuse('the prompt is blank; give some text or a file')
+  if (isBlankPrompt(content)) refuse('the prompt is blank; give some text or a file')
 }
+
+/** Whether the history ends in something that a model could answer. */
+export const canGoOn = (session: Session): boolean => providerMessages(session).at(-1)?.role === 'user'
 
 /** For a call with no prompt, before its turn begins. */
 export function checkCanGoOn(session: Session): void {
-  if (providerMessages(session).at(-1)?.role !== 'user') throw new NothingToAnswerError()
+  if (!canGoOn(session)) throw new NothingToAnswerError()
 }

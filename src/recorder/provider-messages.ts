@@ -1,4 +1,5 @@
 import { blocksOf } from '../events/content.ts'
+import { restoredFrom } from '../events/event.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
 import type { Message } from '../events/shapes.ts'
 import { pairCalls } from '../session/call-pairs.ts'
@@ -6,7 +7,7 @@ import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { sendableCall, sendableContent, sendableOutput } from './provider-blocks.ts'
 import { bindsReasoning, callIdFor, inTurnOrder } from './provider-quirks.ts'
-import { NO_PROVIDER } from './replacements.ts'
+import { isRewindMarker, NO_PROVIDER } from './replacements.ts'
 
 export interface ProviderTarget {
   /** As in the request's `config`. Without it, every answer is taken to be this provider's own. */
@@ -21,6 +22,11 @@ const NO_RESULT = 'No result was recorded for this call. Check whether it took e
 const LEFT_OVER = 'This is the output of a tool call that is no longer in the conversation:'
 
 const withContent = (message: Message, content: readonly Fields[]): Message => ({ ...message, content }) as Message
+
+const originalSeqOf = (node: SurfaceNode): number => restoredFrom(node) ?? node.seq
+
+/** The marker of a rewind stands before the copies that it restores, and changes nothing that they were made with. */
+const changedAt = (node: SurfaceNode): number => (isRewindMarker(messageIn(node)) ? -1 : originalSeqOf(node))
 
 function resultFor(callId: string, node: SurfaceNode | undefined): Message {
   const message = node && messageIn(node)
@@ -78,7 +84,9 @@ export function messagesToSend(nodes: readonly NodeToSend[], { provider }: Provi
     return id
   }
 
-  const exchange = (answer: Message, { seq, data }: SurfaceNode): Message[] => {
+  const exchange = (answer: Message, node: SurfaceNode): Message[] => {
+    const { data } = node
+    const seq = originalSeqOf(node)
     const { replayState, ...source } = fieldsOf(answer.source)
     // The provider kept no record of an answer that was stopped, and its reasoning may lack a signature.
     const wasStopped = fieldsOf(data).interrupted === true
@@ -101,7 +109,7 @@ export function messagesToSend(nodes: readonly NodeToSend[], { provider }: Provi
 
   const messages = nodes.flatMap((node, index) => {
     const message = messageIn(node)
-    newestSeq = Math.max(newestSeq, node.isChanged ? Infinity : node.seq)
+    newestSeq = Math.max(newestSeq, node.isChanged ? Infinity : changedAt(node))
     if (node.type === 'assistant/message') return exchange(message, node)
     if (node.type === 'tool/result') return answers.has(index) ? [] : [leftOver(message)]
     const content = blocksOf(message).flatMap(sendableContent)

@@ -3,6 +3,9 @@ import { fieldsOf, isName, type JsonValue } from '../events/json.ts'
 import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
 import { Session } from '../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
+import type { SessionStore } from '../store/session-store.ts'
+import { branchAt, branchPointOf, rewindPointOf } from './branch.ts'
+import { rewindTo } from './rewind.ts'
 import { checkCanGoOn, checkNotBlank } from './prompts.ts'
 import { checkCompactOptions, compact, type Compaction, type CompactOptions } from './compaction.ts'
 import type { Model, Reply } from './model-call.ts'
@@ -34,6 +37,10 @@ export interface RunResult extends Reply {
   readonly reason: TurnEndReason
 }
 
+export interface RecorderHost extends TurnHost {
+  readonly sessions: SessionStore
+}
+
 /** Before the turn begins, so that a mistake in the call leaves no prompt in the log. */
 function checkRunnable(config: unknown, model: unknown, tools: Readonly<Record<string, Tool>>): void {
   const { provider, model: name } = fieldsOf(config)
@@ -54,9 +61,9 @@ function execute(tools: Readonly<Record<string, Tool>>, call: ToolRequest, conte
 /** Records a session's turns: it numbers, cites, flushes and closes, so that callers need not `append`. */
 export class Recorder {
   readonly #session: Session
-  readonly #host: TurnHost
+  readonly #host: RecorderHost
 
-  constructor(session: Session, host: TurnHost) {
+  constructor(session: Session, host: RecorderHost) {
     if (!(session instanceof Session)) refuse('a recorder needs a live session, such as await log.sessions.acquire(id)')
     this.#session = session
     this.#host = host
@@ -87,6 +94,17 @@ export class Recorder {
     const compaction = await compact(this.#session, options)
     if (compaction) await untilAborted(this.#host.flush(), options.signal, ABORT_GRACE_MS)
     return compaction
+  }
+
+  /** Takes back the prompt or answer with this id and everything after it, and flushes. The log keeps them. */
+  async rewind(messageId: string): Promise<void> {
+    await rewindTo(this.#session, await rewindPointOf(this.#session, messageId))
+    await this.#host.flush()
+  }
+
+  /** A live fork whose conversation ends with this prompt, or with this answer and its tools' results. Release it after use. */
+  async branch(messageId: string, newId?: string): Promise<Session> {
+    return branchAt(this.#host.sessions, this.#session.id, await branchPointOf(this.#session, messageId), newId)
   }
 
   /** @internal As `compact`, for a caller that goes on whether or not it works: the request may fit all the same. */

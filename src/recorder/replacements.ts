@@ -1,35 +1,48 @@
 import { randomUUID } from 'node:crypto'
 import type { SessionEventMap } from '../events/event.ts'
-import type { ContentBlock } from '../events/shapes.ts'
+import type { AssistantMessage, ContentBlock, Message } from '../events/shapes.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 
 /** The provider of an answer that is to be sent as text and calls alone, whoever made it. */
 export const NO_PROVIDER = 'turnlog'
 
-/** Takes the nodes from `first` on out of the model's sight, but for some blocks of `first`. The log keeps them all. */
-export function retract(session: Session, first: SurfaceNode | undefined, kept: readonly ContentBlock[] = []): void {
-  if (!first) return
+const markerSource = (model: 'retraction' | 'rewind'): AssistantMessage['source'] => ({
+  kind: 'model',
+  provider: NO_PROVIDER,
+  model,
+})
+
+const isMarker = ({ source }: Message, model: string): boolean =>
+  source.kind === 'model' && source.provider === NO_PROVIDER && source.model === model
+
+export const isRewindMarker = (message: Message): boolean => isMarker(message, 'rewind')
+export const isRetraction = (message: Message): boolean => isMarker(message, 'retraction')
+
+function replaceFrom(session: Session, first: SurfaceNode, by: Pick<AssistantMessage, 'content' | 'source'>): void {
   const { nodes } = session.surface
   const { turn, step } = session.lifecycle
-  const { source } = messageIn(first)
-  const message = {
-    id: randomUUID(),
-    role: 'assistant' as const,
-    content: [...kept],
-    source:
-      kept.length > 0 && source.kind === 'model'
-        ? source
-        : { kind: 'model' as const, provider: NO_PROVIDER, model: 'retraction' },
-  }
   session.append(
     'assistant/message',
-    { turn: turn || 1, step: step || 1, message },
+    { turn: turn || 1, step: step || 1, message: { id: randomUUID(), role: 'assistant', ...by } },
     {
       surfaceOp: { op: 'replace', start: first.seq, end: nodes.at(-1)! },
       sourceEventSeqs: nodes.slice(nodes.indexOf(first.seq)),
     },
   )
+}
+
+/** Takes the nodes from `first` on out of the model's sight, but for some blocks of `first`. The log keeps them all. */
+export function retract(session: Session, first: SurfaceNode | undefined, kept: readonly ContentBlock[] = []): void {
+  if (!first) return
+  const { source } = messageIn(first)
+  const isKept = kept.length > 0 && source.kind === 'model'
+  replaceFrom(session, first, { content: [...kept], source: isKept ? source : markerSource('retraction') })
+}
+
+/** Replaces the nodes from `first` on by the marker of a rewind, which gives the model no message. */
+export function replaceByRewindMarker(session: Session, first: SurfaceNode | undefined): void {
+  if (first) replaceFrom(session, first, { content: [], source: markerSource('rewind') })
 }
 
 /** Puts each node in the place of the one that has its seq, if that is still on the surface. */

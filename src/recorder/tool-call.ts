@@ -6,6 +6,7 @@ import type { ContentBlock } from '../events/shapes.ts'
 import { missingResult } from '../session/closers.ts'
 import type { Session } from '../session/session.ts'
 import { untilAborted } from '../store/abort.ts'
+import { toolGraceFor } from '../store/stops.ts'
 import { failureOf } from './failures.ts'
 import { toBlocks } from './model-call.ts'
 
@@ -106,7 +107,9 @@ export async function recordToolCall<T>(
 
   let value: T
   try {
-    value = await untilAborted((async () => run({ call, signal }))(), signal, abortGraceMs)
+    value = await untilAborted((async () => run({ call, signal }))(), signal, (reason) =>
+      toolGraceFor(reason, abortGraceMs),
+    )
   } catch (error) {
     // A tool that was cancelled may have done any part of its work.
     if (signal.aborted) answerMissing(true)

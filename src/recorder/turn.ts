@@ -5,7 +5,7 @@ import { asJson, type Fields, fieldsOf, type JsonValue } from '../events/json.ts
 import { checkLoadable } from '../events/load-checks.ts'
 import type { ContentBlock, MessageSource, TurnEndReason, UserMessage } from '../events/shapes.ts'
 import { snapshotPayload } from '../events/snapshot.ts'
-import { checkPayload } from '../events/vocabulary.ts'
+import { APPROVAL_EVENT, checkPayload } from '../events/vocabulary.ts'
 import { missingResult } from '../session/closers.ts'
 import type { Lifecycle } from '../session/lifecycle.ts'
 import type { Session } from '../session/session.ts'
@@ -15,7 +15,7 @@ import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import type { Warn } from '../store/warnings.ts'
 import { cancelCauseOf, failureOf, isRefusal } from './failures.ts'
 import { type Model, ModelCall, type Reply, type SessionFiles, toBlocks } from './model-call.ts'
-import { retract } from './replacements.ts'
+import { NO_PROVIDER, retract } from './replacements.ts'
 import { logHeader, type RequestSettings, sendRequest } from './send-request.ts'
 import { type Answer, appendCall, recordToolCall, type ToolContext, type ToolRequest } from './tool-call.ts'
 
@@ -30,6 +30,8 @@ export interface TurnHost {
   readonly files: SessionFiles
   readonly warn: Warn
   flush(): Promise<unknown>
+  /** Aborts when someone stops the session's turn. */
+  stopSignal(): AbortSignal
   /** Called once the request is logged, and before it is flushed. */
   beforeRequest(): Promise<void>
 }
@@ -40,19 +42,16 @@ function checkTurnEnd(turn: number, reason: unknown): void {
   checkLoadable({ type: 'turn/end', seq: 0, time: 0, data })
 }
 
-const APPROVAL_EVENT: string = 'turnlog/approval'
-
 /**
  * One open turn. Each model call begins a step. It keeps the checkpoint policy: the request is durable before the
  * model is called, a call before its tool runs, and the results before the next request.
  */
 export class Turn {
   readonly number: number
-  /** Aborts with the caller's signal. Models and tools are given it. */
+  /** Aborts with the caller's signal, and when the turn is stopped. Models and tools are given it. */
   readonly signal: AbortSignal
   readonly #session: Session
   readonly #host: TurnHost
-  readonly #callerSignal: AbortSignal | undefined
   readonly #abortGraceMs: number
   readonly #runningTools = new Set<Promise<unknown>>()
   /** Messages that came while the model or a tool was at work. They must not part a call from its result. */
@@ -69,24 +68,24 @@ export class Turn {
   #ending: Promise<TurnEndReason> | undefined
 
   constructor(session: Session, host: TurnHost, { signal, abortGraceMs = ABORT_GRACE_MS }: TurnOptions = {}) {
-    this.signal = AbortSignal.any(signal ? [signal] : [])
+    this.signal = AbortSignal.any(signal ? [signal, host.stopSignal()] : [host.stopSignal()])
     // Each parallel tool listens, and more than ten of them is no leak.
     setMaxListeners(0, this.signal)
-    this.#callerSignal = signal && this.signal
     this.#session = session
     this.#host = host
     this.#abortGraceMs = abortGraceMs
     this.number = session.append('turn/start', { turn: session.nextTurn }).data.turn
   }
 
-  /** Adds a prompt, or with another `source`, context that a program supplies. */
-  user(content: string | readonly ContentBlock[], source: MessageSource = { kind: 'user' }): void {
+  /** Adds a prompt, or with another `source`, context that a program supplies. Its `id` is random unless one is given. */
+  user(content: string | readonly ContentBlock[], source: MessageSource = { kind: 'user' }, id?: string): void {
     this.#checkOpen()
-    const message: UserMessage = { id: randomUUID(), role: 'user', content: toBlocks(content), source }
+    const message: UserMessage = { id: id ?? randomUUID(), role: 'user', content: toBlocks(content), source }
     // Checked now, so that a bad message fails this call and not the closing of the turn.
     const copy = snapshotPayload(message)
     checkPayload('user/message', copy)
-    if (this.#ownIds.size === 0) this.#withdrawIfRepeated(fieldsOf(copy))
+    // A caller that gives ids can tell a repeated request from a new prompt with the same words.
+    if (this.#ownIds.size === 0 && id === undefined) this.#withdrawIfRepeated(fieldsOf(copy))
     this.#ownIds.add(message.id)
     this.#waitingMessages.push(copy as unknown as UserMessage)
     if (!this.#modelCall && this.#runningTools.size === 0 && this.#at.pending.length === 0) this.#enterUnusedStep()
@@ -146,6 +145,18 @@ export class Turn {
   beginStep(): void {
     this.#checkOpen()
     this.#enterUnusedStep()
+  }
+
+  /** @internal Stores text that the user has seen of an answer which was cut off, so that the model sees it too. */
+  keepCutOffText(text: string): void {
+    const { provider = NO_PROVIDER, model = 'unknown' } = this.#session.requestHeader()?.config ?? {}
+    const source = { kind: 'model', provider, model } as const
+    const message = { id: randomUUID(), role: 'assistant' as const, content: toBlocks(text), source }
+    this.#session.append(
+      'assistant/message',
+      { ...this.#stepForCalls(), message, interrupted: true },
+      { surfaceOp: 'append' },
+    )
   }
 
   /** Records a person's verdict on a call that waited for approval. */
@@ -243,7 +254,7 @@ export class Turn {
 
   /** After an abort, a store that does not answer is not waited for. It keeps the events, and goes on trying. */
   #unlessStuck<T>(storing: Promise<T>): Promise<T> {
-    return untilAborted(storing, this.#callerSignal, ABORT_GRACE_MS)
+    return untilAborted(storing, this.signal, ABORT_GRACE_MS)
   }
 
   #stepForCalls(): { turn: number; step: number } {

@@ -1,6 +1,6 @@
 import { blocksOf } from '../events/content.ts'
 import { quote, refuse } from '../events/errors.ts'
-import type { Envelope } from '../events/event.ts'
+import { type Envelope, restoredFrom } from '../events/event.ts'
 import { type Fields, fieldsOf, isInt, isName } from '../events/json.ts'
 
 /** A call that an assistant message asked for, and that has no result yet. */
@@ -72,7 +72,7 @@ export function advance(at: Lifecycle, event: Envelope): Lifecycle {
     case 'step/end':
       return { ...at, inStep: false, ...NO_CALLS }
     case 'assistant/message':
-      return withRequestedCalls(at, event, data)
+      return at.inTurn || restoredFrom(event) === undefined ? withRequestedCalls(at, event, data) : at
     case 'tool/call':
       return isName(data.callId) ? withStartedCall(at, data.callId, event.seq) : at
     case 'tool/result':
@@ -106,7 +106,7 @@ function checkHasCall(at: Lifecycle, data: Fields): void {
 
 /** Refuses a new event that is out of turn, step or call order. */
 export function checkOrder(at: Lifecycle, event: Envelope): void {
-  if (typeof event.surfaceOp === 'object') return
+  if (typeof event.surfaceOp === 'object' || (!at.inTurn && restoredFrom(event) !== undefined)) return
   const data = fieldsOf(event.data)
   switch (event.type) {
     case 'turn/start':

@@ -207,6 +207,11 @@ export class Session implements AsyncDisposable {
     return this.#isReleased
   }
 
+  /** @internal False once it is released, and inside a `session/event` listener. */
+  get canAppend(): boolean {
+    return !this.#isReleased && !this.#isPublishing
+  }
+
   /** @internal */
   get host(): SessionHost | undefined {
     return this.#host

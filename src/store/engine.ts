@@ -5,6 +5,7 @@ import { Blobs } from './blobs.ts'
 import { HandlePool, type PoolOptions } from './handle-pool.ts'
 import { Hooks } from './hooks.ts'
 import { LiveSessions } from './live-sessions.ts'
+import { Stops } from './stops.ts'
 import type { StoreCore } from './store-core.ts'
 
 /** What the store needs of the layers above it. */
@@ -23,6 +24,8 @@ export class Engine {
   readonly pool: HandlePool
   readonly live: LiveSessions
   readonly batchCalls = new BatchCalls()
+  readonly stops = new Stops()
+  readonly #pendingWork = new Set<() => Promise<void>>()
   readonly #closingJobs: (() => Promise<void>)[] = []
   readonly #closed = new AbortController()
   #closing: Promise<void> | undefined
@@ -46,11 +49,18 @@ export class Engine {
     this.#closingJobs.push(job)
   }
 
+  /** Lets work that still has to write end before the store begins to close. Returns the function that withdraws it. */
+  finishBeforeClose(finish: () => Promise<void>): () => void {
+    this.#pendingWork.add(finish)
+    return () => void this.#pendingWork.delete(finish)
+  }
+
   close(): Promise<void> {
     return (this.#closing ??= this.#close())
   }
 
   async #close(): Promise<void> {
+    if (this.#pendingWork.size > 0) await Promise.allSettled([...this.#pendingWork].map((finish) => finish()))
     this.#closed.abort()
     await this.batchCalls.idle()
     this.pool.stopWaits()

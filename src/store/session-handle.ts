@@ -54,6 +54,8 @@ export class SessionHandle {
   readonly forks = new Set<SessionHandle>()
   /** Detaches the live session, if this handle has one. */
   onEvicted: (() => void) | undefined
+  /** Called as each flush begins, so that a writer which gathers small events can append them as one. */
+  beforeFlush: (() => void) | undefined
   readonly #context: HandleContext
   #state: HandleState = 'acquiring'
   #lock: LogLock | undefined
@@ -147,6 +149,7 @@ export class SessionHandle {
 
   /** Resolves once every event appended so far is durable. */
   async flush(): Promise<void> {
+    this.beforeFlush?.()
     this.#stopTimer()
     if (this.#failure) throw this.#failure
     const writer = this.#writer

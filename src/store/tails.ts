@@ -3,6 +3,7 @@ import type { SessionEvent } from '../events/event.ts'
 import { checkId } from '../events/header.ts'
 import { firstSeqOf, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import { lastTurnsOf, rangesBack, recordsIn } from '../session/last-turns.ts'
+import type { Timeline } from '../session/timeline.ts'
 import type { StoreCore } from './store-core.ts'
 
 /** A session's last turns, whole. */
@@ -39,23 +40,28 @@ async function fromBackend(
   return { ...found, length, isRunning: isOpen && hasOwner, hasCrashed: !hasOwner && (isOpen || isPastTheEnd) }
 }
 
-function fromLog(
-  { reader }: StoreCore,
-  id: string,
+/** The last turns before a seq of a log that is open. */
+export async function tailOfTimeline(
+  { log, state }: Timeline,
   { before = Infinity, turns, skipChunks }: TailRequest,
-): Promise<Tail> {
+): Promise<Omit<Tail, 'isRunning'>> {
+  const length = state.seq
+  let records: StorageRecord[] = []
+  for (const [from, to] of rangesBack(Math.min(before, length), turns)) {
+    await log.fetch(from, to)
+    records = recordsIn(log, from, to, { skipChunks }).concat(records)
+    const found = lastTurnsOf({ from, records }, turns)
+    if (found) return { ...found, length }
+  }
+  return { from: 0, records, length }
+}
+
+function fromLog({ reader }: StoreCore, id: string, request: TailRequest): Promise<Tail> {
   return reader.withLog(id, async (stored) => {
     const { timeline, closers, hasOwner } = await reader.read(stored)
-    const { log, state } = timeline.addOwn(closers)
-    const about = { length: state.seq, isRunning: hasOwner && state.lifecycle.inTurn && before >= state.seq }
-    let records: StorageRecord[] = []
-    for (const [from, to] of rangesBack(Math.min(before, state.seq), turns)) {
-      await log.fetch(from, to)
-      records = recordsIn(log, from, to, { skipChunks }).concat(records)
-      const found = lastTurnsOf({ from, records }, turns)
-      if (found) return { ...found, ...about }
-    }
-    return { from: 0, records, ...about }
+    const { state } = timeline.addOwn(closers)
+    const isRunning = hasOwner && state.lifecycle.inTurn && (request.before ?? Infinity) >= state.seq
+    return { ...(await tailOfTimeline(timeline, request)), isRunning }
   })
 }
 

@@ -4,6 +4,7 @@ import { textOf } from '../events/content.ts'
 import { refuse } from '../events/errors.ts'
 import { isInt } from '../events/json.ts'
 import type { Message, Usage } from '../events/shapes.ts'
+import { USAGE_EVENT } from '../events/vocabulary.ts'
 import { untilAborted } from '../store/abort.ts'
 import { ModelError } from '../recorder/failures.ts'
 import {
@@ -15,7 +16,6 @@ import {
   toChunk,
   type WholeAnswer,
 } from '../recorder/model-call.ts'
-import { appendUsage } from '../recorder/usage.ts'
 import type { TitleProvider, TitleRequest } from './provider-runs.ts'
 import { SessionTitleInvalidError } from './stored-titles.ts'
 
@@ -82,6 +82,7 @@ function llmTitles(
     messages: offered,
     route: latest,
     signal: outer,
+    record,
   }: TitleRequest): ReturnType<TitleProvider['generate']> {
     const route = provider && model ? { provider, model } : latest
     if (!route)
@@ -99,7 +100,7 @@ function llmTitles(
       { id: randomUUID(), role: 'user', content: toBlocks(text), source: { kind: 'plugin', plugin: 'session-title' } },
     ]
     const maxTokens = limits.maxOutputTokens
-    session.append('session/title-llm-request', { titleProvider: id, messageSeqs, route, system, messages, maxTokens })
+    const data = { titleProvider: id, messageSeqs, route, system, messages, maxTokens }
 
     const deadline = new AbortController()
     const timer = setTimeout(
@@ -108,13 +109,13 @@ function llmTitles(
     )
     const signal = AbortSignal.any([outer, deadline.signal])
     const ask = async (): Promise<WholeAnswer> => {
-      await session.host?.flush()
+      await record({ type: 'session/title-llm-request', data })
       signal.throwIfAborted()
       const request = { config: { ...route, maxTokens }, system, messages, signal, sessionId: session.id }
       return answerOf(await callModel({ ...request, purpose: 'session-title' }), signal)
     }
     const answer = await untilAborted(ask(), signal).finally(() => clearTimeout(timer))
-    if (!outer.aborted) appendUsage(session, route, answer.usage)
+    if (!outer.aborted && answer.usage) await record({ type: USAGE_EVENT, data: { ...route, usage: answer.usage } })
     return { title: titleIn(answer), messageSeqs, model: route }
   }
   return { id, automatic, generate }

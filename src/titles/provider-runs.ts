@@ -1,9 +1,13 @@
+import { SessionNotFoundError } from '../contract/errors.ts'
+import { appendEvents, type Edit, type EditEvent } from '../edits/edit.ts'
+import { editSession } from '../edits/sender.ts'
 import { messageOf, quote } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import { isPackedRow } from '../events/packed-rows.ts'
 import { untilAborted } from '../store/abort.ts'
 import type { Session } from '../session/session.ts'
+import type { StoreCore } from '../store/store-core.ts'
 import type { Warn } from '../store/warnings.ts'
 import { SessionTitleInvalidError, StoredTitles } from './stored-titles.ts'
 import { type Prompt, promptIn, type TitleState } from './title-unit.ts'
@@ -19,6 +23,8 @@ export interface TitleRequest {
   /** The model of the session's latest request. */
   readonly route?: Route
   readonly signal: AbortSignal
+  /** Appends an event to the session and makes it durable, also if the session has been released meanwhile. */
+  record(event: EditEvent): Promise<void>
 }
 
 export interface TitleProvider {
@@ -42,24 +48,40 @@ class Superseded extends Error {
   override readonly name = 'AbortError'
 }
 
+/** How long `close` waits for the titles of released sessions. */
+const CLOSE_WAIT_MS = 5000
+
 const REQUEST_SIGNS: ReadonlySet<string> = new Set(['request/header', 'assistant/chunk', 'assistant/message'])
 
 /** One provider's work on each live session: when it is due, and which of its runs still count. */
 export class ProviderRuns {
   readonly provider: TitleProvider
+  readonly #core: StoreCore
   readonly #stored: StoredTitles
   readonly #warn: Warn
   readonly #work = new Map<Session, Work>()
 
-  constructor(provider: TitleProvider, stored: StoredTitles, warn: Warn) {
+  constructor(provider: TitleProvider, core: StoreCore, stored: StoredTitles, warn: Warn) {
+    this.#core = core
     this.provider = provider
     this.#stored = stored
     this.#warn = warn
   }
 
+  /** A title that is being made for a released session is still stored when it comes. */
   forget(session: Session): void {
-    this.cancel(session, 'the session was released')
-    this.#work.delete(session)
+    const { engine } = this.#core
+    if (engine.closed.aborted || !session.isReleased) this.cancel(session, 'the session was closed')
+    if (!this.#work.get(session)?.runs.size) return void this.#work.delete(session)
+    const withdraw = engine.finishBeforeClose(() =>
+      untilAborted(this.settled(session), AbortSignal.timeout(CLOSE_WAIT_MS)).catch(() =>
+        this.cancel(session, 'the store was closed before it came', Error),
+      ),
+    )
+    void this.settled(session).then(() => {
+      withdraw()
+      this.#work.delete(session)
+    })
   }
 
   async stop(): Promise<void> {
@@ -80,7 +102,7 @@ export class ProviderRuns {
       return state.firstPrompt?.seq === promptSeq && session.header.parentSession === undefined && hasOnlyFallback
     }
     this.generate(session, undefined, isWanted).catch((cause: unknown) => {
-      if (cause instanceof Superseded) return
+      if (cause instanceof Superseded || cause instanceof SessionNotFoundError) return
       const message = `no title could be made for session ${quote(session.id)}: ${messageOf(cause)}`
       this.#warn({ code: 'TURNLOG_TITLE_FAILED', message, cause })
     })
@@ -113,17 +135,18 @@ export class ProviderRuns {
         if (older === controller) break
         older.abort(new Superseded('a newer title was asked for'))
       }
-      this.#stored.storeFallback(session)
+      if (!session.isReleased) this.#stored.storeFallback(session)
       const messages = this.#promptsOf(session, work)
       if (messages.length === 0) return
       const config = session.requestHeader()?.config
       const route = config && { provider: config.provider, model: config.model }
+      const record = (event: EditEvent): Promise<void> => this.#record(session, { events: [event] })
       const made = await untilAborted(
-        Promise.resolve(this.provider.generate({ session, messages, route, signal })),
+        Promise.resolve(this.provider.generate({ session, messages, route, signal, record })),
         signal,
       )
       signal.throwIfAborted()
-      this.#accept(session, messages, made)
+      await this.#accept(session, messages, made)
     }
     const running = run().finally(() => work.runs.delete(controller))
     work.runs.set(controller, running)
@@ -131,7 +154,11 @@ export class ProviderRuns {
     return running
   }
 
-  #accept(session: Session, offered: readonly Prompt[], made: Awaited<ReturnType<TitleProvider['generate']>>): void {
+  async #accept(
+    session: Session,
+    offered: readonly Prompt[],
+    made: Awaited<ReturnType<TitleProvider['generate']>>,
+  ): Promise<void> {
     const messageSeqs = [...made.messageSeqs]
     const seqs = new Set(offered.map(({ seq }) => seq))
     const isSound = messageSeqs.every((seq, index) => seqs.has(seq) && seq > (messageSeqs[index - 1] ?? -1))
@@ -139,7 +166,17 @@ export class ProviderRuns {
       throw new SessionTitleInvalidError('messageSeqs must name some of the offered prompts, in ascending order')
     }
     const source = { kind: 'provider', provider: this.provider.id, model: made.model } as const
-    this.#stored.append(session, { title: this.#stored.normalised(made.title), messageSeqs, source })
+    const data = { title: this.#stored.normalised(made.title), messageSeqs, source }
+    if (!session.isReleased) return void this.#stored.append(session, data)
+    // The user may have renamed the session since, and a later turn may have made a newer title.
+    const unless = { gained: 'title', since: session.seq } as const
+    await this.#record(session, { events: [{ type: 'session/title', data }], unless })
+  }
+
+  async #record(session: Session, edit: Edit): Promise<void> {
+    if (session.isReleased) return editSession(this.#core, session.id, { ...edit, createdAt: session.header.createdAt })
+    appendEvents(session, edit.events)
+    await this.#core.live.handleOf(session)?.flush()
   }
 
   #promptsOf(session: Session, work: Work): Prompt[] {
@@ -157,10 +194,11 @@ export class ProviderRuns {
     return work
   }
 
-  cancel(session: Session, why: string): void {
+  /** Only an error other than `Superseded` becomes a warning. */
+  cancel(session: Session, why: string, Reason: new (why: string) => Error = Superseded): void {
     const work = this.#work.get(session)
     if (!work) return
     work.dueFor = undefined
-    for (const controller of work.runs.keys()) controller.abort(new Superseded(why))
+    for (const controller of work.runs.keys()) controller.abort(new Reason(why))
   }
 }

@@ -1,5 +1,5 @@
 import { textOf } from '../events/content.ts'
-import type { SessionEvent, SessionEventMap } from '../events/event.ts'
+import { restoredFrom, type SessionEvent, type SessionEventMap } from '../events/event.ts'
 import { fieldsOf, isName } from '../events/json.ts'
 import type { ProjectionUnit } from '../projections/unit.ts'
 import { fallbackTitle, normaliseTitle } from './normalise.ts'
@@ -33,6 +33,7 @@ declare module '../projections/unit.ts' {
 /** A person's message with some visible text. */
 export function promptIn(event: SessionEvent): Prompt | undefined {
   if (event.type !== 'user/message' || event.data.source.kind !== 'user') return undefined
+  if (restoredFrom(event) !== undefined) return undefined
   const text = textOf(event.data)
   return normaliseTitle(text, 4) ? { seq: event.seq, text } : undefined
 }

@@ -81,7 +81,12 @@ export class SessionTitles {
     const isSound =
       isName(provider.id) && ['first-prompt', 'all-prompts'].includes(provider.automatic) && provider.generate
     if (!isSound) refuse(`a title provider needs an id, generate, and automatic of 'first-prompt' or 'all-prompts'`)
-    const runs = (this.#service.runs = new ProviderRuns(provider, this.#stored, this.#options.onWarning))
+    const runs = (this.#service.runs = new ProviderRuns(
+      provider,
+      this.#sessions.core,
+      this.#stored,
+      this.#options.onWarning,
+    ))
     const stopListening = this.#sessions.on('session/event', (session, event) => runs.onEvent(session, event))
     return () => {
       stopListening()
@@ -90,7 +95,7 @@ export class SessionTitles {
     }
   }
 
-  /** Resolves once no title is being made. Releasing a session cancels that work, so a short request may wait here. */
+  /** Resolves once no title is being made. That work goes on after the session is released, so a serverless request may wait here. */
   async settled(session: Session): Promise<void> {
     await this.#service.runs?.settled(session)
   }
@@ -113,7 +118,8 @@ export class SessionTitles {
   }
 
   async #renameById(id: string, title: string, options?: EditOptions): Promise<void> {
-    await editSession(this.#sessions.core, id, { title: this.#stored.normalised(title) }, options)
+    const data = { title: this.#stored.normalised(title), messageSeqs: [], source: { kind: 'user' } }
+    await editSession(this.#sessions.core, id, { events: [{ type: 'session/title', data }] }, options)
   }
 
   #checkLive(session: Session): void {

@@ -1,6 +1,6 @@
 import type { Message } from '../events/shapes.ts'
 import type { TranscriptEntry } from '../projections/transcript.ts'
-import { describeEnd, isToolError, SourceNames, voiceOf } from '../projections/wording.ts'
+import { describeEnd, describeRewind, isToolError, SourceNames, voiceOf } from '../projections/wording.ts'
 import type { Entry, MessageEntry } from './api.ts'
 import { contentOf } from './content.ts'
 
@@ -27,6 +27,8 @@ export class EntryMaker {
         return { ...this.message(entry, entry.message), kind: entry.kind, isCompaction: isCompaction(entry.message) }
       case 'unfinished':
         return { kind: entry.kind, seq, time, voice: 'assistant', source: '', ...contentOf(entry, { isWhole: true }) }
+      case 'rewind':
+        return { kind: 'turn-end', seq, time, reason: entry.kind, text: describeRewind(entry.from) }
       case 'turn-end': {
         const text = `Turn ${entry.turn} ${describeEnd(entry.reason)}`.slice(0, LONGEST_REASON)
         return { kind: entry.kind, seq, time, reason: entry.reason.kind, text }

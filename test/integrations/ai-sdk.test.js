@@ -224,7 +224,7 @@ test('a stream that nobody reads is still recorded, and a reloaded page gets all
     'First half,',
     'second half.',
   ])
-  expect(plain(await page.load())).toEqual(plain({ messages: [...messages, answer] }))
+  expect(plain(await page.load())).toEqual(plain({ messages: [...messages, answer], status: 'idle' }))
 })
 
 test('a page that follows a writer which dies is told so', async () => {
@@ -259,7 +259,10 @@ test('a whole history is refused, and nothing is stored', async () => {
     { role: 'assistant', content: 'b' },
   ]
   await expect(crashSafe(log, 's').generateText({ model: scriptedModel([]), messages })).rejects.toThrow('only the new')
-  expect([await log.persistence.list(), await crashSafe(log, 's').load()]).toEqual([[], { messages: [] }])
+  expect([await log.persistence.list(), await crashSafe(log, 's').load()]).toEqual([
+    [],
+    { messages: [], status: 'idle' },
+  ])
 })
 
 test('search tools, titles and compaction plug in', async () => {

@@ -24,6 +24,7 @@ export function start(program, ...args) {
     child,
     /** Resolves when the program first prints. */
     ready: () => (output ? Promise.resolve() : Promise.race([once(child.stdout, 'data'), closed.then(endedEarly)])),
+    output: () => output,
     /** Resolves to the lines that it printed. */
     ended: () => closed.then(() => output.split('\n').slice(0, -1)),
     kill() {

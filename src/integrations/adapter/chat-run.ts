@@ -7,6 +7,7 @@ import type { Recorder } from '../../recorder/recorder.ts'
 import type { RequestSettings } from '../../recorder/send-request.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
 import type { Turn } from '../../recorder/turn.ts'
+import { callsOfLastAnswer } from '../../session/call-pairs.ts'
 import type { Session } from '../../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
 import type { AcquireOptions } from '../../store/session-store.ts'
@@ -16,16 +17,23 @@ export interface ChatRunOptions extends Pick<AcquireOptions, 'meta' | 'lockWaitM
   readonly compaction?: Omit<CompactOptions, 'signal'>
 }
 
+export interface RunInput {
+  readonly prompts: readonly unknown[]
+  readonly hasOtherInput?: boolean
+}
+
 /** One call of a framework, as one turn: it takes the session, and gives it back however the call ends. */
 export class ChatRun {
   readonly session: Session
   readonly files: SessionFiles
+  /** Aborts with the caller's signal, and when the turn is stopped. Give it to the framework. */
+  readonly signal: AbortSignal
   /** The last answer's calls that nothing has taken up yet, by id. */
   readonly openCalls = new Map<string, ToolRequest>()
   readonly #log: Turnlog
   readonly #recorder: Recorder
   readonly #compaction: ChatRunOptions['compaction']
-  readonly #signal: AbortSignal | undefined
+  readonly #closed = new AbortController()
   #turn: Turn | undefined
   #answering: Promise<Reply | undefined> = Promise.resolve(undefined)
   #closing: Promise<void> | undefined
@@ -36,7 +44,8 @@ export class ChatRun {
     this.#log = log
     this.#recorder = log.recorder(session)
     this.#compaction = compaction
-    this.#signal = signal
+    const stopped = log.sessions.core.engine.stops.signalFor(session)
+    this.signal = signal ? AbortSignal.any([signal, stopped]) : stopped
   }
 
   /** Waits for the session. The caller must then `close` or `fail` the run. */
@@ -63,28 +72,39 @@ export class ChatRun {
     return this.#answering
   }
 
-  /** Refuses a blank prompt, in any framework's parts, or a call with no input that has nothing to go on from. Then it compacts. */
-  async prepare({
-    prompts,
-    hasOtherInput = false,
-  }: {
-    prompts: readonly unknown[]
-    hasOtherInput?: boolean
-  }): Promise<void> {
+  /** Whether the last answer has a call with no result. */
+  get hasOpenCalls(): boolean {
+    return callsOfLastAnswer(this.session.surfaceNodes).some(({ answeredAt }) => answeredAt === undefined)
+  }
+
+  /** Stops the run when this signal aborts, for a signal that was not known when the run was acquired. */
+  stopOn(signal: AbortSignal | undefined): void {
+    const stop = (): void => this.#log.sessions.core.engine.stops.stop(this.session)
+    if (signal?.aborted) stop()
+    signal?.addEventListener('abort', stop, { signal: this.#closed.signal })
+  }
+
+  /** Refuses a blank prompt, in any framework's parts, or a call with no input that has nothing to go on from. */
+  check({ prompts, hasOtherInput = false }: RunInput): void {
     prompts.forEach(checkNotBlank)
     if (prompts.length === 0 && !hasOtherInput) checkCanGoOn(this.session)
+  }
+
+  /** Checks the input, and then compacts. */
+  async prepare(input: RunInput): Promise<void> {
+    this.check(input)
     await this.compact()
   }
 
   /** Call it before each later step. */
   compact(): Promise<void> {
-    return this.#recorder.tryToCompact(this.#compaction, this.#signal)
+    return this.#recorder.tryToCompact(this.#compaction, this.signal)
   }
 
   /** Opens the turn. `waiting` are the calls of an earlier turn that may be answered in this one. */
   begin(waiting: readonly ToolRequest[] = []): Turn {
     this.#open(waiting)
-    return (this.#turn = this.#recorder.begin({ signal: this.#signal }))
+    return (this.#turn = this.#recorder.begin({ signal: this.signal }))
   }
 
   /** As `turn.model`, after any earlier request has ended. The answer's calls become the open ones. */
@@ -109,6 +129,7 @@ export class ChatRun {
   /** Ends the turn, if one began, and releases the session. If `end` throws, the turn fails. Only the first call counts. */
   close(end: (turn: Turn) => Promise<unknown> = (turn) => turn.end()): Promise<void> {
     const turn = this.#turn
+    this.#closed.abort(null)
     const ending = async (): Promise<void> => {
       await (turn &&
         end(turn).catch((error: unknown) =>
@@ -119,7 +140,7 @@ export class ChatRun {
         ))
     }
     const release = (): Promise<void> =>
-      untilAborted(this.#log.sessions.release(this.session), this.#signal, ABORT_GRACE_MS)
+      untilAborted(this.#log.sessions.release(this.session), this.signal, ABORT_GRACE_MS)
     return (this.#closing ??= ending().finally(release))
   }
 

@@ -1,29 +1,23 @@
-import {
-  type Agent,
-  generateText,
-  type Output,
-  streamText,
-  type ModelMessage,
-  type TextStreamPart,
-  ToolLoopAgent,
-  type ToolLoopAgentSettings,
-  type ToolSet,
-  type UIMessageChunk,
-} from 'ai'
+import type { Agent, generateText, Output, streamText, ToolLoopAgent, ToolSet, UIMessage, UIMessageChunk } from 'ai'
+import { stopSession } from '../../edits/stop.ts'
 import type { Turnlog } from '../../open.ts'
 import type { PageOptions } from '../../projections/paging.ts'
-import { ChatRun, type ChatRunOptions } from '../adapter/chat-run.ts'
-import type { CallSettings } from './call-settings.ts'
-import { RecordedCall } from './recorded-call.ts'
-import { loadChat, type StoredChat } from './load.ts'
-import { reconnect } from './reconnect.ts'
-
-export type ChatOptions = ChatRunOptions
+import { generate, stream } from './sdk-calls.ts'
+import { branchChat, rateMessage, rewindChat } from './ui/actions.ts'
+import { addressOf, type ChatOptions } from './ui/address.ts'
+import { loadChat, type StoredChat } from './ui/load.ts'
+import type { RespondSettings } from './ui/options.ts'
+import type { Rating } from './ui/ratings.ts'
+import { reconnect } from './ui/reconnect.ts'
+import { serve } from './ui/respond.ts'
 
 type Context = Record<string, unknown>
 
-/** The SDK's own calls, each recorded as a turn. Give them only the new message: the history is in the log. */
+/** One chat. Each call of the model is recorded as a turn, and its history comes from the log. */
 export interface Chat {
+  /** Serves what `useChat` posts: a prompt, an edit, a regenerate, approvals or a tool's output. */
+  respond<Tools extends ToolSet>(body: unknown, options: RespondSettings<Tools>): Promise<Response>
+  /** As the SDK's. Give it only the new message. */
   readonly generateText: typeof generateText
   /** As the SDK's, but it has to be awaited, because it waits for the session. */
   streamText<
@@ -37,112 +31,37 @@ export interface Chat {
     agent: ToolLoopAgent<Options, Tools, Runtime, Out>,
   ): Agent<Options, Tools, Runtime, Out>
   /** The messages for `useChat`: all of them, or with a limit, the newest. */
-  load(options?: PageOptions): Promise<StoredChat>
+  load<Message extends UIMessage = UIMessage>(options?: PageOptions): Promise<StoredChat<Message>>
   reconnect(resumeFrom: number): ReadableStream<UIMessageChunk>
-}
-
-type StepListener = (step: { response: { messages: ModelMessage[] } }) => unknown
-
-interface CallOptions extends CallSettings {
-  readonly abortSignal?: AbortSignal
-  readonly onStepEnd?: StepListener
-  readonly onStepFinish?: StepListener
-  readonly experimental_transform?: unknown
-}
-
-interface Streaming {
-  consumeStream(options: { onError(error: unknown): void }): PromiseLike<void>
-}
-
-type Start<Result> = (options: CallOptions, call: RecordedCall) => Promise<Result>
-
-/** Holds the end of the stream back until the turn is stored, so that whoever awaits the result can rely on that. */
-function closing(call: RecordedCall): TransformStream<TextStreamPart<ToolSet>, TextStreamPart<ToolSet>> {
-  let failure: { error: unknown } | undefined
-  let closed: Promise<void> | undefined
-  const close = (controller: TransformStreamDefaultController): Promise<void> =>
-    (closed ??= call.close(failure).catch((error: unknown) => controller.enqueue({ type: 'error', error })))
-  return new TransformStream({
-    async transform(part, controller) {
-      if (part.type === 'error') failure = part
-      if (part.type === 'finish-step' && part.finishReason !== 'error') failure = undefined
-      if (part.type === 'abort') failure = { error: new Error(part.reason ?? 'the call was cancelled') }
-      if (part.type === 'finish' || part.type === 'abort') await close(controller)
-      controller.enqueue(part)
-    },
-    flush: close,
-  })
+  /** Ends the answer that any process is writing, and keeps its text so far. Resolves to false if there is none. */
+  stop(): Promise<boolean>
+  /** Takes back this message and every later one. */
+  rewind(messageId: string): Promise<void>
+  /** Makes a new chat that ends with this message, and resolves to its id. */
+  branch(messageId: string, newId?: string): Promise<string>
+  /** Replaces the message's earlier rating, if it has one. `null` removes it. */
+  rate(messageId: string, rating: Rating | 'up' | 'down' | null): Promise<void>
 }
 
 /** Makes the AI SDK's calls crash-safe, in the session with this id. Calls for one id take turns. */
 export function crashSafe(log: Turnlog, id: string, chatOptions: ChatOptions = {}): Chat {
-  async function inTurn<Result>(options: CallOptions, start: Start<Result>): Promise<Result> {
-    const run = await ChatRun.acquire(log, id, chatOptions, options.abortSignal)
-    const call = new RecordedCall(run)
-    const onStepEnd: StepListener = (step) => {
-      call.noteStep(step.response.messages)
-      return (options.onStepEnd ?? options.onStepFinish)?.(step)
-    }
-    return start({ ...options, onStepEnd }, call).catch((error: unknown) => run.fail(error))
-  }
-
-  const generating = (start: Start<unknown>) => (options: CallOptions) =>
-    inTurn(options, async (given, call) => {
-      const result = await start(given, call)
-      await call.close()
-      return result
-    })
-
-  const streaming =
-    <Result extends Streaming>(start: Start<Result>) =>
-    (options: CallOptions) =>
-      inTurn(options, async (given, call) => {
-        const transforms = [given.experimental_transform ?? [], () => closing(call)].flat()
-        const result = await start({ ...given, experimental_transform: transforms }, call)
-        // Read to its end here, so that the turn goes on when a browser goes away.
-        let failure: { error: unknown } | undefined
-        Promise.resolve(result.consumeStream({ onError: (error) => (failure = { error }) }))
-          .then(() => call.close(failure))
-          .catch(() => {})
-        return result
-      })
-
-  // The SDK's functions are generic in their tools and output. `begin` keeps those types, so the options are still theirs.
-  type Generate = Parameters<typeof generateText>[0] & CallOptions
-  type Stream = Parameters<typeof streamText>[0] & CallOptions
-
+  const chat = addressOf(log, id, chatOptions)
   return {
-    generateText: generating(async (options, call) =>
-      generateText(await call.begin(options as Generate)),
-    ) as Chat['generateText'],
-    streamText: streaming(async (options, call) =>
-      streamText(await call.begin(options as Stream)),
-    ) as Chat['streamText'],
-    agent<Options, Tools extends ToolSet, Runtime extends Context, Out extends Output.Output>(
-      agent: ToolLoopAgent<Options, Tools, Runtime, Out>,
-    ) {
-      type Recorded = ToolLoopAgent<Options, Tools, Runtime, Out>
-      type Settings = ToolLoopAgentSettings<Options, Tools, Runtime, Out>
-      const { settings } = agent
-      function recording(call: RecordedCall): Recorded {
-        const prepareCall = async (given: Parameters<NonNullable<Settings['prepareCall']>>[0]): Promise<unknown> => {
-          const prepared = (await settings.prepareCall?.(given)) ?? given
-          return call.begin(prepared as typeof prepared & CallSettings)
-        }
-        return new ToolLoopAgent({ ...settings, prepareCall } as Settings) as Recorded
-      }
-      type Call<Method extends 'generate' | 'stream'> = Parameters<Recorded[Method]>[0]
-      return {
-        version: agent.version,
-        id: agent.id,
-        tools: agent.tools,
-        generate: generating((options, call) =>
-          recording(call).generate(options as Call<'generate'>),
-        ) as Recorded['generate'],
-        stream: streaming((options, call) => recording(call).stream(options as Call<'stream'>)) as Recorded['stream'],
-      }
-    },
-    load: (options) => loadChat(log, id, options),
-    reconnect: (resumeFrom) => reconnect(log, id, resumeFrom),
+    respond: async (body, options) => (await serve(chat, body, options as RespondSettings)).response,
+    generateText: ((options) => generate(chat, options)) as Chat['generateText'],
+    streamText: ((options) => stream(chat, options)) as Chat['streamText'],
+    agent: (agent) => ({
+      version: agent.version,
+      id: agent.id,
+      tools: agent.tools,
+      generate: (options) => generate(chat, { ...options, agent }) as ReturnType<typeof agent.generate>,
+      stream: (options) => stream(chat, { ...options, agent }) as ReturnType<typeof agent.stream>,
+    }),
+    load: ((options) => loadChat(chat, options)) as Chat['load'],
+    reconnect: (resumeFrom) => reconnect(chat, resumeFrom),
+    stop: () => stopSession(log.sessions.core, id),
+    rewind: (messageId) => rewindChat(chat, messageId),
+    branch: (messageId, newId) => branchChat(chat, messageId, newId),
+    rate: (messageId, rating) => rateMessage(chat, messageId, rating),
   }
 }

@@ -10,6 +10,7 @@ import { lastAnswerIn } from '../../session/call-pairs.ts'
 import { messageIn } from '../../session/surface.ts'
 import type { ChatRun } from '../adapter/chat-run.ts'
 import { type CallSettings, checkRecordable, newMessagesIn, type StepOptions } from './call-settings.ts'
+import { cannedModel, UNREAD_PROMPT } from './canned-model.ts'
 import { Files } from './files.ts'
 import { historyOf, prepareStep } from './prepare-step.ts'
 import { recordedTools, type RunCall } from './recorded-tools.ts'
@@ -19,19 +20,37 @@ import { APPROVALS, type Waiting, waitingIn } from './waiting.ts'
 const partsOf = (messages: readonly ModelMessage[], role: string): Fields[] =>
   messages.filter((message) => message.role === role).flatMap(blocksOf)
 
+/** For a call that serves a page, which stores events of its own beside the turn's. */
+export interface PageHooks {
+  readonly promptId: string | undefined
+  /** Called as soon as the turn is open. */
+  onTurn(turn: Turn): void
+  /** Called right after the prompt is appended. */
+  onPrompt(): void
+}
+
 /** One call of the SDK, recorded as one turn. Each step's messages are built from the log, and never kept beside it. */
 export class RecordedCall {
   readonly #run: ChatRun
   readonly #files: Files
+  readonly #page: PageHooks | undefined
+  /** A page may reply to the calls that wait one at a time, and the model is called only after the last. */
+  #mayStillWait = false
+  #awaitsProviderApproval = false
   #waiting: Waiting = { calls: [], parts: [] }
   /** What the SDK made of the last step. */
   #produced: readonly ModelMessage[] = []
   /** What `repairToolCall` made of calls that are not yet replaced in the log, by id. */
   readonly #repairs = new Map<string, ToolRequest>()
 
-  constructor(run: ChatRun) {
+  constructor(run: ChatRun, page?: PageHooks) {
+    this.#page = page
     this.#run = run
     this.#files = new Files(run.files)
+  }
+
+  get signal(): AbortSignal {
+    return this.#run.signal
   }
 
   /** Opens the turn with the new messages, and gives the settings to hand to the SDK. */
@@ -40,7 +59,10 @@ export class RecordedCall {
     checkRecordable(settings)
     const given = newMessagesIn(settings)
     const [asked, replies] = [given.filter(({ role }) => role === 'user'), partsOf(given, 'tool')]
-    await run.prepare({ prompts: asked.map(({ content }) => content), hasOtherInput: replies.length > 0 })
+    const input = { prompts: asked.map(({ content }) => content), hasOtherInput: replies.length > 0 }
+    // A page shows its prompt at once, so the prompt is stored before a summary, which may take long or be stopped.
+    if (this.#page) run.check(input)
+    else await run.prepare(input)
     if (replies.length > 0) this.#waiting = await waitingIn(run.session)
     const isAwaited = (reply: Fields): boolean =>
       reply.type === 'tool-result'
@@ -56,6 +78,7 @@ export class RecordedCall {
     )
 
     const turn = run.begin(this.#waiting.calls)
+    this.#page?.onTurn(turn)
     for (const reply of approvals) {
       const { approved, reason } = reply
       turn.approval({
@@ -65,7 +88,14 @@ export class RecordedCall {
       })
     }
     await this.#adopt(replies.filter(isAwaited))
-    for (const { content, source } of prompts) turn.user(content, source)
+    for (const { content, source } of prompts) turn.user(content, source, this.#page?.promptId)
+    if (prompts.length > 0) this.#page?.onPrompt()
+    const hasNoVerdict = (id: unknown): boolean => !approvals.some((reply) => this.#callIdOf(reply) === id)
+    this.#awaitsProviderApproval = this.#waiting.parts.some(
+      (part) => part.providerExecuted && hasNoVerdict(part.toolCallId),
+    )
+    this.#mayStillWait = this.#page !== undefined && replies.length > 0 && prompts.length === 0
+    // Each step's messages come from `prepareStep`. These are what approvals and the `onStart` callback see.
     const history = await historyOf(run, run.session.requestHeader()?.config.provider ?? '', this.#files)
     // This is how the SDK is asked to run approved calls before its first step.
     const resumed = [
@@ -156,8 +186,11 @@ export class RecordedCall {
     await this.#adopt(partsOf(options.stepNumber === 0 ? options.responseMessages : this.#produced, 'tool'))
     this.#produced = []
     this.#waiting = { calls: [], parts: [] }
+    this.#mayStillWait &&= this.#run.openCalls.size > 0 || this.#awaitsProviderApproval
+    if (this.#mayStillWait)
+      return { model: cannedModel(options.model, []), messages: UNREAD_PROMPT, toolChoice: 'auto' }
     this.#run.turn.beginStep()
-    if (options.stepNumber > 0) await this.#run.compact()
+    if (options.stepNumber > 0 || this.#page) await this.#run.compact()
     return prepareStep(this.#run, this.#files, options, settings)
   }
 
@@ -173,7 +206,7 @@ export class RecordedCall {
       .filter((part) => part.type === 'tool-approval-request' && !part.isAutomatic && callOf(part))
       .flatMap((request) => [callOf(request), request])
     if (parts.length > 0) session.append(APPROVALS as string, asJson({ parts }) as JsonValue, { ignorable: true })
-    const waits = parts.length > 0 || (openCalls.size > 0 && reply?.finishReason !== 'max-tokens')
+    const waits = this.#mayStillWait || parts.length > 0 || (openCalls.size > 0 && reply?.finishReason !== 'max-tokens')
     await turn.end(waits ? { kind: 'blocked' } : undefined)
   }
 }

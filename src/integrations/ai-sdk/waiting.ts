@@ -1,6 +1,8 @@
+import { isNewMessage, restoredFrom } from '../../events/event.ts'
 import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
 import { callsOfLastAnswer, lastAnswerIn } from '../../session/call-pairs.ts'
+import { eventsWithoutChunks } from '../../session/history.ts'
 import type { Session } from '../../session/session.ts'
 
 /** Holds the SDK's own parts for the calls that await approval, which may be signed. */
@@ -18,12 +20,16 @@ export async function waitingIn(session: Session): Promise<Waiting> {
   const nodes = session.surfaceNodes
   const last = lastAnswerIn(nodes)
   if (last < 0) return { calls: [], parts: [] }
-  const { seq } = nodes[last]!
+  const seq = restoredFrom(nodes[last]!) ?? nodes[last]!.seq
   await session.loadHistory(seq)
   let parts: Fields[] = []
+  let isOwnAnswer = true
   const settled = new Set<unknown>()
-  for (const { type, data } of session.readEvents(seq) as { type: string; data: Fields }[]) {
-    if (type === APPROVALS) parts = itemsOf(data.parts).map(fieldsOf)
+  for (const event of eventsWithoutChunks(session, seq + 1, session.seq)) {
+    const [type, data] = [event.type, fieldsOf(event.data)]
+    // A later answer has been taken back, and so have its requests. A call that ran meanwhile has still run.
+    if (type === 'assistant/message' && isNewMessage(event)) isOwnAnswer = false
+    if (type === APPROVALS && isOwnAnswer) parts = itemsOf(data.parts).map(fieldsOf)
     if (type === 'tool/call') settled.add(data.callId)
     if (type !== 'user/message') continue
     for (const block of itemsOf(data.content)) {

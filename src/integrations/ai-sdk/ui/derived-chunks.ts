@@ -1,16 +1,22 @@
+// What a page is shown of a turn whose stream was not recorded, such as one of `chat.generateText`.
 import type { UIMessageChunk } from 'ai'
-import { blocksOf, textOf } from '../../events/content.ts'
-import type { Envelope } from '../../events/event.ts'
-import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
-import type { Files } from './files.ts'
-import { keptPart, parseInput, toOutput } from './from-blocks.ts'
-import { APPROVALS } from './waiting.ts'
+import { blocksOf, textOf } from '../../../events/content.ts'
+import { type Envelope, isNewMessage, isSurfaceEvent } from '../../../events/event.ts'
+import { type Fields, fieldsOf, itemsOf } from '../../../events/json.ts'
+import { APPROVAL_EVENT } from '../../../events/vocabulary.ts'
+import type { Files } from '../files.ts'
+import { keptPart, parseInput, toOutput } from '../from-blocks.ts'
+import { APPROVALS } from '../waiting.ts'
+import { MASKED_ERROR } from './events.ts'
+import type { MessageBuilder } from './message-builder.ts'
 
-export const isPrompt = ({ type, data, surfaceOp }: Envelope): boolean =>
-  type === 'user/message' && surfaceOp === 'append' && fieldsOf(fieldsOf(data).source).kind === 'user'
-
-/** Of the answer that begins at a seq. */
-export const answerId = (from: number): string => `answer-${from}`
+/** What `load` and `reconnect` show of answers that `respond` did not make. Of its own, they show what was streamed. */
+export interface RevealOptions {
+  /** Default: true, unless the result's own `toUIMessageStream` was told otherwise. */
+  readonly sendReasoning?: boolean
+  /** Whether the text of a tool's error is masked. Default: true. */
+  readonly redactToolErrors?: boolean
+}
 
 /** A file as a page can show it, or the text that stands for it. */
 export async function uiFile(part: Fields, files: Files): Promise<Fields | undefined> {
@@ -21,23 +27,30 @@ export async function uiFile(part: Fields, files: Files): Promise<Fields | undef
 }
 
 /** Turns the events of one answer, which may span turns, into the chunks of one UI message. */
-export class UiChunker {
+export class DerivedChunks {
+  /** The kinds of part that this turn's live stream left out. */
+  hidden: readonly unknown[] = []
   readonly #files: Files
-  readonly #calls = new Set<unknown>()
-  /** The kinds of the blocks that have been streamed in this step, by their ids. */
-  readonly #streamed = new Map<string, string>()
+  readonly #shown: MessageBuilder
+  readonly #options: RevealOptions
+  /** The ids of the blocks that have been streamed in this step. */
+  readonly #streamed = new Set<string>()
 
-  constructor(files: Files) {
+  /** The caller adds the chunks of each event to `shown`. */
+  constructor(files: Files, shown: MessageBuilder, options: RevealOptions) {
     this.#files = files
+    this.#shown = shown
+    this.#options = options
   }
 
   async chunksOf(event: Envelope): Promise<UIMessageChunk[]> {
     return (await this.#chunksOf(event)) as UIMessageChunk[]
   }
 
-  async #chunksOf({ type, data: given, seq, surfaceOp }: Envelope): Promise<Fields[]> {
-    const data = fieldsOf(given)
-    if (typeof surfaceOp === 'object') return []
+  async #chunksOf(event: Envelope): Promise<Fields[]> {
+    const { type, seq } = event
+    const data = fieldsOf(event.data)
+    if (isSurfaceEvent(event) && !isNewMessage(event)) return []
     switch (type) {
       case 'assistant/chunk':
         return this.#delta(fieldsOf(data.chunk))
@@ -48,7 +61,13 @@ export class UiChunker {
       case APPROVALS:
         return itemsOf(data.parts)
           .map(fieldsOf)
-          .filter((part) => part.approvalId && this.#calls.has(part.toolCallId))
+          .filter((part) => part.approvalId && this.#shown.toolPart(part.toolCallId))
+      case APPROVAL_EVENT: {
+        const approvalId = fieldsOf(this.#shown.toolPart(data.callId)?.approval).id
+        return approvalId
+          ? [{ type: 'tool-approval-response', approvalId, approved: data.approved, reason: data.reason }]
+          : []
+      }
       case 'step/end':
         return this.#takeBack()
       default:
@@ -56,13 +75,18 @@ export class UiChunker {
     }
   }
 
+  #hides(kind: unknown): boolean {
+    return this.hidden.includes(kind) || (kind === 'reasoning' && this.#options.sendReasoning === false)
+  }
+
   #delta({ type, index, text }: Fields): Fields[] {
     if (type !== 'text-delta' && type !== 'reasoning-delta') return []
     const kind = type.slice(0, -'-delta'.length)
+    if (this.#hides(kind)) return []
     const id = `${kind}-${String(index)}`
     const opening = this.#streamed.size === 0 ? [{ type: 'start-step' }] : []
     const start = this.#streamed.has(id) ? [] : [{ type: `${kind}-start`, id }]
-    this.#streamed.set(id, kind)
+    this.#streamed.add(id)
     return [...opening, ...start, { type, id, delta: text }]
   }
 
@@ -74,15 +98,16 @@ export class UiChunker {
   }
 
   async #answer(blocks: Fields[], seq: number): Promise<Fields[]> {
-    const [opening = { type: 'start-step' }] = this.#takeBack()
-    const chunks = [opening]
-    for (const [index, block] of blocks.entries()) chunks.push(...(await this.#block(block, `${seq}-${index}`)))
-    return [...chunks, { type: 'finish-step' }]
+    const reset = this.#takeBack()
+    const chunks: Fields[] = []
+    for (const [index, block] of blocks.entries()) chunks.push(...(await this.#block(block, `${seq}-${index}`, chunks)))
+    return chunks.length === 0 ? reset : [reset[0] ?? { type: 'start-step' }, ...chunks, { type: 'finish-step' }]
   }
 
-  async #block(block: Fields, id: string): Promise<Fields[]> {
+  async #block(block: Fields, id: string, earlier: readonly Fields[]): Promise<Fields[]> {
     const part = keptPart(block) ?? block
     const { type, text: delta, toolCallId = block.id, providerExecuted, providerOptions: providerMetadata } = part
+    if (this.#hides(type)) return []
     if (type === 'text' || type === 'reasoning')
       return [
         { type: `${type}-start`, id },
@@ -90,13 +115,14 @@ export class UiChunker {
         { type: `${type}-end`, id, providerMetadata, citations: part.citations },
       ]
     if (type === 'tool-call') {
-      this.#calls.add(toolCallId)
       const input = parseInput(part.input ?? part.arguments)
-      return [
-        { type: 'tool-input-available', toolCallId, toolName: part.toolName ?? part.name, input, providerExecuted },
-      ]
+      const toolName = part.toolName ?? part.name
+      return [{ type: 'tool-input-available', toolCallId, toolName, input, providerExecuted, dynamic: part.dynamic }]
     }
-    if (type === 'tool-result' && this.#calls.has(toolCallId)) {
+    if (
+      type === 'tool-result' &&
+      (this.#shown.toolPart(toolCallId) || earlier.some((each) => each.toolCallId === toolCallId))
+    ) {
       const outcome = part.isError
         ? { type: 'tool-output-error', errorText: JSON.stringify(part.result) }
         : { type: 'tool-output-available', output: part.result }
@@ -112,13 +138,17 @@ export class UiChunker {
 
   async #result(result: Fields): Promise<Fields[]> {
     const { toolCallId } = result
-    if (!this.#calls.has(toolCallId)) return []
+    if (!this.#shown.toolPart(toolCallId)) return []
     const isRich = blocksOf(result).some(({ type }) => type !== 'text')
     const { type, value } = isRich ? { type: 'text', value: textOf(result) } : await toOutput(result, this.#files)
     if (type === 'execution-denied') return [{ type: 'tool-output-denied', toolCallId }]
     return [
       result.isError
-        ? { type: 'tool-output-error', toolCallId, errorText: textOf(result) }
+        ? {
+            type: 'tool-output-error',
+            toolCallId,
+            errorText: this.#options.redactToolErrors === false ? textOf(result) : MASKED_ERROR,
+          }
         : { type: 'tool-output-available', toolCallId, output: value },
     ]
   }

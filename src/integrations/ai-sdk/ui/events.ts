@@ -1,0 +1,27 @@
+// The ignorable events that hold what a page was shown, beside the events that hold what the model was sent.
+import type { UIMessageChunk } from 'ai'
+import type { JsonValue } from '../../../events/json.ts'
+import type { Session } from '../../../session/session.ts'
+
+export const UI_EVENT: string = 'turnlog/ui'
+
+/** Follows a prompt that has metadata, or parts that its stored message cannot give back. */
+export const UI_PROMPT_EVENT: string = 'turnlog/ui-prompt'
+
+/** The SDK's own text for an error that it masks. */
+export const MASKED_ERROR = 'An error occurred.'
+
+export type HiddenKind = 'reasoning' | 'source'
+
+export interface UiEventData {
+  /** The id of the answer, in the first such event of each turn. */
+  readonly messageId?: string
+  /** What was streamed to the page. A turn that has these is shown from them alone. */
+  readonly chunks?: readonly UIMessageChunk[]
+  /** For a turn that has no chunks: what its live stream left out. */
+  readonly hides?: readonly HiddenKind[]
+}
+
+export function appendUiEvent(session: Session, data: UiEventData): void {
+  session.append(UI_EVENT, data as JsonValue, { ignorable: true })
+}

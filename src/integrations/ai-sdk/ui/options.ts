@@ -1,0 +1,55 @@
+import type {
+  convertToModelMessages,
+  createUIMessageStreamResponse,
+  streamText,
+  ToolLoopAgent,
+  ToolSet,
+  UIMessage,
+  UIMessageChunk,
+  UIMessageStreamOptions,
+} from 'ai'
+
+type Without<Options, Key extends PropertyKey> = Options extends unknown ? Omit<Options, Key> : never
+
+export type UiResponseInit = Omit<Parameters<typeof createUIMessageStreamResponse>[0], 'stream'>
+
+/** The options of the SDK's UI stream that make sense where the log keeps the messages. */
+export interface UiOptions
+  extends
+    Pick<
+      UIMessageStreamOptions<UIMessage>,
+      'sendReasoning' | 'sendSources' | 'messageMetadata' | 'generateMessageId' | 'onError'
+    >,
+    Pick<NonNullable<Parameters<typeof convertToModelMessages>[1]>, 'convertDataPart'> {
+  /** Whether the page gets the text of `onError` for a tool's error, in place of the error's own. Default: true. */
+  readonly redactToolErrors?: boolean
+  /** The response's own headers and status, and `keepAliveMs`. The option `headers` goes to the provider. */
+  readonly responseInit?: UiResponseInit
+}
+
+// oxlint-disable-next-line typescript/no-explicit-any -- An agent's type parameters are invariant, so only `any` fits them all.
+export type AnyAgent = ToolLoopAgent<any, any, any, any>
+
+type StreamTextOptions<Tools extends ToolSet> = Without<
+  Parameters<typeof streamText<Tools>>[0],
+  'prompt' | 'messages' | 'onError'
+>
+
+type AgentOptions = { readonly agent: AnyAgent } & Partial<
+  Without<Parameters<AnyAgent['stream']>[0], 'prompt' | 'messages'>
+>
+
+/** Those of `streamText`, or an agent with those of its call, and those of the UI stream. */
+export type RespondOptions<Tools extends ToolSet = ToolSet> = UiOptions & (StreamTextOptions<Tools> | AgentOptions)
+
+/** Adds to the answer on the page. The model does not see what is written here. */
+export interface AnswerWriter {
+  write(chunk: UIMessageChunk): void
+  /** The answer does not end until this stream has. */
+  merge(stream: ReadableStream<UIMessageChunk>): void
+}
+
+/** A function is called only if a turn is going to run, and before anything is stored. */
+export type RespondSettings<Tools extends ToolSet = ToolSet> =
+  | RespondOptions<Tools>
+  | ((context: { readonly writer: AnswerWriter }) => RespondOptions<Tools> | Promise<RespondOptions<Tools>>)

@@ -1,0 +1,170 @@
+import { convertToModelMessages, generateId, type ModelMessage, type ToolSet, type UIMessageChunk } from 'ai'
+import { textOf } from '../../../events/content.ts'
+import { fieldsOf, type JsonValue } from '../../../events/json.ts'
+import { isBlankPrompt } from '../../../recorder/prompts.ts'
+import { rewindTo } from '../../../recorder/rewind.ts'
+import type { Turn } from '../../../recorder/turn.ts'
+import { untilAborted } from '../../../store/abort.ts'
+import type { ChatRun } from '../../adapter/chat-run.ts'
+import { RecordedCall } from '../recorded-call.ts'
+import { startStream } from '../start-call.ts'
+import { waitingIn } from '../waiting.ts'
+import type { ChatAddress } from './address.ts'
+import { AnswerStream } from './answer-stream.ts'
+import { findExchange, liveTails } from './conversation.ts'
+import { endsInAnswer, trimToShownText, unloggedStep } from './cut-off.ts'
+import { appendUiEvent, UI_PROMPT_EVENT } from './events.ts'
+import { MessageBuilder, toolNameOf } from './message-builder.ts'
+import type { RespondOptions } from './options.ts'
+import type { TurnPlan } from './plan.ts'
+import { extrasOf } from './prompts.ts'
+import { isForged, repliesIn, type Reply, toolMessageOf } from './replies.ts'
+import type { ChatRequest } from './request-body.ts'
+import { badRequest } from './request-error.ts'
+import { CUT_OFF, StoredAnswer } from './stored-answer.ts'
+import { PartForwarder } from './stream-parts.ts'
+import type { BufferedWriter } from './writer.ts'
+
+/** After an abort, how long the SDK's stream has to end. A transform that paces it could take much longer. */
+const DRAIN_MS = 50
+const STOPPED = 'The answer was stopped.'
+
+/** What a new prompt finds unsettled in the answer before it. */
+interface Earlier {
+  readonly replies: readonly Reply[]
+  readonly cutOffText: string
+}
+
+/** One turn that a page asked for. It streams the answer, and records both what the page and what the model is sent. */
+export class PageTurn {
+  readonly #chat: ChatAddress
+  readonly #run: ChatRun
+  readonly #plan: TurnPlan
+  readonly #options: RespondOptions
+  readonly #writer: BufferedWriter
+  readonly #tools: ToolSet | undefined
+  readonly #answer: AnswerStream
+  readonly #parts: PartForwarder
+
+  constructor(chat: ChatAddress, run: ChatRun, plan: TurnPlan, options: RespondOptions, writer: BufferedWriter) {
+    const { session, files } = run
+    this.#chat = chat
+    this.#run = run
+    this.#plan = plan
+    this.#options = options
+    this.#writer = writer
+    this.#tools = 'agent' in options ? options.agent.tools : options.tools
+    const id = plan.answer?.id ?? options.generateMessageId?.() ?? generateId()
+    const handle = chat.log.sessions.core.live.handleOf(session)!
+    this.#answer = new AnswerStream(session, handle, id, plan.answer?.builder ?? new MessageBuilder())
+    this.#parts = new PartForwarder(this.#answer, files, options, this.#tools)
+  }
+
+  /** Resolves once the turn has begun. `ended` never rejects, because the page is told of a failure. */
+  async start(
+    posted?: ChatRequest['answer'],
+  ): Promise<{ stream: ReadableStream<UIMessageChunk>; ended: Promise<void> }> {
+    const { session, files } = this.#run
+    const { prompt, rewindFrom } = this.#plan
+    if (this.#plan.replies?.some((reply) => isForged(reply, this.#tools))) badRequest('that tool is run by the server')
+    const promptMessages = await this.#promptMessages()
+    const extras = prompt && (await extrasOf(prompt, files))
+    if (rewindFrom !== undefined) await rewindTo(session, rewindFrom)
+    const earlier = prompt ? await this.#earlier(posted) : undefined
+    this.#prepareAnswer(earlier)
+    const messages = [
+      ...(await toolMessageOf(earlier?.replies ?? this.#plan.replies ?? [], this.#tools)),
+      ...promptMessages,
+    ]
+    const call = new RecordedCall(this.#run, {
+      promptId: prompt?.id,
+      onTurn: (turn) => (prompt ? this.#settleEarlier(turn, earlier) : this.#answer.startRecording()),
+      onPrompt: () => this.#afterPrompt(extras),
+    })
+    const { onError: _forThePage, ...settings } = this.#options
+    const result = await startStream({ ...settings, messages }, call)
+    return { stream: this.#answer.stream, ended: this.#finish(call, result.stream) }
+  }
+
+  async #promptMessages(): Promise<ModelMessage[]> {
+    const { prompt } = this.#plan
+    if (!prompt) return []
+    const messages = await convertToModelMessages([prompt], { convertDataPart: this.#options.convertDataPart })
+    if (isBlankPrompt(messages[0]?.content)) badRequest('the prompt is blank; give some text or a file')
+    return messages
+  }
+
+  async #earlier(posted: ChatRequest['answer']): Promise<Earlier | undefined> {
+    const { session } = this.#run
+    const mayHaveReplies = posted?.parts.some(({ state }) => state === 'approval-responded') || this.#run.hasOpenCalls
+    if (endsInAnswer(session) && !mayHaveReplies) return undefined
+    const { exchange } = await findExchange(liveTails(session))
+    if (!exchange) return undefined
+    const answer = await StoredAnswer.of(this.#chat, exchange)
+    const given = posted?.id === answer.id ? repliesIn(posted.parts, answer.builder, await waitingIn(session)) : []
+    const replies = given.filter((reply) => !isForged(reply, this.#tools))
+    for (const chunk of replies.flatMap(({ chunks }) => chunks)) answer.builder.add(chunk)
+    return { replies, cutOffText: textOf({ content: unloggedStep(session, answer) }) }
+  }
+
+  /** Writes what comes before the model's first output. Nothing of it is stored until the turn has begun. */
+  #prepareAnswer(earlier: Earlier | undefined): void {
+    const { answer: stored, prelude = [], replies = [] } = this.#plan
+    const answer = this.#answer
+    answer.resend(prelude)
+    if (stored && unloggedStep(this.#run.session, stored)) {
+      answer.write({ type: 'reset-step' })
+      answer.continueStep()
+    }
+    for (const chunk of replies.flatMap(({ chunks }) => chunks)) answer.write(chunk)
+    // A stream can only change the message that it is writing, so the outcome of an earlier answer's call is shown here.
+    for (const { part, hasOutput } of earlier?.replies ?? []) {
+      if (hasOutput || !fieldsOf(part.approval).approved) continue
+      const { toolCallId, input } = part
+      const about = {
+        dynamic: part.type === 'dynamic-tool' || undefined,
+        providerExecuted: part.providerExecuted === true || undefined,
+      }
+      answer.write({ type: 'tool-input-available', toolCallId, toolName: toolNameOf(part), input, ...about })
+    }
+    this.#writer.connect((chunk) => answer.write(chunk))
+  }
+
+  /** These events stand before the prompt, so they belong to the earlier answer. */
+  #settleEarlier(turn: Turn, earlier: Earlier | undefined): void {
+    const { replies = [], cutOffText = '' } = earlier ?? {}
+    if (replies.length === 0 && !cutOffText.trim()) return
+    appendUiEvent(this.#run.session, { chunks: replies.flatMap(({ chunks }) => chunks) })
+    if (cutOffText.trim()) turn.keepCutOffText(cutOffText)
+  }
+
+  #afterPrompt(extras: JsonValue | undefined): void {
+    if (extras) this.#run.session.append(UI_PROMPT_EVENT, extras, { ignorable: true })
+    this.#answer.startRecording()
+  }
+
+  /** Reads the SDK's stream to its end whether or not the page still listens, and then closes the turn. */
+  async #finish(call: RecordedCall, stream: Parameters<PartForwarder['forward']>[0]): Promise<void> {
+    const { signal, session } = this.#run
+    const [answer, parts] = [this.#answer, this.#parts]
+    const forwarding = parts.forward(stream).then(() => this.#writer.drained())
+    const failure = await untilAborted(forwarding, signal, DRAIN_MS).then(
+      () => parts.failure,
+      (error: unknown) => ({ error }),
+    )
+    const isAborted = signal.aborted || parts.isAborted
+    let last = isAborted ? ({ type: 'abort' } as const) : failure ? parts.errorChunk(failure.error) : parts.finish
+    try {
+      if (last.type !== 'finish')
+        for (const chunk of answer.builder.closingChunks(isAborted ? STOPPED : CUT_OFF)) answer.write(chunk)
+      answer.endWith(last)
+      if (signal.aborted) await this.#run.answered.catch(() => {})
+      if (signal.aborted && parts.shownText !== undefined) trimToShownText(session, parts.shownText)
+      await call.close(failure)
+    } catch (error) {
+      await call.close({ error }).catch(() => {})
+      last = parts.errorChunk(error)
+    }
+    answer.close(last)
+  }
+}
