@@ -6,13 +6,14 @@ import { pathOf, runNode } from './support/processes.js'
 import { inStore, scratch } from './support/stores.js'
 
 const examples = readdirSync(pathOf('examples')).filter((name) => name.endsWith('.ts'))
+const sources = [...examples, ...readdirSync(pathOf('examples/chat')).map((name) => `chat/${name}`)]
 
 test.each(examples.filter((name) => name !== 'map-backend.ts'))(
   'examples/%s runs and stores a session',
   async (name) => {
     const store = scratch()
     const result = runNode(['--import', 'tsx', pathOf(`examples/${name}`)], {
-      env: { ...process.env, TURNLOG_STORE: store },
+      env: { ...process.env, TURNLOG_STORE: store, DATABASE_URL: undefined },
     })
     expect(result).toMatchObject({ status: 0, stdout: expect.stringMatching(/\w/) })
     expect(await inStore(store, ({ persistence }) => persistence.list())).not.toEqual([])
@@ -20,7 +21,7 @@ test.each(examples.filter((name) => name !== 'map-backend.ts'))(
 )
 
 test.each(pages)('%s: each line of TypeScript is from an example, and each link leads somewhere', (page) => {
-  const compiled = new Set(examples.flatMap((name) => read(`examples/${name}`).split('\n')).map((line) => line.trim()))
+  const compiled = new Set(sources.flatMap((name) => read(`examples/${name}`).split('\n')).map((line) => line.trim()))
   const samples = samplesIn(page, 'ts').flatMap((code) => code.split('\n'))
   expect(samples.filter((line) => !compiled.has(line.trim()))).toEqual([])
   const links = [...read(page).matchAll(/\]\((?!https?:)([^)#]+)/g)].map(([, link]) => link)

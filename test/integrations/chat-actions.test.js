@@ -59,7 +59,9 @@ class User {
 
   async newTab() {
     const { messages, resumeFrom } = await this.load()
-    const prepareReconnectToStreamRequest = ({ api }) => ({ api: `${api}/${this.id}/stream?from=${resumeFrom}` })
+    const prepareReconnectToStreamRequest = ({ api }) => ({
+      api: `${api}/${this.id}/stream?after=${messages.at(-1).id}`,
+    })
     const page = new Page(this.id, { ...this.transport, prepareReconnectToStreamRequest }, messages)
     if (resumeFrom !== undefined) await page.resumeStream()
     return page

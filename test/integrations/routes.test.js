@@ -135,7 +135,7 @@ test('a mistake in a request gets 4xx, and is no warning', async () => {
     [400, 'PATCH', '/c', { labels: { a: 1 } }],
     [400, 'POST', '/c/rate', { messageId: 'x' }],
     [404, 'POST', '/c/rate', { messageId: 'x', rating: 'up' }],
-    [409, 'GET', '/c/stream?from=1'],
+    [404, 'GET', '/c/stream?after=x'],
     [404, 'PUT', '/c'],
     [404, 'GET', '/c/stream/more'],
   ]

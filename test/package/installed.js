@@ -20,7 +20,7 @@ const PATH = [join(folder, 'node_modules/.bin'), dirname(process.execPath), proc
 const npmEnv = { ...process.env, PATH }
 const env = { ...npmEnv, HOME: folder, BROWSER: 'true', TURNLOG_STORE: '' }
 const FRAMEWORKS =
-  '@types/node@24 ai@7 @openai/agents-core@0.20 @deepseek-ai/cordis@4 @deepseek-ai/dsh-scope@0.1.0-rc.8'
+  '@types/node@24 ai@7 @ai-sdk/react@4 react@19 @types/react@19 @openai/agents-core@0.20 @deepseek-ai/cordis@4 @deepseek-ai/dsh-scope@0.1.0-rc.8'
 
 const run = async (command, options) =>
   (await promisify(exec)(`set -o pipefail; ${command}`, { cwd: folder, env, shell: 'bash', ...options })).stdout
@@ -32,7 +32,10 @@ const linesOf = (language) =>
 
 beforeAll(async () => {
   const tarball = (await run(`npm pack --silent --pack-destination ${folder}`, { cwd: pathOf(''), env: npmEnv })).trim()
-  writeFileSync(join(folder, 'package.json'), '{ "type": "module" }')
+  writeFileSync(
+    join(folder, 'package.json'),
+    JSON.stringify({ type: 'module', overrides: { '@ai-sdk/react': { ai: '7' } } }),
+  )
   await install(`npm install ./${tarball} ${FRAMEWORKS}`)
   cpSync(pathOf('examples'), folder, { recursive: true })
   cpSync(pathOf('examples/01-record.ts'), join(folder, 'agent.ts'))
@@ -59,8 +62,9 @@ test('its own declarations compile', () => {
   return expect(run(`${pathOf('node_modules/.bin/tsc')} ${flags} ${entries.join(' ')}`)).resolves.toBe('')
 })
 
-test.each(readdirSync(pathOf('examples')).filter((name) => name !== 'map-backend.ts'))('%s runs', async (name) =>
-  expect(await run(`TURNLOG_STORE=of-${name} node ${name}`)).toMatch(/\w/),
+test.each(readdirSync(pathOf('examples')).filter((name) => name.endsWith('.ts') && name !== 'map-backend.ts'))(
+  '%s runs',
+  async (name) => expect(await run(`TURNLOG_STORE=of-${name} node ${name}`)).toMatch(/\w/),
 )
 
 async function checkWeb(line) {

@@ -95,23 +95,13 @@ export class RecordedCall {
       (part) => part.providerExecuted && hasNoVerdict(part.toolCallId),
     )
     this.#mayStillWait = this.#page !== undefined && replies.length > 0 && prompts.length === 0
-    // Each step's messages come from `prepareStep`. These are what approvals and the `onStart` callback see.
-    const history = await historyOf(run, run.session.requestHeader()?.config.provider ?? '', this.#files)
-    // This is how the SDK is asked to run approved calls before its first step.
-    const resumed = [
-      ...history.slice(
-        0,
-        history.findLastIndex(({ role }) => role === 'assistant'),
-      ),
-      { role: 'assistant', content: this.#waiting.parts },
-      { role: 'tool', content: approvals },
-    ]
+    const messages = await this.#initialMessages(asked, approvals)
     const repair = settings.repairToolCall ?? settings.experimental_repairToolCall
     return {
       ...settings,
       prompt: undefined,
       experimental_download: undefined,
-      messages: approvals.length > 0 ? resumed : history,
+      messages,
       tools: settings.tools && recordedTools(settings.tools, this.#runCall),
       repairToolCall: repair && this.#recordedRepair(repair),
       prepareStep: (options: StepOptions) => this.#prepareStep(options, settings),
@@ -125,6 +115,21 @@ export class RecordedCall {
   /** Ends the turn and releases the session. Only the first call counts. */
   close(failure?: { readonly error: unknown }): Promise<void> {
     return this.#run.close((turn) => (failure || turn.signal.aborted ? turn.fail(failure?.error) : this.#endTurn(turn)))
+  }
+
+  /** Each step's messages come from `prepareStep`. The SDK checks these, and shows them to approvals and to `onStart`. */
+  async #initialMessages(asked: readonly ModelMessage[], approvals: readonly Fields[]): Promise<unknown[]> {
+    // Checking a whole history would delay a page's first token.
+    if (this.#page && asked.length > 0 && approvals.length === 0) return [...asked]
+    const history = await historyOf(this.#run, this.#run.session.requestHeader()?.config.provider ?? '', this.#files)
+    if (approvals.length === 0) return history
+    // This is how the SDK is asked to run approved calls before its first step.
+    const lastAnswer = history.findLastIndex(({ role }) => role === 'assistant')
+    return [
+      ...history.slice(0, lastAnswer),
+      { role: 'assistant', content: this.#waiting.parts },
+      { role: 'tool', content: approvals },
+    ]
   }
 
   readonly #runCall: RunCall = async (id, work) => {

@@ -5,12 +5,13 @@ import { labelChangesOf } from '../../../edits/label-changes.ts'
 import { stopSession } from '../../../edits/stop.ts'
 import type { Fields } from '../../../events/json.ts'
 import { removeSessions } from '../../../maintenance/remove.ts'
+import { MessageNotFoundError } from '../../../recorder/failures.ts'
 import { branchChat, rateMessage, rewindChat } from '../ui/actions.ts'
 import type { ChatAddress } from '../ui/address.ts'
-import { findExchange, storedTails } from '../ui/conversation.ts'
+import { type Exchange, findExchange, storedTails } from '../ui/conversation.ts'
 import { readChat } from '../ui/load.ts'
 import { reconnect } from '../ui/reconnect.ts'
-import { badRequest, noSuchChat, RequestError } from '../ui/request-error.ts'
+import { badRequest, noSuchChat } from '../ui/request-error.ts'
 import { FOLLOWING } from '../ui/respond.ts'
 import { json, noContent, numberIn, textIn } from './http.ts'
 
@@ -29,16 +30,19 @@ async function load({ chat, query }: ChatCall): Promise<Response> {
   return json(await readChat(chat, { limit, before: numberIn(query, 'before') }))
 }
 
-/** The SDK takes 204 to mean that there is nothing to resume, which is also true of a chat that has yet to begin. */
+/**
+ * The SDK takes 204 to mean that there is nothing to resume, which is also true of a chat that has yet to begin. A page
+ * that names its prompt gets that answer even if it has ended since the page was loaded.
+ */
 async function stream({ chat, query }: ChatCall): Promise<Response> {
   const { core } = chat.log.sessions
+  const promptId = query.get('after')
   try {
-    const { exchange, tail } = await findExchange(storedTails(core, chat.id))
-    const from = numberIn(query, 'from') ?? (tail.isRunning ? exchange?.answerFrom : undefined)
-    if (from === undefined) return noContent()
-    if (from !== exchange?.answerFrom)
-      throw new RequestError(409, 'that is not the last answer of this chat; load the chat again')
-    return createUIMessageStreamResponse({ ...FOLLOWING, stream: reconnect(chat, from) })
+    const isWanted = ({ prompt }: Exchange): boolean => promptId === null || prompt?.id === promptId
+    const { exchange, tail } = await findExchange(storedTails(core, chat.id), isWanted)
+    if (!exchange && promptId !== null) throw new MessageNotFoundError(chat.id, promptId)
+    if (!exchange || !(tail.isRunning || (promptId !== null && exchange.events.length > 0))) return noContent()
+    return createUIMessageStreamResponse({ ...FOLLOWING, stream: reconnect(chat, exchange.answerFrom) })
   } catch (error) {
     if (error instanceof SessionNotFoundError && !(await core.backend.catalog.has(chat.id))) return noContent()
     throw error
