@@ -4,6 +4,7 @@ import { blocksOf, textOf } from '../../../events/content.ts'
 import { type Envelope, isNewMessage, isSurfaceEvent } from '../../../events/event.ts'
 import { type Fields, fieldsOf, itemsOf } from '../../../events/json.ts'
 import { APPROVAL_EVENT } from '../../../events/vocabulary.ts'
+import { TOOL_NOT_STARTED, TOOL_OUTCOME_UNKNOWN } from '../../../session/closers.ts'
 import type { Files } from '../files.ts'
 import { keptPart, parseInput, toOutput } from '../from-blocks.ts'
 import { APPROVALS } from '../waiting.ts'
@@ -57,7 +58,7 @@ export class DerivedChunks {
       case 'assistant/message':
         return this.#answer(blocksOf(data.message), seq)
       case 'tool/result':
-        return this.#result(blocksOf(data.message)[0] ?? {})
+        return this.#result(blocksOf(data.message)[0] ?? {}, fieldsOf(data.error).code)
       case APPROVALS:
         return itemsOf(data.parts)
           .map(fieldsOf)
@@ -136,18 +137,21 @@ export class DerivedChunks {
     return file ? [file] : []
   }
 
-  async #result(result: Fields): Promise<Fields[]> {
+  async #result(result: Fields, errorCode: unknown): Promise<Fields[]> {
     const { toolCallId } = result
     if (!this.#shown.toolPart(toolCallId)) return []
     const isRich = blocksOf(result).some(({ type }) => type !== 'text')
     const { type, value } = isRich ? { type: 'text', value: textOf(result) } : await toOutput(result, this.#files)
+    // The text of a missing result is turnlog's own, and holds nothing of the tool's.
+    const isSafe =
+      this.#options.redactToolErrors === false || errorCode === TOOL_OUTCOME_UNKNOWN || errorCode === TOOL_NOT_STARTED
     if (type === 'execution-denied') return [{ type: 'tool-output-denied', toolCallId }]
     return [
       result.isError
         ? {
             type: 'tool-output-error',
             toolCallId,
-            errorText: this.#options.redactToolErrors === false ? textOf(result) : MASKED_ERROR,
+            errorText: isSafe ? textOf(result) : MASKED_ERROR,
           }
         : { type: 'tool-output-available', toolCallId, output: value },
     ]
