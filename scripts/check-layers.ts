@@ -9,7 +9,7 @@ const LAYERS = [
   ['contract'],
   ['store'],
   ['backends'],
-  ['recorder', 'projections', 'titles', 'edits', 'query', 'telemetry', 'maintenance'],
+  ['recorder', 'recovery', 'projections', 'titles', 'edits', 'query', 'telemetry', 'maintenance'],
   ['location.ts', 'options.ts', 'open.ts'],
   ['index.ts', 'cli', 'viewer', 'integrations', 'testing'],
 ]

@@ -1,4 +1,4 @@
-export { open, type Turnlog } from './open.ts'
+export { type DrainOptions, open, type Turnlog } from './open.ts'
 export type { OpenOptions } from './options.ts'
 
 export { textOf } from './events/content.ts'
@@ -66,6 +66,7 @@ export {
   SessionPersistenceCorruptionError,
   SessionStateError,
   SessionStorageError,
+  StoreDrainingError,
 } from './contract/errors.ts'
 export type { BlobRef, Blobs } from './store/blobs.ts'
 export type { SessionHooks } from './store/hooks.ts'
@@ -91,11 +92,14 @@ export type { SummaryRequest } from './recorder/summarize.ts'
 export { providerMessages, type ProviderTarget } from './recorder/provider-messages.ts'
 export { ContextOverflowError, MessageNotFoundError, ModelError, NothingToAnswerError } from './recorder/failures.ts'
 export type { Model, ModelOutput, ModelRequest, Reply, SessionFiles, WholeAnswer } from './recorder/model-call.ts'
-export type { Recorder, RunOptions, RunResult, Tool } from './recorder/recorder.ts'
+export type { Recorder } from './recorder/recorder.ts'
+export type { RunOptions, RunResult, Tool } from './recorder/agent-loop.ts'
 export { type ToolContext, ToolOutput, type ToolRequest } from './recorder/tool-call.ts'
 export { type LoggedRequest, requestFrom } from './recorder/request.ts'
 export type { RequestSettings } from './recorder/send-request.ts'
 export type { Turn, TurnOptions } from './recorder/turn.ts'
+export type { CallsToRun } from './recovery/plan.ts'
+export type { InterruptedSession, Watcher, WatchOptions } from './recovery/watcher.ts'
 
 export type { Projections } from './projections/projections.ts'
 export type { ProjectionListener } from './projections/registry.ts'

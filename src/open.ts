@@ -4,6 +4,9 @@ import type { Backend } from './contract/backend.ts'
 import type { Scope } from './contract/scope.ts'
 import { SessionLabels } from './edits/labels.ts'
 import { EditReceiver } from './edits/receiver.ts'
+import { quote, refuse } from './events/errors.ts'
+import { isUint } from './events/json.ts'
+import { checkOptions } from './events/options.ts'
 import { type ParsedLocation, parseLocation, type StoreLocation } from './location.ts'
 import { finishIntents } from './maintenance/intents.ts'
 import { type OpenOptions, type Settings, settingsFrom } from './options.ts'
@@ -17,15 +20,22 @@ import { usageUnit } from './projections/usage-unit.ts'
 import { SessionQuery } from './query/query.ts'
 import { SearchQueue } from './query/search-queue.ts'
 import { Recorder } from './recorder/recorder.ts'
+import { type InterruptedHandler, Watcher, type WatchOptions } from './recovery/watcher.ts'
 import type { Session } from './session/session.ts'
 import type { Blobs } from './store/blobs.ts'
 import { Engine } from './store/engine.ts'
 import type { SessionPersistence } from './store/persistence.ts'
 import { SessionStore } from './store/session-store.ts'
 import { StoreCore } from './store/store-core.ts'
+import { checkIsOperator } from './store/wall/scope.ts'
 import { planTelemetry, type TelemetryPlan } from './telemetry/plan.ts'
 import { type SessionTelemetry, Telemetry, telemetryIn } from './telemetry/telemetry.ts'
 import { SessionTitles, startTitles } from './titles/titles.ts'
+
+export interface DrainOptions {
+  /** How long running tools have to finish. Default: 10,000. */
+  readonly graceMs?: number
+}
 
 /** An open store, or one tenant's view of it. */
 export interface Turnlog extends AsyncDisposable {
@@ -43,6 +53,10 @@ export interface Turnlog extends AsyncDisposable {
   recorder(session: Session): Recorder
   /** The store as one tenant has it: other sessions are absent. It does no I/O, so make one for each request. */
   tenant(id: string): Turnlog
+  /** Calls the handler for each session whose turn was interrupted. Any number of processes may watch one store. */
+  watchInterrupted(handler: InterruptedHandler, options?: WatchOptions): Watcher
+  /** For a process that is about to end: takes no new turn, and leaves each open one for another process to finish. */
+  drain(options?: DrainOptions): Promise<void>
   /** Stores what is waiting and releases every session. Rejects if anything could not be stored. On a view it does nothing. */
   close(): Promise<void>
 }
@@ -63,6 +77,14 @@ async function backendAt(location: ParsedLocation, settings: Settings): Promise<
     case 'custom':
       return location.backend
   }
+}
+
+async function drain({ engine, scope }: StoreCore, options: DrainOptions = {}): Promise<void> {
+  checkIsOperator(scope, 'drain')
+  checkOptions('drain', options, ['graceMs'])
+  const { graceMs = 10_000 } = options
+  if (!isUint(graceMs)) refuse(`graceMs must be a whole number of milliseconds, not ${quote(graceMs)}`)
+  await engine.drain(graceMs)
 }
 
 /** Starts the features that listen to the whole store, and gives the operator's view. */
@@ -95,13 +117,19 @@ function assemble(root: StoreCore, settings: Settings, telemetryPlan: TelemetryP
       recorder: (session) =>
         new Recorder(session, {
           sessions,
-          stopSignal: () => core.engine.stops.signalFor(session),
+          turns: core.engine.turns,
+          listUnfinished(turn) {
+            const writer = core.live.handleOf(session)?.writer
+            if (writer) writer.unfinishedTurn = turn
+          },
           flush: () => sessions.flush(session),
           beforeRequest: () => titles.beforeRequest(session),
           warn: settings.onWarning,
           files: { put: (bytes) => core.blobs.put(session.id, bytes), get: (ref) => core.blobs.get(ref) },
         }),
       tenant: (id) => viewOf(core.forTenant(id)),
+      watchInterrupted: (handler, options) => new Watcher(core, handler, options),
+      drain: (options) => drain(core, options),
       close,
       [Symbol.asyncDispose]: close,
     }

@@ -46,7 +46,7 @@ export interface OpenOptions {
   readonly busyTimeoutMs?: number
   /** The PostgreSQL schema; `?schema=` in the URL does the same. Default: `'turnlog'`. */
   readonly schema?: string
-  /** How long a PostgreSQL session stays owned after its process was last heard from. Default: 15,000. */
+  /** How long a PostgreSQL session stays owned after its process was last heard from. Default: 5000. */
   readonly leaseMs?: number
   /** How long a call goes on trying after it loses PostgreSQL. Default: 10,000. */
   readonly reconnectMs?: number
@@ -116,7 +116,7 @@ const RULES: { readonly [Key in keyof Settings]-?: Rule<Settings[Key]> } = {
     (value) => typeof value === 'string' && /^[A-Za-z_][\w-]{0,62}$/.test(value),
     'a name of letters, digits, _ and -',
   ],
-  leaseMs: count(15_000, LONGEST_TIMER_MS),
+  leaseMs: count(5000, LONGEST_TIMER_MS),
   reconnectMs: milliseconds(10_000),
   queryTimeoutMs: count(5000, LONGEST_TIMER_MS),
   telemetry: [{}, isObject, 'an object'],

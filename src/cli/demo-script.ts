@@ -2,7 +2,7 @@
 import { blocksOf, textOf } from '../events/content.ts'
 import type { StreamChunk } from '../events/shapes.ts'
 import type { ModelRequest } from '../recorder/model-call.ts'
-import type { RunOptions } from '../recorder/recorder.ts'
+import type { RunOptions } from '../recorder/agent-loop.ts'
 
 /** On PostgreSQL, a killed owner's session is free only once its lease runs out. */
 export const DEMO_LEASE_MS = 1000

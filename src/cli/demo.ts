@@ -6,7 +6,9 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import type { Turnlog } from '../open.ts'
 import { transcript } from '../projections/transcript.ts'
-import { DEMO_LEASE_MS, demoAgent } from './demo-script.ts'
+import { Watcher } from '../recovery/watcher.ts'
+import type { Session } from '../session/session.ts'
+import { demoAgent } from './demo-script.ts'
 import { oneLine, print, printJson } from './output.ts'
 import { Renderer } from './render.ts'
 import { type CommonFlags, withLocation } from './store.ts'
@@ -27,13 +29,32 @@ async function runAndKill(store: string, id: string, tenant: string | undefined)
   return child.pid
 }
 
+/** Resolves once a watcher has found the session, and has finished its turn. */
+async function recoverByWatching(log: Turnlog, id: string): Promise<Session> {
+  let watcher: Watcher | undefined
+  const recovered = new Promise<Session>((resolve, reject) => {
+    const recover = async (): Promise<Session> => {
+      const session = await log.sessions.resume(id)
+      await log.recorder(session).recover(demoAgent(() => 'deployed a second time'))
+      return session
+    }
+    // A store that was given may have interrupted turns of its own, which this agent must leave alone.
+    watcher = new Watcher(
+      log.sessions.core,
+      () => recover().then(resolve, reject),
+      {},
+      { wants: (_, found) => found === id },
+    )
+  })
+  return recovered.finally(() => watcher?.stop())
+}
+
 async function crashAndResume(log: Turnlog, location: string, { json, store, tenant }: CommonFlags): Promise<void> {
   const id = `demo-${randomBytes(4).toString('hex')}`
   const pid = await runAndKill(location, id, tenant)
-  const session = await log.sessions.resume(id, { lockWaitMs: DEMO_LEASE_MS * 5 })
-  const closers = session.recovery?.closers ?? []
-  const recovered = session.firstLiveSeq - closers.length
-  await log.recorder(session).run(demoAgent(() => 'deployed a second time'))
+  const { state } = (await log.sessions.core.reader.read(id)).timeline
+  const [recovered, closers] = [state.seq, state.closers()]
+  const session = await recoverByWatching(log, id)
   if (json) return printJson({ id, recovered, closers, messages: session.deriveMessages() })
 
   const renderer = new Renderer()
@@ -47,8 +68,12 @@ async function crashAndResume(log: Turnlog, location: string, { json, store, ten
     0,
     recovered,
   )
-  part('2. Resuming closed the turn, and told the model what is known of the call:', recovered, session.firstLiveSeq)
-  part('3. The agent went on, with a valid history:', session.firstLiveSeq, session.seq)
+  part(
+    '2. A watcher found the turn, closed it, and told the model what is known of the call:',
+    recovered,
+    session.firstLiveSeq,
+  )
+  part('3. The agent went on by itself, and did not deploy twice:', session.firstLiveSeq, session.seq)
   if (store) print(oneLine(`Session ${id} is in ${log.location}. "turnlog show" and "turnlog cat" read it.`))
   else print('This used a temporary store. To keep the session, run "turnlog demo --store ./sessions".')
 }

@@ -12,6 +12,7 @@ import type { Scope } from './scope.ts'
 import type { SearchIndex } from './search-index.ts'
 import type { SummaryTable } from './summaries.ts'
 import type { TailReader } from './tail.ts'
+import type { UnfinishedTurnIndex } from './unfinished-turns.ts'
 
 /** Something in the store that looks like a session and is not listed as one. */
 export interface StoreProblem {
@@ -46,6 +47,7 @@ export interface Backend {
   readonly summaries?: SummaryTable
   readonly tails?: TailReader
   readonly mailbox?: Mailbox
+  readonly unfinishedTurns?: UnfinishedTurnIndex
   /** Without it, each process builds a temporary index at its first search. */
   openSearchIndex?(): Promise<SearchIndex>
   /** Called after these sessions were removed, and with none by a vacuum. Clears free space and journals of old bytes. */
@@ -55,7 +57,7 @@ export interface Backend {
   close?(): Promise<void>
 }
 
-type WithoutDefault = 'blobs' | 'files' | 'summaries' | 'tails' | 'mailbox'
+type WithoutDefault = 'blobs' | 'files' | 'summaries' | 'tails' | 'mailbox' | 'unfinishedTurns'
 
 /** A backend with the defaults filled in, which is what the store works on. */
 export type CompleteBackend = Required<Omit<Backend, WithoutDefault>> & Pick<Backend, WithoutDefault>

@@ -92,3 +92,12 @@ export class SessionStorageError extends TurnlogError {
 export class SessionStateError extends TurnlogError {
   override readonly name = 'SessionStateError'
 }
+
+/** `log.drain()` was called. A turn that was open has been left for another process to finish. */
+export class StoreDrainingError extends TurnlogError {
+  override readonly name = 'StoreDrainingError'
+
+  constructor(consequence: string) {
+    super(`the store is draining, so ${consequence}`)
+  }
+}

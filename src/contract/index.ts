@@ -17,6 +17,7 @@ export type * from './search-index.ts'
 export * from './snapshots.ts'
 export type * from './summaries.ts'
 export type * from './tail.ts'
+export type * from './unfinished-turns.ts'
 
 export type { SessionLocation } from '../events/errors.ts'
 export { type SessionHeader, toStoredHeader } from '../events/header.ts'

@@ -14,7 +14,12 @@ export interface LockRequest {
   readonly scope?: Scope
 }
 
-export interface FirstBatch {
+export interface BatchInfo {
+  /** For the `UnfinishedTurnIndex`: the turn to list for this session from now on, or 0 for none. If absent, that is unchanged. */
+  readonly unfinishedTurn?: number
+}
+
+export interface FirstBatch extends BatchInfo {
   /** A log whose first `length` events begin the new one, in case the backend can copy them without decoding. */
   readonly inherited?: { readonly log: StoredLog; readonly length: number }
   /** The batch from seq `from` on. */
@@ -43,7 +48,7 @@ export interface LogLock {
   /** Stores a new log. It resolves to the log as it then stands, and so does `append`. */
   create(header: SessionHeader, batch: FirstBatch): Promise<StoredLog>
   /** Called only after `open` gave a log, or after `create`. */
-  append(records: Iterable<StorageRecord>): Promise<StoredLog>
+  append(records: Iterable<StorageRecord>, info?: BatchInfo): Promise<StoredLog>
   replace(replacement: Replacement): Promise<void>
   /** Deletes the log and its snapshots. It must also succeed if there is no log. */
   remove(): Promise<void>

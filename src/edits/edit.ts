@@ -59,7 +59,7 @@ async function stopTurn({ engine, hooks }: StoreCore, session: Session): Promise
       (each, { type }) => void (each === session && type === 'turn/end' && resolve()),
     )
   })
-  engine.stops.stop(session)
+  engine.turns.abort(session)
   if (session.lifecycle.inTurn) await untilAborted(ended, AbortSignal.timeout(STOP_WAIT_MS)).catch(() => {})
   stopListening()
 }

@@ -52,7 +52,8 @@ export const PAYLOADS = {
     schema: z.object({ ...inStep, callId: name, name: z.string(), arguments: z.string() }),
   },
   'tool/result': {
-    about: 'The outcome of a call in the same step. Only a `TOOL_NOT_STARTED` error needs no `tool/call`.',
+    about:
+      'The outcome of a call in the same step. A `TOOL_NOT_STARTED` error needs no `tool/call`, and a `TOOL_OUTCOME_UNKNOWN` one may cite an earlier step’s.',
     schema: z.object({
       ...inStep,
       message: shapes.toolResultMessage,

@@ -56,6 +56,15 @@ export const STOP_EVENT: string = 'turnlog/stop'
 /** An ignorable event, `{ messageId, value, comment? }`, which names the message that the next `feedback/record` is about. */
 export const RATING_EVENT: string = 'turnlog/rating'
 
+/** An ignorable event, `{ turn }`, in a turn that a draining process closed for another to finish. */
+export const HANDOVER_EVENT: string = 'turnlog/handover'
+
+/** An ignorable event, `{ turn, attempt }`: a watcher is about to have this interrupted turn continued. With `gaveUp`, it is not. */
+export const ATTEMPT_EVENT: string = 'turnlog/recovery-attempt'
+
+/** An ignorable event, `{ turn, attempts }`, that begins a turn which continues the interrupted one with that number. */
+export const RECOVERY_EVENT: string = 'turnlog/recovery'
+
 /** Types of early format-0 logs that nothing can interpret now. */
 export const isRetiredType = (type: string): boolean => type === 'request/header-delta' || type === 'mode/set'
 

@@ -1,61 +1,24 @@
+import { textOf } from '../events/content.ts'
 import { messageOf, quote, refuse } from '../events/errors.ts'
-import { fieldsOf, isName, type JsonValue } from '../events/json.ts'
-import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
+import type { SessionEventMap } from '../events/event.ts'
+import { type CallsToRun, type IsSafeToRepeat, RecoveryPlan } from '../recovery/plan.ts'
 import { Session } from '../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import type { SessionStore } from '../store/session-store.ts'
+import { AgentLoop, type RunOptions, type RunResult } from './agent-loop.ts'
 import { branchAt, branchPointOf, rewindPointOf } from './branch.ts'
-import { rewindTo } from './rewind.ts'
-import { checkCanGoOn, checkNotBlank } from './prompts.ts'
 import { checkCompactOptions, compact, type Compaction, type CompactOptions } from './compaction.ts'
-import type { Model, Reply } from './model-call.ts'
-import type { ToolContext, ToolRequest } from './tool-call.ts'
-import type { RequestSettings } from './send-request.ts'
+import { checkCanGoOn, checkNotBlank } from './prompts.ts'
+import { rewindTo } from './rewind.ts'
 import { Turn, type TurnHost, type TurnOptions } from './turn.ts'
 
-export interface Tool {
-  readonly description?: string
-  /** A JSON Schema for the arguments. Default: any object. */
-  readonly parameters?: JsonValue
-  /** Gets the parsed arguments, unchecked. A string result is stored as it is, and any other as JSON. */
-  execute(input: unknown, context: ToolContext): unknown
-}
-
-export interface RunOptions extends TurnOptions, Omit<RequestSettings, 'tools'> {
-  /** Leave it out to go on from the history as it stands, as after a crash. */
-  readonly prompt?: string | readonly ContentBlock[]
-  readonly model: Model
-  /** By name, or as a list of tools that have a `name`. */
-  readonly tools?: Readonly<Record<string, Tool>> | readonly (Tool & { readonly name: string })[]
-  /** The turn fails with the code `MAX_STEPS` if the model still wants tools after this many calls. Default: 100. */
-  readonly maxSteps?: number
-  /** Applied before the turn and between its steps. If it fails, that is a warning and the turn goes on. */
-  readonly compaction?: Omit<CompactOptions, 'signal'>
-}
-
-export interface RunResult extends Reply {
-  readonly reason: TurnEndReason
+export interface RecoverTurnOptions extends TurnOptions {
+  /** Whether a call that may have run is to be run again. Default: none is. */
+  readonly isSafeToRepeat?: IsSafeToRepeat
 }
 
 export interface RecorderHost extends TurnHost {
   readonly sessions: SessionStore
-}
-
-/** Before the turn begins, so that a mistake in the call leaves no prompt in the log. */
-function checkRunnable(config: unknown, model: unknown, tools: Readonly<Record<string, Tool>>): void {
-  const { provider, model: name } = fieldsOf(config)
-  if (!isName(provider) || !isName(name))
-    refuse('config must be { provider, model }, the names to log the request under')
-  if (typeof model !== 'function') refuse('model must be a function that calls your provider')
-  for (const [key, tool] of Object.entries(tools))
-    if (typeof tool?.execute !== 'function') refuse(`the tool ${quote(key)} must be an object with an execute function`)
-}
-
-function execute(tools: Readonly<Record<string, Tool>>, call: ToolRequest, context: ToolContext): unknown {
-  if (!Object.hasOwn(tools, call.name)) {
-    throw Object.assign(new Error(`there is no tool named ${quote(call.name)}`), { code: 'UNKNOWN_TOOL' })
-  }
-  return tools[call.name]!.execute(JSON.parse(call.arguments || '{}'), context)
 }
 
 /** Records a session's turns: it numbers, cites, flushes and closes, so that callers need not `append`. */
@@ -122,44 +85,59 @@ export class Recorder {
   }
 
   /** One whole turn: calls the model, runs the tools it asks for in parallel, and repeats until it asks for none. */
-  async run({
-    prompt,
-    model,
-    tools: given = {},
-    maxSteps = 100,
-    signal,
-    abortGraceMs,
-    compaction,
-    ...settings
-  }: RunOptions): Promise<RunResult> {
-    const tools = (Array.isArray(given) ? Object.fromEntries(given.map((tool) => [tool.name, tool])) : given) as Record<
-      string,
-      Tool
-    >
-    checkRunnable(settings.config, model, tools)
+  async run(options: RunOptions): Promise<RunResult> {
+    const { prompt, compaction, signal } = options
+    const loop = new AgentLoop(options, () => this.tryToCompact(compaction, signal))
     if (prompt === undefined) checkCanGoOn(this.#session)
     else checkNotBlank(prompt)
     if (compaction) await this.tryToCompact(compaction, signal)
-    const definitions = Object.entries(tools).map(([name, { description = '', parameters = { type: 'object' } }]) => ({
-      name,
-      description,
-      parameters,
-    }))
-    const loop = async (turn: Turn): Promise<RunResult> => {
+    return this.turn((turn) => {
       if (prompt !== undefined) turn.user(prompt)
-      for (let step = 1; step <= maxSteps; step++) {
-        if (compaction && step > 1) await this.tryToCompact(compaction, signal)
-        const reply = await turn.model({ ...settings, tools: definitions }, model)
-        // The arguments of an answer that ran out of tokens may be cut off.
-        if (reply.toolCalls.length === 0 || reply.finishReason === 'max-tokens')
-          return { ...reply, reason: await turn.end() }
-        // A tool's error is now its result, for the model to read. An abort or a failed flush stops the next step.
-        await Promise.allSettled(
-          reply.toolCalls.map((call) => turn.tool(call, (context) => execute(tools, call, context))),
-        )
+      return loop.runSteps(turn)
+    }, options)
+  }
+
+  /** Finishes an interrupted turn as `run` would have. Resolves to `undefined` if there is none, or another call is at it. */
+  async recover(options: Omit<RunOptions, 'prompt'>): Promise<RunResult | undefined> {
+    const compactIfDue = (): Promise<void> => this.tryToCompact(options.compaction, options.signal)
+    const loop = new AgentLoop(options, compactIfDue)
+    const finish = async (
+      turn: Turn,
+      { undecided, approved }: CallsToRun,
+      plan: RecoveryPlan,
+    ): Promise<RunResult | undefined> => {
+      if (plan.finalAnswer) {
+        const { message, usage } = plan.finalAnswer.data as SessionEventMap['assistant/message']
+        return { message, text: textOf(message), toolCalls: [], finishReason: 'stop', usage, reason: await turn.end() }
       }
-      throw Object.assign(new Error(`the model still wanted tools after ${maxSteps} steps`), { code: 'MAX_STEPS' })
+      await loop.runTools(turn, [...approved, ...undecided])
+      await compactIfDue()
+      return loop.runSteps(turn)
     }
-    return this.turn(loop, { signal, abortGraceMs })
+    return this.#recovering(finish, { ...options, isSafeToRepeat: loop.isSafeToRepeat })
+  }
+
+  /**
+   * As `recover`, for a loop of your own. `body` gets the calls that are to be run before the model is called again.
+   * It is not called if the last answer was whole.
+   */
+  recoverTurn<T>(
+    body: (turn: Turn, calls: CallsToRun) => T | Promise<T>,
+    options: RecoverTurnOptions = {},
+  ): Promise<T | undefined> {
+    return this.#recovering((turn, calls, plan) => (plan.finalAnswer ? undefined : body(turn, calls)), options)
+  }
+
+  async #recovering<T>(
+    body: (turn: Turn, calls: CallsToRun, plan: RecoveryPlan) => T | Promise<T>,
+    { isSafeToRepeat = () => false, ...options }: RecoverTurnOptions,
+  ): Promise<T | undefined> {
+    const plan = await RecoveryPlan.of(this.#session)
+    if (!plan?.isCurrent) return undefined
+    const calls = plan.callsToRun(isSafeToRepeat)
+    return this.turn((turn) => {
+      plan.begin(turn, calls)
+      return body(turn, calls, plan)
+    }, options)
   }
 }

@@ -19,15 +19,21 @@ const isMarker = ({ source }: Message, model: string): boolean =>
 export const isRewindMarker = (message: Message): boolean => isMarker(message, 'rewind')
 export const isRetraction = (message: Message): boolean => isMarker(message, 'retraction')
 
-function replaceFrom(session: Session, first: SurfaceNode, by: Pick<AssistantMessage, 'content' | 'source'>): void {
-  const { nodes } = session.surface
+function replaceFrom(
+  session: Session,
+  first: SurfaceNode,
+  by: Pick<AssistantMessage, 'content' | 'source'>,
+  count = Infinity,
+): void {
+  const place = session.surface.nodes.indexOf(first.seq)
+  const seqs = session.surface.nodes.slice(place, place + count)
   const { turn, step } = session.lifecycle
   session.append(
     'assistant/message',
     { turn: turn || 1, step: step || 1, message: { id: randomUUID(), role: 'assistant', ...by } },
     {
-      surfaceOp: { op: 'replace', start: first.seq, end: nodes.at(-1)! },
-      sourceEventSeqs: nodes.slice(nodes.indexOf(first.seq)),
+      surfaceOp: { op: 'replace', start: first.seq, end: seqs.at(-1)! },
+      sourceEventSeqs: seqs,
     },
   )
 }
@@ -38,6 +44,11 @@ export function retract(session: Session, first: SurfaceNode | undefined, kept: 
   const { source } = messageIn(first)
   const isKept = kept.length > 0 && source.kind === 'model'
   replaceFrom(session, first, { content: [...kept], source: isKept ? source : markerSource('retraction') })
+}
+
+/** Takes one node out of the model's sight, and leaves those after it. */
+export function retractOne(session: Session, node: SurfaceNode): void {
+  replaceFrom(session, node, { content: [], source: markerSource('retraction') }, 1)
 }
 
 /** Replaces the nodes from `first` on by the marker of a rewind, which gives the model no message. */

@@ -6,7 +6,7 @@ import type { ContentBlock } from '../events/shapes.ts'
 import { missingResult } from '../session/closers.ts'
 import type { Session } from '../session/session.ts'
 import { untilAborted } from '../store/abort.ts'
-import { toolGraceFor } from '../store/stops.ts'
+import { toolGraceFor } from '../store/open-turns.ts'
 import { failureOf } from './failures.ts'
 import { toBlocks } from './model-call.ts'
 
@@ -48,6 +48,8 @@ export const ABORTED_BEFORE_DISPATCH = {
   code: 'ABORTED_BEFORE_DISPATCH',
   text: 'The turn was cancelled before this tool began.',
 }
+
+export const DENIED = 'The user did not allow this call.'
 
 const outputOf = (value: unknown): ToolOutput =>
   value instanceof ToolOutput

@@ -1,23 +1,32 @@
 import { randomUUID } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
 import { asJson, type Fields, fieldsOf, type JsonValue } from '../events/json.ts'
 import { checkLoadable } from '../events/load-checks.ts'
 import type { ContentBlock, MessageSource, TurnEndReason, UserMessage } from '../events/shapes.ts'
 import { snapshotPayload } from '../events/snapshot.ts'
-import { APPROVAL_EVENT, checkPayload } from '../events/vocabulary.ts'
+import { APPROVAL_EVENT, checkPayload, HANDOVER_EVENT } from '../events/vocabulary.ts'
 import { missingResult } from '../session/closers.ts'
 import type { Lifecycle } from '../session/lifecycle.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
-import { SessionStateError } from '../contract/errors.ts'
+import { SessionStateError, StoreDrainingError } from '../contract/errors.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
+import type { OpenTurns } from '../store/open-turns.ts'
 import type { Warn } from '../store/warnings.ts'
 import { cancelCauseOf, failureOf, isRefusal } from './failures.ts'
 import { type Model, ModelCall, type Reply, type SessionFiles, toBlocks } from './model-call.ts'
 import { NO_PROVIDER, retract } from './replacements.ts'
 import { logHeader, type RequestSettings, sendRequest } from './send-request.ts'
-import { type Answer, appendCall, recordToolCall, type ToolContext, type ToolRequest } from './tool-call.ts'
+import {
+  type Answer,
+  appendCall,
+  recordToolCall,
+  type ToolContext,
+  type ToolOutput,
+  type ToolRequest,
+} from './tool-call.ts'
 
 export interface TurnOptions {
   readonly signal?: AbortSignal
@@ -30,11 +39,14 @@ export interface TurnHost {
   readonly files: SessionFiles
   readonly warn: Warn
   flush(): Promise<unknown>
-  /** Aborts when someone stops the session's turn. */
-  stopSignal(): AbortSignal
+  readonly turns: OpenTurns
+  /** Says with the next batch which turn a watcher should find if this process dies, or 0 for none. */
+  listUnfinished(turn: number): void
   /** Called once the request is logged, and before it is flushed. */
   beforeRequest(): Promise<void>
 }
+
+const TOOL_POLL_MS = 5
 
 function checkTurnEnd(turn: number, reason: unknown): void {
   const data = snapshotPayload({ turn, reason })
@@ -50,6 +62,8 @@ export class Turn {
   readonly number: number
   /** Aborts with the caller's signal, and when the turn is stopped. Models and tools are given it. */
   readonly signal: AbortSignal
+  /** @internal Called just before the turn's end is appended, so that what it appends is stored with that. */
+  beforeEnd: (() => void) | undefined
   readonly #session: Session
   readonly #host: TurnHost
   readonly #abortGraceMs: number
@@ -68,13 +82,16 @@ export class Turn {
   #ending: Promise<TurnEndReason> | undefined
 
   constructor(session: Session, host: TurnHost, { signal, abortGraceMs = ABORT_GRACE_MS }: TurnOptions = {}) {
-    this.signal = AbortSignal.any(signal ? [signal, host.stopSignal()] : [host.stopSignal()])
+    host.turns.draining.throwIfAborted()
+    this.signal = AbortSignal.any([host.turns.signalFor(session), ...(signal ? [signal] : [])])
     // Each parallel tool listens, and more than ten of them is no leak.
     setMaxListeners(0, this.signal)
     this.#session = session
     this.#host = host
     this.#abortGraceMs = abortGraceMs
     this.number = session.append('turn/start', { turn: session.nextTurn }).data.turn
+    host.turns.add(session, this)
+    host.listUnfinished(this.number)
   }
 
   /** Adds a prompt, or with another `source`, context that a program supplies. Its `id` is random unless one is given. */
@@ -96,6 +113,7 @@ export class Turn {
     const { signal } = this
     const session = this.#session
     if (this.#runningTools.size > 0) await Promise.allSettled(this.#runningTools)
+    if (this.#host.turns.draining.aborted) await this.#untilHandedOver()
     this.#checkOpen()
     if (this.#modelCall) throw new SessionStateError(`turn ${this.number} is already waiting for the model`)
     signal.throwIfAborted()
@@ -137,7 +155,7 @@ export class Turn {
     } finally {
       this.#modelCall = undefined
       this.#hasOutput ||= call.hasOutput
-      call.stop({ keep: signal.aborted })
+      call.stop({ keep: this.#wasCancelled })
     }
   }
 
@@ -167,6 +185,7 @@ export class Turn {
 
   /** Runs a tool and records its result. What the tool throws is recorded as its result, and thrown on. */
   async tool<T>(call: ToolRequest, run: (context: ToolContext) => T | Promise<T>): Promise<T> {
+    if (this.#host.turns.draining.aborted) await this.#untilHandedOver()
     const at = this.#stepForCalls()
     const setting = {
       session: this.#session,
@@ -180,9 +199,32 @@ export class Turn {
     return running.finally(() => this.#runningTools.delete(running))
   }
 
+  /** @internal Stores a result that no tool has to run for, such as a refusal. No crash can part it from its call. */
+  answer(call: ToolRequest, output: ToolOutput): void {
+    appendCall(this.#session, this.#stepForCalls(), call).answer(output)
+  }
+
+  /** @internal Stores that the outcome of a call is unknown, whose `tool/call` at this seq was in an earlier turn. */
+  answerUnknown(id: string, callSeq: number): void {
+    const { step } = this.#stepForCalls()
+    const { data, marks } = missingResult(this.number, { id, step, callSeq }, this.#session.seq)
+    this.#session.append('tool/result', data, marks)
+  }
+
+  /** @internal Lets the running tools finish within this time, and then closes the turn for another process to continue. */
+  async handOver(graceMs: number): Promise<unknown> {
+    const deadline = Date.now() + graceMs
+    while (this.#at.running.length > 0 && !this.#ending && Date.now() < deadline) await sleep(TOOL_POLL_MS)
+    if (!this.#ending) this.#host.turns.abort(this.#session, new StoreDrainingError('the turn was handed over'))
+    // A framework's own handlers run first, and may have results to store.
+    await sleep(TOOL_POLL_MS)
+    return this.end()
+  }
+
   /** Makes calls durable for a framework that runs them itself. One left unanswered has an unknown outcome. */
   async startCalls(calls: readonly ToolRequest[]): Promise<Answer[]> {
     if (calls.length === 0) return []
+    if (this.#host.turns.draining.aborted) await this.#untilHandedOver()
     const at = this.#stepForCalls()
     const answers = calls.map((call) => appendCall(this.#session, at, call).answer)
     await this.#flush()
@@ -205,6 +247,21 @@ export class Turn {
     if (!this.#ending && !this.signal.aborted && !this.#hasOutput && isRefusal(this.#failed?.error))
       this.#withdrawPrompts()
     return this.end(this.signal.aborted ? undefined : { kind: 'error', error: failureOf(error) })
+  }
+
+  get #wasHandedOver(): boolean {
+    return this.signal.reason instanceof StoreDrainingError
+  }
+
+  /** The text so far of a cancelled answer is kept. That of one which is handed over is written again. */
+  get #wasCancelled(): boolean {
+    return this.signal.aborted && !this.#wasHandedOver
+  }
+
+  /** While the store drains, nothing new begins. This rejects once the other tools have had their time. */
+  #untilHandedOver(): Promise<never> {
+    this.#checkOpen()
+    return untilAborted(new Promise<never>(() => {}), this.signal)
   }
 
   get #at(): Lifecycle {
@@ -238,6 +295,7 @@ export class Turn {
   }
 
   #checkOpen(): void {
+    if (this.#ending && this.#wasHandedOver) throw this.signal.reason
     if (this.#ending) throw new SessionStateError(`turn ${this.number} has ended`)
     // Once a checkpoint has failed, nothing more runs in this turn, even if the caller swallowed the error.
     if (this.#storageFailure) throw this.#storageFailure.error
@@ -287,13 +345,14 @@ export class Turn {
   }
 
   #defaultReason(): TurnEndReason {
+    if (this.#wasHandedOver) return { kind: 'interrupted' }
     if (this.signal.aborted) return { kind: 'aborted', reason: cancelCauseOf(this.signal.reason) }
     if (this.#storageFailure) return { kind: 'error', error: failureOf(this.#storageFailure.error) }
     return { kind: this.#wasCutShort ? 'max-tokens' : 'completed' }
   }
 
   async #close(given: TurnEndReason | undefined): Promise<TurnEndReason> {
-    this.#modelCall?.stop({ keep: this.signal.aborted })
+    this.#modelCall?.stop({ keep: this.#wasCancelled })
     await Promise.allSettled(this.#runningTools)
     const refusal = this.#refusalOf(given)
     const reason: TurnEndReason = refusal
@@ -301,7 +360,11 @@ export class Turn {
       : (given ?? this.#defaultReason())
     if (this.#at.inStep) this.#closeStep({ leaveCalls: reason.kind === 'blocked' })
     this.#appendWaitingMessages()
+    this.beforeEnd?.()
+    if (reason.kind !== 'interrupted') this.#host.listUnfinished(0)
+    else if (this.#wasHandedOver) this.#session.append(HANDOVER_EVENT, { turn: this.number }, { ignorable: true })
     this.#session.append('turn/end', { turn: this.number, reason })
+    this.#host.turns.delete(this.#session)
     await this.#unlessStuck(this.#host.flush())
     if (refusal) throw refusal
     return reason

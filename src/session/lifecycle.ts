@@ -98,9 +98,11 @@ function checkBetweenSteps(at: Lifecycle, turn: unknown): void {
   if (at.inStep) refuse(`step ${at.step} is still open; append step/end first`)
 }
 
-function checkHasCall(at: Lifecycle, data: Fields): void {
-  const id = callIdOfResult(data) as string
-  if (at.running.includes(id) || fieldsOf(data.error).code === 'TOOL_NOT_STARTED') return
+/** A result that says its outcome is unknown may cite a call of an earlier turn, in which a process died. */
+function checkHasCall(at: Lifecycle, { sourceEventSeqs = [] }: Envelope, data: Fields): void {
+  const [id, { code }] = [callIdOfResult(data) as string, fieldsOf(data.error)]
+  if (at.running.includes(id) || code === 'TOOL_NOT_STARTED') return
+  if (code === 'TOOL_OUTCOME_UNKNOWN' && sourceEventSeqs[0]! < at.stepSeq) return
   refuse(`this step has no unanswered tool/call with the id ${quote(id)}`)
 }
 
@@ -126,7 +128,7 @@ export function checkOrder(at: Lifecycle, event: Envelope): void {
       return checkInStep(at, data.turn, data.step)
     case 'tool/result':
       checkInStep(at, data.turn, data.step)
-      return checkHasCall(at, data)
+      return checkHasCall(at, event, data)
     case 'todo/write':
     case 'request/header':
     case 'request/context':

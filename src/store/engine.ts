@@ -1,11 +1,12 @@
 import type { CompleteBackend } from '../contract/backend.ts'
 import type { StoredLog } from '../contract/log.ts'
+import type { Session } from '../session/session.ts'
 import { BatchCalls } from './batch-calls.ts'
 import { Blobs } from './blobs.ts'
 import { HandlePool, type PoolOptions } from './handle-pool.ts'
 import { Hooks } from './hooks.ts'
 import { LiveSessions } from './live-sessions.ts'
-import { Stops } from './stops.ts'
+import { type OpenTurn, OpenTurns } from './open-turns.ts'
 import type { StoreCore } from './store-core.ts'
 
 /** What the store needs of the layers above it. */
@@ -24,7 +25,7 @@ export class Engine {
   readonly pool: HandlePool
   readonly live: LiveSessions
   readonly batchCalls = new BatchCalls()
-  readonly stops = new Stops()
+  readonly turns = new OpenTurns()
   readonly #pendingWork = new Set<() => Promise<void>>()
   readonly #closingJobs: (() => Promise<void>)[] = []
   readonly #closed = new AbortController()
@@ -37,6 +38,7 @@ export class Engine {
     this.hooks = new Hooks(options.onWarning)
     this.pool = new HandlePool(backend, new Blobs(backend.blobs), options)
     this.live = new LiveSessions(this.pool, this.hooks)
+    this.hooks.on('session/disposed', (session) => this.turns.delete(session))
   }
 
   /** Aborts when the store begins to close. */
@@ -53,6 +55,18 @@ export class Engine {
   finishBeforeClose(finish: () => Promise<void>): () => void {
     this.#pendingWork.add(finish)
     return () => void this.#pendingWork.delete(finish)
+  }
+
+  /** Hands each open turn over, and releases its session at once, so that no other process waits for a lease. */
+  async drain(graceMs: number): Promise<void> {
+    const handOver = async ([session, turn]: [Session, OpenTurn]): Promise<void> => {
+      await turn.handOver(graceMs).finally(() => this.live.get(session.id) === session && this.live.release(session))
+      await this.live.handleOf(session)?.release()
+    }
+    const failure = (await Promise.allSettled(this.turns.beginDrain().map(handOver))).find(
+      ({ status }) => status === 'rejected',
+    )
+    if (failure?.status === 'rejected') throw failure.reason
   }
 
   close(): Promise<void> {

@@ -27,6 +27,7 @@ export interface PoolOptions {
   readonly packChunks: boolean
   readonly writeBatchMaxDelayMs: number
   readonly lockWaitMs: number
+  readonly leaseMs: number
   readonly preparedSessionCacheSize: number
   readonly onWarning: Warn
 }

@@ -10,6 +10,8 @@ export type WarningCode =
   | 'TURNLOG_COMPACTION_FAILED'
   | 'TURNLOG_CONTENT_LEFT_OUT'
   | 'TURNLOG_REQUEST_FAILED'
+  | 'TURNLOG_RECOVERY_FAILED'
+  | 'TURNLOG_RECOVERY_ABANDONED'
   | 'TURNLOG_TELEMETRY_LOST'
 
 /** Something that went wrong where there was no caller to throw to, or that did not stop the call. */

@@ -30,6 +30,8 @@ type Stored = Pick<LoadedLog, 'history' | 'snapshotter'>
 export class Writer {
   readonly header: SessionHeader
   readonly timeline: Timeline
+  /** What the next batch is to tell the backend's index of unfinished turns, if that has changed. */
+  unfinishedTurn: number | undefined
   readonly #settings: WriterSettings
   #stored: Stored | undefined
   /** The state at the end of what is stored. */
@@ -127,6 +129,7 @@ export class Writer {
     log.tail.endRun()
     const capture = this.#pausedAt?.capture ?? state.capture()
     const end = capture.summary.seq
+    const { unfinishedTurn } = this
     const records = (from: number): Iterable<StorageRecord> => toStoredForm(exactRecords(log, from, end), packChunks)
 
     // A fork gets references to inherited blobs only when an ancestor is deleted, so that forking reads no events.
@@ -139,13 +142,14 @@ export class Writer {
     const parent = this.borrowedHistory
     // The surface is loaded from the parent's snapshot, which may be gone once the parent is released.
     if (parent) state.surface.load()
-    if (this.#stored) this.#stored.history.log = await lock.append(records(this.storedSeq))
+    if (this.#stored) this.#stored.history.log = await lock.append(records(this.storedSeq), { unfinishedTurn })
     else {
       const canCopy = parent && !parent.hasOlderShapes && packChunks
       const inherited = canCopy ? { log: parent.log, length: log.prefix!.length } : undefined
-      const history = new History(await lock.create(this.header, { inherited, records }))
+      const history = new History(await lock.create(this.header, { inherited, records, unfinishedTurn }))
       this.#stored = { history, snapshotter: new Snapshotter(history) }
     }
+    if (this.unfinishedTurn === unfinishedTurn) this.unfinishedTurn = undefined
     this.#durable = capture
     this.#afterBatch(this.#stored, capture)
   }

@@ -27,6 +27,6 @@ const common = {
     })(context),
 }
 const compaction = { budget: 150, summarize: asSummarizer(scriptedModel(() => [says('Gist.')])) }
-const [whole, compacting] = [chatRoutes(common), chatRoutes({ ...common, compaction })]
+const [whole, compacting] = [chatRoutes(common), chatRoutes({ ...common, compaction, watch: false })]
 const fetch = (request) => (request.headers.get('x-user') === 'compacting' ? compacting : whole)(request)
 serve({ fetch, hostname: '127.0.0.1', port: 0 }, ({ port }) => console.log(port))

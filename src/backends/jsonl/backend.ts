@@ -34,6 +34,7 @@ import { mailboxFiles } from './mailbox-files.ts'
 import { DERIVED_FOLDER, idFolderName, isTemporaryName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
 import { type InspectedFolder, inspectFolder, logIn } from './session-folder.ts'
 import { SnapshotFiles } from './snapshot-files.ts'
+import { UnfinishedFiles } from './unfinished-files.ts'
 
 export interface JsonlOptions {
   /** For new logs. An existing log keeps the encoding it has. */
@@ -71,6 +72,7 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
   readonly cache: DerivedCache
   readonly blobs: BlobStore
   readonly mailbox: Mailbox
+  readonly unfinishedTurns: UnfinishedFiles
   readonly journal: MaintenanceJournal
   readonly #root: string
   readonly #folders: FolderCatalog
@@ -81,9 +83,17 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
     this.cache = cacheFiles(root)
     this.blobs = blobFiles(root, disk)
     this.mailbox = mailboxFiles(root)
+    const unfinished = (this.unfinishedTurns = new UnfinishedFiles(root))
     this.journal = journalFiles(root, disk)
     this.#folders = new FolderCatalog(root)
-    this.#store = { root, disk, catalog: this.#folders, fileName: ENCODINGS[compression].fileName, unsynced: new Set() }
+    this.#store = {
+      root,
+      disk,
+      catalog: this.#folders,
+      fileName: ENCODINGS[compression].fileName,
+      unsynced: new Set(),
+      unfinished,
+    }
   }
 
   checkHeader({ id }: SessionHeader): void {

@@ -2,7 +2,7 @@ import fs from 'node:fs'
 import { dirname, join } from 'node:path'
 import { SessionExistsError, SessionOwnershipLostError } from '../../contract/errors.ts'
 import type { LockedFile } from '../../contract/files.ts'
-import type { FirstBatch, LogLock, Replacement } from '../../contract/lock.ts'
+import type { BatchInfo, FirstBatch, LogLock, Replacement } from '../../contract/lock.ts'
 import type { StoredLog } from '../../contract/log.ts'
 import { codeOf, quote } from '../../events/errors.ts'
 import { checkWritableVersion, type SessionHeader } from '../../events/header.ts'
@@ -23,6 +23,7 @@ import { LOCK_FILE, properFolder } from './paths.ts'
 import { removeTemporaryFiles, replaceLog } from './replace-log.ts'
 import { type InspectedFolder, inspectFolder, logIn } from './session-folder.ts'
 import { SnapshotFiles } from './snapshot-files.ts'
+import type { UnfinishedFiles } from './unfinished-files.ts'
 
 const RIVAL_WAIT_MS = 5000
 
@@ -35,6 +36,7 @@ export interface FolderStore {
   readonly fileName: string
   /** Folders above the root that have an entry which may not be durable yet. */
   readonly unsynced: Set<string>
+  readonly unfinished: UnfinishedFiles
 }
 
 export interface LockedSession {
@@ -56,6 +58,8 @@ export class LockedFolder implements LogLock, LockedFile {
   /** The name of its log, if it has one. */
   #fileName: string | undefined
   #log: OwnedLogFile | undefined
+  /** The turn that this lock has listed as unfinished, or 0. */
+  #listedTurn = 0
 
   constructor(store: FolderStore, session: LockedSession) {
     this.#store = store
@@ -75,6 +79,10 @@ export class LockedFolder implements LogLock, LockedFile {
   }
 
   create(header: SessionHeader, batch: FirstBatch): Promise<StoredLog> {
+    return this.#listing(batch, () => this.#create(header, batch))
+  }
+
+  #create(header: SessionHeader, batch: FirstBatch): Promise<StoredLog> {
     return this.#explaining('store', async () => {
       const { root, disk, fileName, unsynced } = this.#store
       const { lock } = this.#session
@@ -96,8 +104,8 @@ export class LockedFolder implements LogLock, LockedFile {
     })
   }
 
-  async append(records: Iterable<StorageRecord>): Promise<StoredLog> {
-    await this.#log!.append(records)
+  async append(records: Iterable<StorageRecord>, info: BatchInfo = {}): Promise<StoredLog> {
+    await this.#listing(info, () => this.#log!.append(records))
     return this.#log!
   }
 
@@ -159,6 +167,7 @@ export class LockedFolder implements LogLock, LockedFile {
         fs.rmSync(join(own, name), { recursive: true, force: true })
       this.#fileName = this.#log = undefined
       removeDerived(root, id)
+      this.#store.unfinished.removeAll(id)
       await syncFolder(disk, own)
     })
   }
@@ -172,6 +181,19 @@ export class LockedFolder implements LogLock, LockedFile {
     }
     lock.release(this.#log?.size ?? statIfPresent(this.#path)?.size)
     if (!found) await catalog.record(this.#folder).catch(() => {})
+  }
+
+  /** A turn is listed before its batch is written, and the one before it is unlisted after, so that a crash hides neither. */
+  async #listing<T>({ unfinishedTurn: turn }: BatchInfo, write: () => Promise<T>): Promise<T> {
+    if (turn === undefined) return write()
+    const [{ unfinished }, { id }] = [this.#store, this.#session]
+    if (turn > 0) unfinished.add(id, turn)
+    const written = await write()
+    // With nothing listed under this lock, the turn before may be one that a crash left.
+    const earlier = this.#listedTurn || turn - 1
+    if (earlier > 0 && earlier !== turn) unfinished.remove(id, earlier)
+    this.#listedTurn = turn
+    return written
   }
 
   get #path(): string {

@@ -10,6 +10,7 @@ import type { Scope } from '../../contract/scope.ts'
 import type { SearchIndex } from '../../contract/search-index.ts'
 import type { Summarizer } from '../../contract/summaries.ts'
 import type { LogTail, TailReader, TailRequest } from '../../contract/tail.ts'
+import type { UnfinishedTurnIndex } from '../../contract/unfinished-turns.ts'
 import { type SessionLocation, withoutPasswords } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { fieldsOf } from '../../events/json.ts'
@@ -61,6 +62,7 @@ export class PostgresBackend implements Backend, Catalog, TailReader {
   readonly tails: TailReader = this
   readonly summaries: PostgresSummaries
   readonly mailbox: Mailbox
+  readonly unfinishedTurns: UnfinishedTurnIndex
   readonly journal: MaintenanceJournal
   readonly cache: DerivedCache
   readonly blobs: BlobStore
@@ -77,6 +79,7 @@ export class PostgresBackend implements Backend, Catalog, TailReader {
     this.cache = cacheRows(server)
     this.summaries = new PostgresSummaries(server)
     this.mailbox = mailboxRows(server)
+    this.unfinishedTurns = { list: (since) => server.select('SELECT * FROM $schema.unfinished_turns($1)', since) }
     this.journal = journalRows(server)
     this.blobs = blobRows(server)
     this.close = close

@@ -11,6 +11,7 @@ const TABLES = `
     ADD tag bigint NOT NULL DEFAULT 0,
     ADD last_activity bigint NOT NULL DEFAULT ${UNSUMMARISED},
     ADD in_turn boolean NOT NULL DEFAULT false,
+    ADD unfinished_turn integer NOT NULL DEFAULT 0,
     ADD is_indexed boolean NOT NULL DEFAULT false,
     ADD tenant text COLLATE "C" NOT NULL DEFAULT '',
     ADD labels jsonb,
@@ -18,6 +19,7 @@ const TABLES = `
     SET (fillfactor = 80);
   CREATE INDEX sessions_by_activity ON $schema.sessions (last_activity, id COLLATE "C") WHERE header IS NOT NULL;
   CREATE INDEX sessions_by_tenant ON $schema.sessions (tenant, last_activity, id COLLATE "C") WHERE header IS NOT NULL;
+  CREATE INDEX sessions_unfinished ON $schema.sessions (last_activity) WHERE unfinished_turn > 0;
   CREATE INDEX sessions_with_parent ON $schema.sessions (tenant) WHERE header LIKE '%"parentSession":%';
   ALTER TABLE $schema.batches ADD tag bigint NOT NULL DEFAULT 0, ADD turns integer NOT NULL DEFAULT 1;
   DROP INDEX $schema.blob_holders_hash_idx;
@@ -45,7 +47,7 @@ const APPEND_BATCH = `
   CREATE FUNCTION $schema.append_batch(
     _key bigint, _fence bigint, _attempt bigint, _is_retry boolean, _lease_ms integer,
     _expected bigint, _length bigint, _size bigint, _tag bigint, _seqs bigint[], _offsets integer[], _turns integer[], _bodies bytea,
-    _last_activity bigint, _in_turn boolean, _labels jsonb, _summary text,
+    _last_activity bigint, _in_turn boolean, _labels jsonb, _summary text, _unfinished_turn integer,
     _header text DEFAULT NULL, _incarnation text DEFAULT NULL, _tenant text DEFAULT NULL, _parent bigint DEFAULT NULL,
     _parent_incarnation text DEFAULT NULL, _parent_length bigint DEFAULT NULL, _parent_tag bigint DEFAULT NULL
   ) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -61,6 +63,7 @@ const APPEND_BATCH = `
       SET length = _length, size = _size, tag = _tag, attempt = _attempt,
         lease_ends = clock_timestamp() + _lease_ms * interval '1 ms',
         last_activity = _last_activity, in_turn = _in_turn, labels = _labels, summary = _summary, is_indexed = false,
+        unfinished_turn = coalesce(_unfinished_turn, unfinished_turn),
         header = coalesce(_header, header), incarnation = coalesce(_incarnation, incarnation), tenant = coalesce(_tenant, tenant)
       WHERE key = _key AND fence = _fence AND attempt < _attempt AND (length = _expected OR _is_retry AND length > _expected);
     IF NOT FOUND THEN RETURN false; END IF;
@@ -171,6 +174,15 @@ const PAGE_SESSIONS = `
     IF _tenant IS NULL THEN ${pageOf('true')} ELSE ${pageOf('tenant = _tenant COLLATE "C"')} END IF;
   END $$;`
 
+/** A plain index scan marks the entries of finished turns as dead, so that later polls skip them. A bitmap scan would not. */
+const UNFINISHED_TURNS = `
+  CREATE FUNCTION $schema.unfinished_turns(_since bigint)
+  RETURNS TABLE (id text, turn integer) LANGUAGE plpgsql STABLE ${FIXED_PLAN} SET enable_bitmapscan = off AS $$
+  BEGIN
+    RETURN QUERY SELECT s.id::text, s.unfinished_turn FROM $schema.sessions s
+      WHERE s.unfinished_turn > 0 AND s.last_activity >= _since AND s.lease_ends < clock_timestamp() ORDER BY s.last_activity;
+  END $$;`
+
 export const LAYOUT_2 = [
   TABLES,
   REFUSE_OLD_RELEASE,
@@ -180,4 +192,5 @@ export const LAYOUT_2 = [
   RELEASE_LOG,
   READ_TAIL,
   PAGE_SESSIONS,
+  UNFINISHED_TURNS,
 ].join('\n')

@@ -27,7 +27,8 @@ export class Lease {
     this.renewedAt = renewedAt
   }
 
-  async commit({ before, batches, length, size, tag, summary, creates, replaces }: Addition<Buffer>): Promise<number> {
+  async commit(addition: Addition<Buffer>): Promise<number> {
+    const { before, batches, length, size, tag, summary, creates, replaces, unfinishedTurn } = addition
     const { server, leaseMs } = this.#leases
     const expected = before?.length ?? 0
     const parent = creates?.parent?.length ? creates.parent : undefined
@@ -37,7 +38,7 @@ export class Lease {
     const turns = `{${batches.map((batch) => batch.turns).join()}}`
     const bodies = batches.length === 1 ? batches[0]!.body : Buffer.concat(batches.map(({ body }) => body))
     const content: unknown[] = [leaseMs, expected, length, size, tag, seqs, offsets, turns, bodies]
-    content.push(summary.lastActivity, summary.inTurn, labelsOf(summary), summary.state)
+    content.push(summary.lastActivity, summary.inTurn, labelsOf(summary), summary.state, unfinishedTurn)
     if (creates) content.push(creates.header, creates.incarnation, creates.tenant)
     if (parent) content.push(parent.row.key, parent.row.incarnation, parent.row.length, parent.row.tag)
     const sql = `SELECT $schema.append_batch($1, $2, $3, $4, ${content.map((_, index) => `$${index + 5}`).join()}) AS stored`

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import type { FirstBatch, LogLock, Replacement } from '../../contract/lock.ts'
+import type { BatchInfo, FirstBatch, LogLock, Replacement } from '../../contract/lock.ts'
 import type { StoredLog } from '../../contract/log.ts'
 import type { Summarizer, SummaryFold } from '../../contract/summaries.ts'
 import type { SessionLocation } from '../../events/errors.ts'
@@ -47,7 +47,7 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
     return (this.#log = opened && new RowLog(this.#tables, { ...opened, location: this.#lock.location }))
   }
 
-  async create(header: SessionHeader, { inherited, records }: FirstBatch): Promise<StoredLog> {
+  async create(header: SessionHeader, { inherited, records, unfinishedTurn }: FirstBatch): Promise<StoredLog> {
     const tables = this.#tables
     const source =
       inherited?.log instanceof RowLog && inherited.log.tables === tables ? (inherited.log as RowLog<Body>) : undefined
@@ -58,7 +58,7 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
     const fold = await this.#foldOf(header, source, copied)
     const added = await this.#encode(records(copied), { length: copied, size: parent?.row.size ?? 0 }, fold)
     const identity = newIdentity(header)
-    const key = await this.#lock.commit({ ...added, creates: { ...identity, parent } })
+    const key = await this.#lock.commit({ ...added, unfinishedTurn, creates: { ...identity, parent } })
 
     const { length, size, tag, batches } = added
     const log = new RowLog(tables, {
@@ -69,14 +69,14 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
     return (this.#log = log)
   }
 
-  async append(records: Iterable<StorageRecord>): Promise<StoredLog> {
+  async append(records: Iterable<StorageRecord>, info?: BatchInfo): Promise<StoredLog> {
     const log = this.#log!
     const { row } = log
     const fold = this.#folded?.row === row ? this.#folded.fold : await this.#foldOf(log.header, log, row.length)
     // If the commit fails, the fold has seen records that the log has not.
     this.#folded = undefined
     const added = await this.#encode(records, row, fold)
-    await this.#lock.commit({ ...added, before: row })
+    await this.#lock.commit({ ...added, ...info, before: row })
     log.row = { ...row, length: added.length, size: added.size, tag: added.tag, summary: added.summary.state }
     this.#folded = { row: log.row, fold }
     // A session reads its events without waiting, so what a remote database holds stays here too, encoded.

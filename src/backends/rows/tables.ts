@@ -3,6 +3,7 @@ import { randomInt } from 'node:crypto'
 import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import type { LinePiece } from '../../events/lines.ts'
+import type { BatchInfo } from '../../contract/lock.ts'
 import type { SessionSnapshot } from '../../contract/log.ts'
 import type { Scope } from '../../contract/scope.ts'
 import type { RowSummary, SummarisedSession } from '../../contract/summaries.ts'
@@ -75,7 +76,7 @@ export interface Tables<Body extends { readonly length: number }> {
 }
 
 /** What one transaction adds to a log. */
-export interface Addition<Body> extends Pick<SessionRow, 'length' | 'size' | 'tag'> {
+export interface Addition<Body> extends Pick<SessionRow, 'length' | 'size' | 'tag'>, BatchInfo {
   /** The log before it, unless it creates one. */
   readonly before?: SessionRow
   /** Each with the number of turns that begin in it. */

@@ -14,6 +14,7 @@ import type { Scope } from '../../contract/scope.ts'
 import type { SearchIndex } from '../../contract/search-index.ts'
 import type { Summarizer, SummaryTable } from '../../contract/summaries.ts'
 import type { LogTail, TailReader, TailRequest } from '../../contract/tail.ts'
+import type { UnfinishedTurn, UnfinishedTurnIndex } from '../../contract/unfinished-turns.ts'
 import type { SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { hashOf } from '../../store/hash.ts'
@@ -40,6 +41,7 @@ export class SqliteBackend implements Backend, Catalog, TailReader {
   readonly tails: TailReader = this
   readonly summaries: SummaryTable
   readonly mailbox: Mailbox
+  readonly unfinishedTurns: UnfinishedTurnIndex = { list: () => this.#unfinishedTurns() }
   readonly journal: MaintenanceJournal
   readonly cache: DerivedCache
   readonly blobs: BlobStore
@@ -150,6 +152,11 @@ export class SqliteBackend implements Backend, Catalog, TailReader {
       scope ? database.all<SessionRow>(`${sql} AND tenant = ?`, tenantIn(scope)) : database.all<SessionRow>(sql),
     )
     return rows ?? []
+  }
+
+  async #unfinishedTurns(): Promise<UnfinishedTurn[]> {
+    const sql = 'SELECT id, unfinished_turn AS turn FROM logs WHERE unfinished_turn > 0'
+    return (await this.#connection.read((database) => database.all<UnfinishedTurn>(sql))) ?? []
   }
 
   async #rowOf(id: string): Promise<SessionRow | undefined> {

@@ -54,10 +54,12 @@ const LAYOUT_2 = `
   ALTER TABLE logs ADD tenant TEXT NOT NULL DEFAULT '';
   ALTER TABLE logs ADD last_activity INTEGER NOT NULL DEFAULT ${UNSUMMARISED};
   ALTER TABLE logs ADD in_turn INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE logs ADD unfinished_turn INTEGER NOT NULL DEFAULT 0;
   ALTER TABLE logs ADD labels TEXT;
   ALTER TABLE logs ADD summary TEXT;
   CREATE INDEX logs_by_activity ON logs (last_activity, id);
   CREATE INDEX logs_by_tenant ON logs (tenant, last_activity, id);
+  CREATE INDEX logs_unfinished ON logs (id) WHERE unfinished_turn > 0;
   CREATE INDEX logs_with_parent ON logs (tenant) WHERE header ->> 'parentSession' IS NOT NULL;
   ALTER TABLE batches ADD tag INTEGER NOT NULL DEFAULT 0;
   ALTER TABLE batches ADD turns INTEGER NOT NULL DEFAULT 1;
@@ -76,7 +78,8 @@ export const LAYOUT_VERSION = MIGRATIONS.length
 const READ_ONLY_VIEWS: Readonly<Record<number, string>> = {
   1: `
     CREATE TEMP VIEW logs AS
-      SELECT *, 0 AS tag, '' AS tenant, ${UNSUMMARISED} AS last_activity, 0 AS in_turn, NULL AS labels, NULL AS summary FROM main.sessions;
+      SELECT *, 0 AS tag, '' AS tenant, ${UNSUMMARISED} AS last_activity, 0 AS in_turn, 0 AS unfinished_turn,
+        NULL AS labels, NULL AS summary FROM main.sessions;
     CREATE TEMP VIEW batches AS SELECT *, 0 AS tag, 1 AS turns FROM main.batches;
     CREATE TEMP VIEW intents AS SELECT '' AS token, '' AS kind, '' AS id, '' AS tenant_key WHERE false;
     CREATE TEMP VIEW letters AS SELECT '' AS token, '' AS id, '' AS body WHERE false;`,

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { checkHeapHolds, parseWithinHeap } from '../../events/heap-guard.ts'
 import type { LinePiece } from '../../events/lines.ts'
 import { SessionExistsError, SessionOwnershipLostError } from '../../contract/errors.ts'
+import type { UnfinishedTurn } from '../../contract/unfinished-turns.ts'
 import type { Addition, Batch, Prefix, SavedSnapshot, SnapshotRow, SessionRow, Tables } from '../rows/tables.ts'
 import { labelsOf } from '../rows/tables.ts'
 import type { Connection } from './connection.ts'
@@ -13,6 +14,7 @@ const BYTES_AT_ONCE = 16 * 1024 * 1024
 const END_SEQ = 'position & 0xffffffff'
 
 const SELECT_LOG = 'SELECT key, header, incarnation, length, size, tag, summary FROM logs WHERE id = ?'
+const SELECT_UNFINISHED = 'SELECT id, unfinished_turn AS turn FROM logs WHERE id = ?'
 const INSERT_LOG = `
   INSERT OR IGNORE INTO logs (length, size, tag, in_turn, labels, summary, last_activity, id, header, incarnation, tenant)
   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
@@ -146,11 +148,12 @@ export class SqliteTables implements Tables<string> {
 
   commit(
     id: string,
-    { before, batches, length, size, tag, summary, creates, replaces }: Addition<string>,
+    { before, batches, length, size, tag, summary, creates, replaces, unfinishedTurn }: Addition<string>,
   ): Promise<number> {
     const add = (database: Database): number => {
       const lost = (reason: string): Error => new SessionOwnershipLostError(id, reason)
       if (this.#connection.isOrphaned) throw lost(`${this.#connection.path} was moved or deleted`)
+      const turnToList = replaces ? database.get<UnfinishedTurn>(SELECT_UNFINISHED, id)?.turn : unfinishedTurn
       if (replaces) removeSession(database, id)
       let key = before?.key ?? 0
       const values = [length, size, tag, Number(summary.inTurn), labelsOf(summary), summary.state]
@@ -170,6 +173,7 @@ export class SqliteTables implements Tables<string> {
           summary.lastActivity,
         )
       }
+      if (turnToList !== undefined) database.run('UPDATE logs SET unfinished_turn = ? WHERE key = ?', turnToList, key)
       if (creates?.parent?.length) {
         const { row, length: inherited } = creates.parent
         if (!hasPrefix(database, row.key, row)) throw lost('its parent was replaced or deleted before it was stored')

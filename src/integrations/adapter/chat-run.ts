@@ -1,3 +1,4 @@
+import { SessionLockedError, SessionNotFoundError } from '../../contract/errors.ts'
 import { quote, refuse } from '../../events/errors.ts'
 import type { Turnlog } from '../../open.ts'
 import type { CompactOptions } from '../../recorder/compaction.ts'
@@ -7,10 +8,13 @@ import type { Recorder } from '../../recorder/recorder.ts'
 import type { RequestSettings } from '../../recorder/send-request.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
 import type { Turn } from '../../recorder/turn.ts'
+import { interruptedTurnIn } from '../../recovery/interrupted-turn.ts'
+import { RecoveryPlan } from '../../recovery/plan.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
 import type { Session } from '../../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
 import type { AcquireOptions } from '../../store/session-store.ts'
+import { readTail } from '../../store/tails.ts'
 
 export interface ChatRunOptions extends Pick<AcquireOptions, 'meta' | 'lockWaitMs'> {
   /** Applied before each call and between its steps. If it fails, that is a warning and the call goes on. */
@@ -44,7 +48,7 @@ export class ChatRun {
     this.#log = log
     this.#recorder = log.recorder(session)
     this.#compaction = compaction
-    const stopped = log.sessions.core.engine.stops.signalFor(session)
+    const stopped = log.sessions.core.engine.turns.signalFor(session)
     this.signal = signal ? AbortSignal.any([signal, stopped]) : stopped
   }
 
@@ -55,12 +59,37 @@ export class ChatRun {
     { compaction, ...acquiring }: ChatRunOptions = {},
     signal?: AbortSignal,
   ): Promise<ChatRun> {
-    return new ChatRun(
+    const { draining } = log.sessions.core.engine.turns
+    draining.throwIfAborted()
+    const run = new ChatRun(
       log,
       await log.sessions.acquire(id, { ...acquiring, signal, history: false }),
       compaction,
       signal,
     )
+    return draining.aborted ? run.fail(draining.reason) : run
+  }
+
+  /** As `acquire`, with the plan for its interrupted turn. Resolves to `undefined` if it has none, or someone else has it. */
+  static async acquireInterrupted(
+    log: Turnlog,
+    id: string,
+    options: ChatRunOptions = {},
+    signal?: AbortSignal,
+  ): Promise<{ run: ChatRun; plan: RecoveryPlan } | undefined> {
+    const { core } = log.sessions
+    const { lockWaitMs = core.engine.options.lockWaitMs } = options
+    try {
+      // Reading first keeps this from creating a session, or from appending to one that is at rest.
+      const { records, isRunning } = await readTail(core, id, { turns: 1, skipChunks: true })
+      if (!isRunning && !interruptedTurnIn(records)) return undefined
+      const run = await ChatRun.acquire(log, id, { ...options, lockWaitMs }, signal)
+      const plan = await RecoveryPlan.of(run.session).catch((error: unknown) => run.fail(error))
+      return plan ? { run, plan } : void (await run.close())
+    } catch (error) {
+      if (error instanceof SessionNotFoundError || error instanceof SessionLockedError) return undefined
+      throw error
+    }
   }
 
   get turn(): Turn {
@@ -79,7 +108,7 @@ export class ChatRun {
 
   /** Stops the run when this signal aborts, for a signal that was not known when the run was acquired. */
   stopOn(signal: AbortSignal | undefined): void {
-    const stop = (): void => this.#log.sessions.core.engine.stops.stop(this.session)
+    const stop = (): void => this.#log.sessions.core.engine.turns.abort(this.session)
     if (signal?.aborted) stop()
     signal?.addEventListener('abort', stop, { signal: this.#closed.signal })
   }

@@ -1,6 +1,7 @@
 import type {
   Experimental_DownloadFunction as DownloadFunction,
   ModelMessage,
+  StopCondition,
   ToolCallRepairFunction,
   ToolSet,
 } from 'ai'
@@ -21,6 +22,7 @@ export interface CallSettings {
   readonly messages?: ModelMessage[]
   readonly tools?: ToolSet
   readonly providerOptions?: unknown
+  readonly stopWhen?: StopCondition<ToolSet> | StopCondition<ToolSet>[]
   readonly prepareStep?: (options: StepOptions) => unknown
   readonly repairToolCall?: ToolCallRepairFunction<ToolSet>
   readonly experimental_repairToolCall?: ToolCallRepairFunction<ToolSet>

@@ -2,6 +2,7 @@ import type { Agent, generateText, Output, streamText, ToolLoopAgent, ToolSet, U
 import { stopSession } from '../../edits/stop.ts'
 import type { Turnlog } from '../../open.ts'
 import type { PageOptions } from '../../projections/paging.ts'
+import { recoverChat, type RecoveredTurn } from './recover.ts'
 import { generate, stream } from './sdk-calls.ts'
 import { branchChat, rateMessage, rewindChat } from './ui/actions.ts'
 import { addressOf, type ChatOptions } from './ui/address.ts'
@@ -17,6 +18,8 @@ type Context = Record<string, unknown>
 export interface Chat {
   /** Serves what `useChat` posts: a prompt, an edit, a regenerate, approvals or a tool's output. */
   respond<Tools extends ToolSet>(body: unknown, options: RespondSettings<Tools>): Promise<Response>
+  /** Finishes an interrupted turn. Resolves to `undefined` if there is none, or if another caller is at it. */
+  recover<Tools extends ToolSet>(options: RespondSettings<Tools>): Promise<RecoveredTurn | undefined>
   /** As the SDK's. Give it only the new message. */
   readonly generateText: typeof generateText
   /** As the SDK's, but it has to be awaited, because it waits for the session. */
@@ -48,6 +51,7 @@ export function crashSafe(log: Turnlog, id: string, chatOptions: ChatOptions = {
   const chat = addressOf(log, id, chatOptions)
   return {
     respond: async (body, options) => (await serve(chat, body, options as RespondSettings)).response,
+    recover: (options) => recoverChat(chat, options as RespondSettings),
     generateText: ((options) => generate(chat, options)) as Chat['generateText'],
     streamText: ((options) => stream(chat, options)) as Chat['streamText'],
     agent: (agent) => ({

@@ -1,107 +1,74 @@
+import { setImmediate as nextTask } from 'node:timers/promises'
 import type { ModelMessage, ToolCallRepairFunction, ToolSet } from 'ai'
-import { blocksOf } from '../../events/content.ts'
-import { refuse } from '../../events/errors.ts'
 import { asJson, type Fields, fieldsOf, type JsonValue } from '../../events/json.ts'
-import type { MessageSource } from '../../events/shapes.ts'
 import { replaceNodes } from '../../recorder/replacements.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
 import type { Turn } from '../../recorder/turn.ts'
+import type { RecoveryPlan } from '../../recovery/plan.ts'
 import { lastAnswerIn } from '../../session/call-pairs.ts'
 import { messageIn } from '../../session/surface.ts'
 import type { ChatRun } from '../adapter/chat-run.ts'
 import { type CallSettings, checkRecordable, newMessagesIn, type StepOptions } from './call-settings.ts'
-import { cannedModel, UNREAD_PROMPT } from './canned-model.ts'
+import { cannedStep, notCountingFirstStep } from './canned-model.ts'
 import { Files } from './files.ts'
 import { historyOf, prepareStep } from './prepare-step.ts'
 import { recordedTools, type RunCall } from './recorded-tools.ts'
-import { kept, toBlocks, toToolOutput } from './to-blocks.ts'
-import { APPROVALS, type Waiting, waitingIn } from './waiting.ts'
+import { toToolOutput } from './to-blocks.ts'
+import {
+  adoptResults,
+  callIdOf,
+  NOTHING_WAITS,
+  type Opening,
+  type OpeningContext,
+  openRecovery,
+  openWithMessages,
+  type PageHooks,
+  partsOf,
+} from './turn-opening.ts'
+import { APPROVALS } from './waiting.ts'
 
-const partsOf = (messages: readonly ModelMessage[], role: string): Fields[] =>
-  messages.filter((message) => message.role === role).flatMap(blocksOf)
-
-/** For a call that serves a page, which stores events of its own beside the turn's. */
-export interface PageHooks {
-  readonly promptId: string | undefined
-  /** Called as soon as the turn is open. */
-  onTurn(turn: Turn): void
-  /** Called right after the prompt is appended. */
-  onPrompt(): void
+export interface CallFailure {
+  readonly error: unknown
 }
 
 /** One call of the SDK, recorded as one turn. Each step's messages are built from the log, and never kept beside it. */
 export class RecordedCall {
   readonly #run: ChatRun
   readonly #files: Files
-  readonly #page: PageHooks | undefined
+  readonly #context: OpeningContext
+  readonly #recovery: RecoveryPlan | undefined
+  #opening: Opening | undefined
   /** A page may reply to the calls that wait one at a time, and the model is called only after the last. */
-  #mayStillWait = false
-  #awaitsProviderApproval = false
-  #waiting: Waiting = { calls: [], parts: [] }
+  #stillWaits = false
   /** What the SDK made of the last step. */
   #produced: readonly ModelMessage[] = []
   /** What `repairToolCall` made of calls that are not yet replaced in the log, by id. */
   readonly #repairs = new Map<string, ToolRequest>()
 
-  constructor(run: ChatRun, page?: PageHooks) {
-    this.#page = page
+  constructor(run: ChatRun, { page, recovery }: { page?: PageHooks; recovery?: RecoveryPlan } = {}) {
     this.#run = run
     this.#files = new Files(run.files)
+    this.#context = { run, files: this.#files, page }
+    this.#recovery = recovery
   }
 
   get signal(): AbortSignal {
     return this.#run.signal
   }
 
-  /** Opens the turn with the new messages, and gives the settings to hand to the SDK. */
+  /** Opens the turn, and gives the settings to hand to the SDK. */
   async begin<Settings extends CallSettings>(settings: Settings): Promise<Settings> {
-    const run = this.#run
     checkRecordable(settings)
-    const given = newMessagesIn(settings)
-    const [asked, replies] = [given.filter(({ role }) => role === 'user'), partsOf(given, 'tool')]
-    const input = { prompts: asked.map(({ content }) => content), hasOtherInput: replies.length > 0 }
-    // A page shows its prompt at once, so the prompt is stored before a summary, which may take long or be stopped.
-    if (this.#page) run.check(input)
-    else await run.prepare(input)
-    if (replies.length > 0) this.#waiting = await waitingIn(run.session)
-    const isAwaited = (reply: Fields): boolean =>
-      reply.type === 'tool-result'
-        ? this.#waiting.calls.some(({ id }) => id === reply.toolCallId)
-        : this.#callIdOf(reply) !== undefined
-    if (replies.length > 0 && !replies.some(isAwaited)) refuse('no call is waiting for that approval or result')
-    const approvals = replies.filter((reply) => reply.type === 'tool-approval-response' && isAwaited(reply))
-    const prompts = await Promise.all(
-      asked.map(async ({ content, providerOptions }) => ({
-        content: typeof content === 'string' ? content : await toBlocks(content, this.#files),
-        source: asJson({ kind: 'user', providerOptions }) as MessageSource,
-      })),
-    )
-
-    const turn = run.begin(this.#waiting.calls)
-    this.#page?.onTurn(turn)
-    for (const reply of approvals) {
-      const { approved, reason } = reply
-      turn.approval({
-        callId: String(this.#callIdOf(reply)),
-        approved: approved === true,
-        reason: typeof reason === 'string' ? reason : undefined,
-      })
-    }
-    await this.#adopt(replies.filter(isAwaited))
-    for (const { content, source } of prompts) turn.user(content, source, this.#page?.promptId)
-    if (prompts.length > 0) this.#page?.onPrompt()
-    const hasNoVerdict = (id: unknown): boolean => !approvals.some((reply) => this.#callIdOf(reply) === id)
-    this.#awaitsProviderApproval = this.#waiting.parts.some(
-      (part) => part.providerExecuted && hasNoVerdict(part.toolCallId),
-    )
-    this.#mayStillWait = this.#page !== undefined && replies.length > 0 && prompts.length === 0
-    const messages = await this.#initialMessages(asked, approvals)
+    const opening = (this.#opening = this.#recovery
+      ? await openRecovery(this.#context, this.#recovery, settings.tools)
+      : await openWithMessages(this.#context, newMessagesIn(settings)))
     const repair = settings.repairToolCall ?? settings.experimental_repairToolCall
     return {
       ...settings,
+      ...(opening.canned && { stopWhen: notCountingFirstStep(settings.stopWhen) }),
       prompt: undefined,
       experimental_download: undefined,
-      messages,
+      messages: await this.#initialMessages(opening),
       tools: settings.tools && recordedTools(settings.tools, this.#runCall),
       repairToolCall: repair && this.#recordedRepair(repair),
       prepareStep: (options: StepOptions) => this.#prepareStep(options, settings),
@@ -113,37 +80,33 @@ export class RecordedCall {
   }
 
   /** Ends the turn and releases the session. Only the first call counts. */
-  close(failure?: { readonly error: unknown }): Promise<void> {
+  close(failure?: CallFailure): Promise<void> {
     return this.#run.close((turn) => (failure || turn.signal.aborted ? turn.fail(failure?.error) : this.#endTurn(turn)))
   }
 
   /** Each step's messages come from `prepareStep`. The SDK checks these, and shows them to approvals and to `onStart`. */
-  async #initialMessages(asked: readonly ModelMessage[], approvals: readonly Fields[]): Promise<unknown[]> {
+  async #initialMessages({ asked, approvals, waiting }: Opening): Promise<unknown[]> {
     // Checking a whole history would delay a page's first token.
-    if (this.#page && asked.length > 0 && approvals.length === 0) return [...asked]
+    if (this.#context.page && asked.length > 0 && approvals.length === 0) return [...asked]
     const history = await historyOf(this.#run, this.#run.session.requestHeader()?.config.provider ?? '', this.#files)
     if (approvals.length === 0) return history
     // This is how the SDK is asked to run approved calls before its first step.
     const lastAnswer = history.findLastIndex(({ role }) => role === 'assistant')
     return [
       ...history.slice(0, lastAnswer),
-      { role: 'assistant', content: this.#waiting.parts },
+      { role: 'assistant', content: waiting.parts },
       { role: 'tool', content: approvals },
     ]
   }
 
   readonly #runCall: RunCall = async (id, work) => {
     await this.#run.answered
+    // The page's chunks for this call are still on their way, and must be in the flush that comes before the tool.
+    if (this.#context.page) await nextTask()
     this.#storeRepairs()
     await this.#run.turn.tool(this.#run.takeCall(id), async ({ signal }) =>
       toToolOutput(await work(signal), this.#files),
     )
-  }
-
-  #callIdOf({ approvalId }: Fields): unknown {
-    return approvalId === undefined
-      ? undefined
-      : this.#waiting.parts.find((part) => part.approvalId === approvalId)?.toolCallId
   }
 
   #recordedRepair(repair: ToolCallRepairFunction<ToolSet>): ToolCallRepairFunction<ToolSet> {
@@ -169,41 +132,34 @@ export class RecordedCall {
     this.#repairs.clear()
   }
 
-  /** Stores the results that no tool of ours gave: the client's, and the SDK's for a denied or invalid call. */
-  async #adopt(parts: readonly Fields[]): Promise<void> {
-    const isForProvider = (reply: Fields): boolean =>
-      this.#waiting.parts.some(
-        (part) => part.providerExecuted && part.toolCallId === (reply.toolCallId ?? this.#callIdOf(reply)),
-      )
-    for (const part of parts) {
-      const id = String(part.toolCallId)
-      if (part.type === 'tool-result' && this.#run.openCalls.has(id)) await this.#runCall(id, async () => part.output)
-      else if (isForProvider(part))
-        this.#run.turn.user([kept({ ...part, providerExecuted: true })], {
-          kind: 'plugin',
-          plugin: 'ai-sdk',
-          role: 'tool',
-        } as MessageSource)
-    }
+  #isLeftWaiting({ mayStillWait, waiting, approvals }: Opening): boolean {
+    const hasVerdict = (id: unknown): boolean => approvals.some((reply) => callIdOf(reply, waiting) === id)
+    const providerWaits = waiting.parts.some((part) => part.providerExecuted && !hasVerdict(part.toolCallId))
+    return mayStillWait && (this.#run.openCalls.size > 0 || providerWaits)
   }
 
   async #prepareStep(options: StepOptions, settings: CallSettings): Promise<Fields> {
-    await this.#adopt(partsOf(options.stepNumber === 0 ? options.responseMessages : this.#produced, 'tool'))
+    const [run, opening] = [this.#run, this.#opening!]
+    if (options.stepNumber === 0) {
+      await adoptResults(this.#context, partsOf(options.responseMessages, 'tool'), opening.waiting)
+      this.#stillWaits = this.#isLeftWaiting(opening)
+      if (opening.canned || this.#stillWaits)
+        return cannedStep(options.model, opening.canned, await historyOf(run, options.model.provider, this.#files))
+    } else {
+      this.#storeRepairs()
+      await adoptResults(this.#context, partsOf(this.#produced, 'tool'), NOTHING_WAITS)
+    }
     this.#produced = []
-    this.#waiting = { calls: [], parts: [] }
-    this.#mayStillWait &&= this.#run.openCalls.size > 0 || this.#awaitsProviderApproval
-    if (this.#mayStillWait)
-      return { model: cannedModel(options.model, []), messages: UNREAD_PROMPT, toolChoice: 'auto' }
-    this.#run.turn.beginStep()
-    if (options.stepNumber > 0 || this.#page) await this.#run.compact()
-    return prepareStep(this.#run, this.#files, options, settings)
+    run.turn.beginStep()
+    if (options.stepNumber > 0 || this.#context.page || this.#recovery) await run.compact()
+    return prepareStep(run, this.#files, options, settings)
   }
 
   async #endTurn(turn: Turn): Promise<void> {
     const { session, openCalls, answered } = this.#run
     const reply = await answered
     this.#storeRepairs()
-    await this.#adopt(partsOf(this.#produced, 'tool'))
+    await adoptResults(this.#context, partsOf(this.#produced, 'tool'), NOTHING_WAITS)
     const asked = partsOf(this.#produced, 'assistant')
     const callOf = ({ toolCallId }: Fields): Fields | undefined =>
       asked.find((part) => part.type === 'tool-call' && part.toolCallId === toolCallId)
@@ -211,7 +167,7 @@ export class RecordedCall {
       .filter((part) => part.type === 'tool-approval-request' && !part.isAutomatic && callOf(part))
       .flatMap((request) => [callOf(request), request])
     if (parts.length > 0) session.append(APPROVALS as string, asJson({ parts }) as JsonValue, { ignorable: true })
-    const waits = this.#mayStillWait || parts.length > 0 || (openCalls.size > 0 && reply?.finishReason !== 'max-tokens')
+    const waits = this.#stillWaits || parts.length > 0 || (openCalls.size > 0 && reply?.finishReason !== 'max-tokens')
     await turn.end(waits ? { kind: 'blocked' } : undefined)
   }
 }

@@ -2,22 +2,24 @@
 import type { TextStreamPart, ToolSet } from 'ai'
 import type { Session } from '../../session/session.ts'
 import { ChatRun } from '../adapter/chat-run.ts'
-import { RecordedCall } from './recorded-call.ts'
+import { type CallFailure, RecordedCall } from './recorded-call.ts'
 import { type CallOptions, startGenerating, startStream, type Streaming } from './start-call.ts'
 import type { ChatAddress } from './ui/address.ts'
 import { appendUiEvent, type HiddenKind } from './ui/events.ts'
 
 /** Holds the end of the stream back until the turn is stored, so that whoever awaits the result can rely on that. */
-function closing(call: RecordedCall): TransformStream<TextStreamPart<ToolSet>, TextStreamPart<ToolSet>> {
-  let failure: { error: unknown } | undefined
+function closing(
+  call: RecordedCall,
+  outcome: { failure?: CallFailure },
+): TransformStream<TextStreamPart<ToolSet>, TextStreamPart<ToolSet>> {
   let closed: Promise<void> | undefined
   const close = (controller: TransformStreamDefaultController): Promise<void> =>
-    (closed ??= call.close(failure).catch((error: unknown) => controller.enqueue({ type: 'error', error })))
+    (closed ??= call.close(outcome.failure).catch((error: unknown) => controller.enqueue({ type: 'error', error })))
   return new TransformStream({
     async transform(part, controller) {
-      if (part.type === 'error') failure = part
-      if (part.type === 'finish-step' && part.finishReason !== 'error') failure = undefined
-      if (part.type === 'abort') failure = { error: new Error(part.reason ?? 'the call was cancelled') }
+      if (part.type === 'error') outcome.failure = part
+      if (part.type === 'finish-step' && part.finishReason !== 'error') outcome.failure = undefined
+      if (part.type === 'abort') outcome.failure = { error: new Error(part.reason ?? 'the call was cancelled') }
       if (part.type === 'finish' || part.type === 'abort') await close(controller)
       controller.enqueue(part)
     },
@@ -45,22 +47,39 @@ async function inTurn<Result>(
   return start(new RecordedCall(run), run.session).catch((error: unknown) => run.fail(error))
 }
 
+export async function generateIn(call: RecordedCall, options: object): Promise<unknown> {
+  const result = await startGenerating(options, call)
+  await call.close()
+  return result
+}
+
+/** `ended` resolves once the turn is stored, to its failure if it had one. */
+export async function streamIn(
+  call: RecordedCall,
+  session: Session,
+  options: object,
+): Promise<{ result: Streaming; ended: Promise<CallFailure | undefined> }> {
+  const { experimental_transform: given = [] }: CallOptions = options
+  const outcome: { failure?: CallFailure } = {}
+  const result = await startStream(
+    { ...options, experimental_transform: [given, () => closing(call, outcome)].flat() },
+    call,
+  )
+  // This tells a recovery that the turn was streamed.
+  appendUiEvent(session, {})
+  noteHiddenParts(result, session)
+  // Read to its end here, so that the turn goes on when a browser goes away.
+  const ended = Promise.resolve(result.consumeStream({ onError: (error) => (outcome.failure = { error }) }))
+    .then(() => call.close(outcome.failure))
+    .then(
+      () => outcome.failure,
+      (error: unknown) => ({ error }),
+    )
+  return { result, ended }
+}
+
 export const generate = (chat: ChatAddress, options: object): Promise<unknown> =>
-  inTurn(chat, options, async (call) => {
-    const result = await startGenerating(options, call)
-    await call.close()
-    return result
-  })
+  inTurn(chat, options, (call) => generateIn(call, options))
 
 export const stream = (chat: ChatAddress, options: object): Promise<unknown> =>
-  inTurn(chat, options, async (call, session) => {
-    const { experimental_transform: given = [] }: CallOptions = options
-    const result = await startStream({ ...options, experimental_transform: [given, () => closing(call)].flat() }, call)
-    noteHiddenParts(result, session)
-    // Read to its end here, so that the turn goes on when a browser goes away.
-    let failure: { error: unknown } | undefined
-    Promise.resolve(result.consumeStream({ onError: (error) => (failure = { error }) }))
-      .then(() => call.close(failure))
-      .catch(() => {})
-    return result
-  })
+  inTurn(chat, options, async (call, session) => (await streamIn(call, session, options)).result)

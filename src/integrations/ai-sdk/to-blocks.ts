@@ -3,7 +3,7 @@ import { asJson, type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
 import type { ModelMessage } from 'ai'
 import { blocksOf } from '../../events/content.ts'
 import type { ContentBlock, Message, Usage } from '../../events/shapes.ts'
-import { ToolOutput } from '../../recorder/tool-call.ts'
+import { DENIED, ToolOutput } from '../../recorder/tool-call.ts'
 import { asBlock } from '../adapter/blocks.ts'
 import { type Files, isFilePart } from './files.ts'
 
@@ -24,8 +24,6 @@ export async function toBlock(given: unknown, files: Files): Promise<ContentBloc
 
 export const toBlocks = (parts: readonly unknown[], files: Files): Promise<ContentBlock[]> =>
   Promise.all(parts.map((part) => toBlock(part, files)))
-
-const DENIED = 'The user did not allow this call.'
 
 /** The text is what any reader of the log sees. `output` on the first block says which of the SDK's kinds it was. */
 export async function toToolOutput(given: unknown, files: Files): Promise<ToolOutput> {

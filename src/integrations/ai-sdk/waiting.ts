@@ -15,8 +15,8 @@ export interface Waiting {
   readonly parts: Fields[]
 }
 
-/** Reads only the events after the last answer. */
-export async function waitingIn(session: Session): Promise<Waiting> {
+/** Reads only the events after the last answer. The calls in `toRepeat` count as waiting although they have begun. */
+export async function waitingIn(session: Session, toRepeat: readonly ToolRequest[] = []): Promise<Waiting> {
   const nodes = session.surfaceNodes
   const last = lastAnswerIn(nodes)
   if (last < 0) return { calls: [], parts: [] }
@@ -37,6 +37,7 @@ export async function waitingIn(session: Session): Promise<Waiting> {
       if (approvalId) settled.add(parts.find((part) => part.approvalId === approvalId)?.toolCallId)
     }
   }
+  for (const { id } of toRepeat) settled.delete(id)
   const calls = callsOfLastAnswer(nodes)
     .filter(({ block, answeredAt }) => answeredAt === undefined && !settled.has(block.id))
     .map(({ block }) => block as unknown as ToolRequest)

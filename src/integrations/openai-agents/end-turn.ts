@@ -37,12 +37,15 @@ export async function endTurn(recording: Recording, earlierIds: ReadonlySet<stri
   // What a guardrail blocked must not reach the model with the next prompt.
   const isBlocked = error instanceof OutputGuardrailTripwireTriggered
   if (state && !isBlocked) await items.adopt(state.history)
+  // It is stored with the turn's end, so that no crash can leave the one without the other.
+  if (isBlocked || error instanceof InputGuardrailTripwireTriggered)
+    turn.beforeEnd = () => {
+      const own = spokenNodes(session).filter(
+        (node) => !earlierIds.has(messageIn(node).id) && !('compactionId' in messageIn(node).source),
+      )
+      retract(session, isBlocked ? own.at(-1) : own[0])
+    }
   if (!state || 'error' in outcome || turn.signal.aborted) await turn.fail(error)
   else if (state.getInterruptions().length === 0) await adoptHandlersAnswer(recording, state).then(() => turn.end())
   else await pause(items.run, state, !input.wasFilteredByHandoff).then(() => turn.end({ kind: 'blocked' }))
-  if (!isBlocked && !(error instanceof InputGuardrailTripwireTriggered)) return
-  const own = spokenNodes(session).filter(
-    (node) => !earlierIds.has(messageIn(node).id) && !('compactionId' in messageIn(node).source),
-  )
-  retract(session, isBlocked ? own.at(-1) : own[0])
 }

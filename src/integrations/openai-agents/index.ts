@@ -1,2 +1,3 @@
 export { type Chat, type ChatOptions, crashSafe } from './chat.ts'
 export { asSummarizer, asTitleModel, asTools } from './bridges.ts'
+export { safeToRepeat } from '../adapter/safe-to-repeat.ts'

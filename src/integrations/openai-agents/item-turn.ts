@@ -33,9 +33,10 @@ export class ItemTurn {
   readonly #rejected = new Set<string>()
   readonly #knownReplies = new Set<string>()
 
-  constructor(run: ChatRun) {
+  /** `open` are the calls of an earlier turn that may be answered in this one. */
+  constructor(run: ChatRun, open = unansweredCallsOf(run.session)) {
     this.run = run
-    run.begin(unansweredCallsOf(run.session))
+    run.begin(open)
   }
 
   get hasOpenCalls(): boolean {

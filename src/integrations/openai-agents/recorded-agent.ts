@@ -1,5 +1,5 @@
 import { Agent, type Handoff } from '@openai/agents-core'
-import { recordedModel } from './recorded-model.ts'
+import { recordedModel, recordings } from './recorded-model.ts'
 
 /** One view for each agent or handoff, because the SDK tells them apart by identity. A view is its own view. */
 const views = new WeakMap<object, object>()
@@ -29,6 +29,7 @@ export const recordedAgent = (agent: Agent): Agent =>
       new Proxy(agent, {
         get(target, key, view) {
           if (key === 'model' && typeof target.model === 'object') return recordedModel(target.model)
+          if (key === 'inputGuardrails' && recordings.getStore()?.skipsInputGuardrails) return []
           if (key !== 'handoffs') return Reflect.get(target, key, view) as unknown
           return target.handoffs.map((each) =>
             each instanceof Agent ? recordedAgent(each as Agent) : recordedHandoff(each as Handoff),

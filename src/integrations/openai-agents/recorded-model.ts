@@ -1,5 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
-import type { Model, ModelRequest, ModelResponse, StreamEvent } from '@openai/agents-core'
+import {
+  type Model,
+  type ModelRequest,
+  type ModelResponse,
+  type StreamEvent,
+  Usage as SdkUsage,
+} from '@openai/agents-core'
 import { asJson, type Fields, fieldsOf } from '../../events/json.ts'
 import type { StreamChunk, Usage } from '../../events/shapes.ts'
 import {
@@ -23,6 +29,10 @@ export interface Recording {
   readonly input: RunInput
   /** The name of the agent whose request is next. */
   agent?: string
+  /** In a recovery: the stored items that the next step is given, in place of a model's answer. */
+  canned?: readonly Fields[]
+  /** In a recovery: the run's input guardrails have passed already. */
+  readonly skipsInputGuardrails?: boolean
 }
 
 /** Agents outlive a run, in its saved state, so a model finds the run that it is in through this. */
@@ -111,6 +121,14 @@ const withUsableIds = <Item>(output: readonly Item[], { callIds }: Recording): I
 const toSend = ({ input }: Recording, given: ModelRequest, { isSecondTry }: TurnRequest): ModelRequest =>
   isSecondTry ? { ...given, input: input.current } : given
 
+async function cannedResponse(recording: Recording): Promise<ModelResponse> {
+  const output = recording.canned as ModelResponse['output']
+  recording.canned = undefined
+  recording.isExpected = false
+  await recording.items.startCalls()
+  return { output, usage: new SdkUsage() }
+}
+
 /** The SDK is handed an answer only when all of its calls are durable. That is the barrier before every kind of tool. */
 export function recordedModel(given: Model, name?: string): Model {
   const model = (Reflect.get(given, ORIGINAL) as Model | undefined) ?? given
@@ -127,6 +145,7 @@ export function recordedModel(given: Model, name?: string): Model {
   async function getResponse(request: ModelRequest): Promise<ModelResponse> {
     const recording = recordings.getStore()
     if (!recording?.isExpected) return model.getResponse(request)
+    if (recording.canned) return cannedResponse(recording)
     let response: ModelResponse | undefined
     await ask(recording, request, async (asked) => {
       response = await model.getResponse(toSend(recording, request, asked))

@@ -6,6 +6,7 @@ import { stopSession } from '../../../edits/stop.ts'
 import type { Fields } from '../../../events/json.ts'
 import { removeSessions } from '../../../maintenance/remove.ts'
 import { MessageNotFoundError } from '../../../recorder/failures.ts'
+import { interruptedTurnIn } from '../../../recovery/interrupted-turn.ts'
 import { branchChat, rateMessage, rewindChat } from '../ui/actions.ts'
 import type { ChatAddress } from '../ui/address.ts'
 import { type Exchange, findExchange, storedTails } from '../ui/conversation.ts'
@@ -41,7 +42,8 @@ async function stream({ chat, query }: ChatCall): Promise<Response> {
     const isWanted = ({ prompt }: Exchange): boolean => promptId === null || prompt?.id === promptId
     const { exchange, tail } = await findExchange(storedTails(core, chat.id), isWanted)
     if (!exchange && promptId !== null) throw new MessageNotFoundError(chat.id, promptId)
-    if (!exchange || !(tail.isRunning || (promptId !== null && exchange.events.length > 0))) return noContent()
+    const isUnfinished = tail.isRunning || interruptedTurnIn(tail.records) !== undefined
+    if (!exchange || !(isUnfinished || (promptId !== null && exchange.events.length > 0))) return noContent()
     return createUIMessageStreamResponse({ ...FOLLOWING, stream: reconnect(chat, exchange.answerFrom) })
   } catch (error) {
     if (error instanceof SessionNotFoundError && !(await core.backend.catalog.has(chat.id))) return noContent()

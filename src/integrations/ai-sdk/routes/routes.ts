@@ -5,22 +5,24 @@ import { createHeader } from '../../../events/header.ts'
 import { type Fields, isPlainText } from '../../../events/json.ts'
 import type { Turnlog } from '../../../open.ts'
 import { SessionQueryError } from '../../../query/errors.ts'
+import type { InterruptedSession, WatchOptions } from '../../../recovery/watcher.ts'
 import { SessionTitleInvalidError } from '../../../titles/stored-titles.ts'
+import { recoverChat } from '../recover.ts'
 import { addressOf, type ChatAddress, type ChatOptions, MAX_BODY_BYTES } from '../ui/address.ts'
-import type { AnswerWriter, AnyAgent, RespondOptions } from '../ui/options.ts'
+import type { AnswerContext, AnyAgent, RespondOptions, RespondSettings } from '../ui/options.ts'
 import { LONGEST_ID } from '../ui/request-body.ts'
 import { refusalResponse, RequestError } from '../ui/request-error.ts'
 import { serve } from '../ui/respond.ts'
 import { CHAT_HANDLERS } from './chat-handlers.ts'
 import { checkNotForgeable, json, jsonBodyOf, segmentsAfter, textIn } from './http.ts'
 import { listChats, searchChats } from './sidebar.ts'
+import { watchRoute } from './watch.ts'
 
-export interface AgentContext {
+export interface AgentContext extends AnswerContext {
   readonly id: string
   readonly tenant: string
-  /** What the page posted, with any fields of your own. */
+  /** What the page posted, with any fields of your own. It is not stored, so in a recovery it is empty. */
   readonly body: Fields
-  readonly writer: AnswerWriter
 }
 
 type Answering<Tools extends ToolSet> = AnyAgent | RespondOptions<Tools>
@@ -30,10 +32,17 @@ export interface ChatRoutesOptions<Tools extends ToolSet = ToolSet> extends Chat
   readonly log: Turnlog
   /** Whose request this is. With no answer, the request gets 401. */
   tenant(request: Request): Awaitable<string | null | undefined>
-  /** An agent, the options of `chat.respond`, or a function that gives either. It may throw a `Response` to refuse. */
-  readonly agent: Answering<Tools> | ((request: Request, context: AgentContext) => Awaitable<Answering<Tools>>)
+  /**
+   * An agent, the options of `chat.respond`, or a function that gives either. The function may throw a `Response` to
+   * refuse. When an interrupted answer is continued, there is no request.
+   */
+  readonly agent:
+    | Answering<Tools>
+    | ((request: Request | undefined, context: AgentContext) => Awaitable<Answering<Tools>>)
   /** Where the routes are mounted, which is `useChat`'s `api`. Default: `/api/chat`. */
   readonly basePath?: string
+  /** How this process watches for interrupted answers of these routes, or `false` for not at all. */
+  readonly watch?: WatchOptions | false
   /** For a serverless host: gets a promise that resolves once the turn and its title are stored. */
   waitUntil?(ended: Promise<void>, request: Request): void
 }
@@ -64,6 +73,7 @@ export function chatRoutes<Tools extends ToolSet>(
     agent,
     basePath = '/api/chat',
     waitUntil,
+    watch = {},
     ...chatOptions
   } = options as ChatRoutesOptions
   if (typeof log?.tenant !== 'function') refuse('chatRoutes needs log, the store that await open() gives')
@@ -72,22 +82,32 @@ export function chatRoutes<Tools extends ToolSet>(
     refuse('chatRoutes needs agent: a ToolLoopAgent, the options of streamText, or a function that gives either')
   const limit = chatOptions.maxBodyBytes ?? MAX_BODY_BYTES
 
+  const settingsFor =
+    (request: Request | undefined, about: Omit<AgentContext, keyof AnswerContext>): RespondSettings =>
+    async (context) =>
+      asOptions(typeof agent === 'function' ? await agent(request, { ...about, ...context }) : agent)
+
+  const recover = ({ id, tenant = '' }: InterruptedSession): Promise<unknown> =>
+    recoverChat(
+      addressOf(log.tenant(tenant), id, { ...chatOptions, lockWaitMs: undefined }),
+      settingsFor(undefined, { id, tenant, body: {} }),
+    )
+  const watcher = watch === false ? undefined : watchRoute(log, basePath, recover, watch)
+
   const chatOf = (tenant: string, id: string): Promise<ChatAddress> => {
     const mine = log.tenant(tenant)
     return withClientInput(() => {
       if (id.length > LONGEST_ID || !isPlainText(id))
         refuse(`a chat's id must be text of at most ${LONGEST_ID} characters`)
       mine.sessions.core.backend.checkHeader(createHeader(id))
-      return addressOf(mine, id, chatOptions)
+      return { ...addressOf(mine, id, chatOptions), route: basePath, watcher }
     })
   }
 
   async function send(request: Request, tenant: string, idInPath: string | undefined): Promise<Response> {
     const body = await jsonBodyOf(request, limit)
     const id = idInPath ?? textIn(body, 'id')
-    const { response, ended } = await serve(await chatOf(tenant, id), body, async ({ writer }) =>
-      asOptions(typeof agent === 'function' ? await agent(request, { id, tenant, body, writer }) : agent),
-    )
+    const { response, ended } = await serve(await chatOf(tenant, id), body, settingsFor(request, { id, tenant, body }))
     if (ended) waitUntil?.(ended, request)
     return response
   }

@@ -1,4 +1,5 @@
 import type { Turnlog } from '../../../open.ts'
+import type { Watcher } from '../../../recovery/watcher.ts'
 import type { ChatRunOptions } from '../../adapter/chat-run.ts'
 import type { RevealOptions } from './derived-chunks.ts'
 import type { AnswerSource } from './stored-answer.ts'
@@ -16,6 +17,9 @@ export interface ChatAddress extends AnswerSource {
   readonly id: string
   readonly runOptions: ChatRunOptions
   readonly maxBodyBytes: number
+  /** Given by `chatRoutes`: where it is mounted, and the watcher that continues its turns. */
+  readonly route?: string
+  readonly watcher?: Watcher
 }
 
 export function addressOf(log: Turnlog, id: string, options: ChatOptions): ChatAddress {

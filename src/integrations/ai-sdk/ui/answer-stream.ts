@@ -42,8 +42,8 @@ export class AnswerStream {
   }
 
   /** Marks the place in the open turn where this answer begins or goes on. What was written before is stored after it. */
-  startRecording(): void {
-    appendUiEvent(this.#session, { messageId: this.id, chunks: this.#unstored })
+  startRecording(route: string | undefined): void {
+    appendUiEvent(this.#session, { messageId: this.id, route, chunks: this.#unstored })
     this.#unstored = []
     this.#state = 'recording'
     this.#handle.beforeFlush = () => this.#store()
@@ -57,6 +57,12 @@ export class AnswerStream {
   /** Makes the next step's parts part of the page's last step. */
   continueStep(): void {
     this.#continuesStep = true
+  }
+
+  /** Takes back the parts of the page's last step, for the next step to fill. */
+  restartStep(): void {
+    this.write({ type: 'reset-step' })
+    this.continueStep()
   }
 
   /** `stored` is given if the log is to keep the chunk in another form. */
@@ -89,6 +95,7 @@ export class AnswerStream {
     this.#state = 'ended'
   }
 
+  /** Sends the page its last chunk. */
   close(last: UIMessageChunk): void {
     this.#state = 'ended'
     this.#handle.beforeFlush = undefined
@@ -109,7 +116,7 @@ export class AnswerStream {
     const both = joined(this.#unstored.at(-1), chunk)
     if (both) this.#unstored[this.#unstored.length - 1] = both
     else this.#unstored.push(stored ?? chunk)
-    if (this.#state === 'recording') this.#handle.wake()
+    if (this.#state === 'recording' && this.#session.canAppend) this.#handle.wake()
   }
 
   #send(chunk: UIMessageChunk): void {

@@ -103,11 +103,8 @@ export async function findExchange(
 
 /** An answer that has no stored id gets one from its place, which never changes. */
 export function answerIdOf({ events, answerFrom }: Pick<Exchange, 'events' | 'answerFrom'>): string {
-  for (const { type, data } of events) {
-    const { messageId } = fieldsOf(data)
-    if (type === UI_EVENT && isName(messageId)) return messageId
-  }
-  return `answer-${answerFrom}`
+  const named = events.findLast(({ type, data }) => type === UI_EVENT && isName(fieldsOf(data).messageId))
+  return named ? String(fieldsOf(named.data).messageId) : `answer-${answerFrom}`
 }
 
 export const hasMessage = (exchange: Exchange, id: string): boolean =>

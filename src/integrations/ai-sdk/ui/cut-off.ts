@@ -2,7 +2,7 @@
 import { blocksOf, textOf } from '../../../events/content.ts'
 import { type Fields, fieldsOf } from '../../../events/json.ts'
 import { replaceNodes } from '../../../recorder/replacements.ts'
-import { callsOfLastAnswer } from '../../../session/call-pairs.ts'
+import { callsOfLastAnswer, lastAnswerIn } from '../../../session/call-pairs.ts'
 import type { Session } from '../../../session/session.ts'
 import { deriveEventMessage, messageIn } from '../../../session/surface.ts'
 import type { StoredAnswer } from './stored-answer.ts'
@@ -12,10 +12,17 @@ export const endsInAnswer = ({ surfaceNodes }: Session): boolean =>
   (surfaceNodes.findLast(deriveEventMessage)?.type ?? 'assistant/message') === 'assistant/message'
 
 /** The parts of the answer's last step, if the page has them and the model's history does not. */
-export function unloggedStep(session: Session, { isCutOff, builder }: StoredAnswer): readonly Fields[] | undefined {
+export function unloggedStep(
+  session: Session,
+  { isCutOff, builder, from }: StoredAnswer,
+): readonly Fields[] | undefined {
   if (!isCutOff || builder.stepCount === 0 || endsInAnswer(session)) return undefined
-  const logged = new Set(callsOfLastAnswer(session.surfaceNodes).map(({ block }) => block.id))
-  return builder.lastStep.some(({ toolCallId }) => logged.has(toolCallId)) ? undefined : builder.lastStep
+  const logged = callsOfLastAnswer(session.surfaceNodes).map(({ block }) => block.id)
+  const isLogged = builder.lastStep.some(({ toolCallId }) => logged.includes(toolCallId))
+  // A paced stream may not have got as far as the calls of an answer that the log has whole.
+  const last = session.surfaceNodes[lastAnswerIn(session.surfaceNodes)]
+  const isBehind = logged.length > 0 && last!.seq > from && !logged.some((id) => builder.toolPart(id))
+  return isLogged || isBehind ? undefined : builder.lastStep
 }
 
 /** A transform that paces the stream leaves the page behind the model. After a stop, the model keeps only what was shown. */

@@ -29,13 +29,14 @@ export async function uiFile(part: Fields, files: Files): Promise<Fields | undef
 
 /** Turns the events of one answer, which may span turns, into the chunks of one UI message. */
 export class DerivedChunks {
-  /** The kinds of part that this turn's live stream left out. */
+  /** The kinds of part that the answer's live stream left out. */
   hidden: readonly unknown[] = []
   readonly #files: Files
   readonly #shown: MessageBuilder
   readonly #options: RevealOptions
   /** The ids of the blocks that have been streamed in this step. */
   readonly #streamed = new Set<string>()
+  #hasEmptyStep = false
 
   /** The caller adds the chunks of each event to `shown`. */
   constructor(files: Files, shown: MessageBuilder, options: RevealOptions) {
@@ -70,6 +71,7 @@ export class DerivedChunks {
           : []
       }
       case 'step/end':
+        this.#hasEmptyStep ||= this.#streamed.size > 0
         return this.#takeBack()
       default:
         return []
@@ -80,12 +82,19 @@ export class DerivedChunks {
     return this.hidden.includes(kind) || (kind === 'reasoning' && this.#options.sendReasoning === false)
   }
 
+  /** A page cannot be made to drop a step, so one whose parts were taken back is used for the next. */
+  #beginStep(): Fields[] {
+    const chunks = this.#hasEmptyStep ? [] : [{ type: 'start-step' }]
+    this.#hasEmptyStep = false
+    return chunks
+  }
+
   #delta({ type, index, text }: Fields): Fields[] {
     if (type !== 'text-delta' && type !== 'reasoning-delta') return []
     const kind = type.slice(0, -'-delta'.length)
     if (this.#hides(kind)) return []
     const id = `${kind}-${String(index)}`
-    const opening = this.#streamed.size === 0 ? [{ type: 'start-step' }] : []
+    const opening = this.#streamed.size === 0 ? this.#beginStep() : []
     const start = this.#streamed.has(id) ? [] : [{ type: `${kind}-start`, id }]
     this.#streamed.add(id)
     return [...opening, ...start, { type, id, delta: text }]
@@ -102,7 +111,9 @@ export class DerivedChunks {
     const reset = this.#takeBack()
     const chunks: Fields[] = []
     for (const [index, block] of blocks.entries()) chunks.push(...(await this.#block(block, `${seq}-${index}`, chunks)))
-    return chunks.length === 0 ? reset : [reset[0] ?? { type: 'start-step' }, ...chunks, { type: 'finish-step' }]
+    return chunks.length === 0
+      ? reset
+      : [...(reset.length > 0 ? reset : this.#beginStep()), ...chunks, { type: 'finish-step' }]
   }
 
   async #block(block: Fields, id: string, earlier: readonly Fields[]): Promise<Fields[]> {

@@ -49,7 +49,13 @@ export interface AnswerWriter {
   merge(stream: ReadableStream<UIMessageChunk>): void
 }
 
+export interface AnswerContext {
+  readonly writer: AnswerWriter
+  /** Of the prompt that is being answered. It is stored, so a recovery has it too. The client chose it, so check it. */
+  readonly metadata: unknown
+}
+
 /** A function is called only if a turn is going to run, and before anything is stored. */
 export type RespondSettings<Tools extends ToolSet = ToolSet> =
   | RespondOptions<Tools>
-  | ((context: { readonly writer: AnswerWriter }) => RespondOptions<Tools> | Promise<RespondOptions<Tools>>)
+  | ((context: AnswerContext) => RespondOptions<Tools> | Promise<RespondOptions<Tools>>)

@@ -4,30 +4,29 @@ import { fieldsOf, type JsonValue } from '../../../events/json.ts'
 import { isBlankPrompt } from '../../../recorder/prompts.ts'
 import { rewindTo } from '../../../recorder/rewind.ts'
 import type { Turn } from '../../../recorder/turn.ts'
-import { untilAborted } from '../../../store/abort.ts'
+import type { CallsToRun } from '../../../recovery/plan.ts'
 import type { ChatRun } from '../../adapter/chat-run.ts'
-import { RecordedCall } from '../recorded-call.ts'
+import { type CallFailure, RecordedCall } from '../recorded-call.ts'
 import { startStream } from '../start-call.ts'
+import type { PageHooks } from '../turn-opening.ts'
 import { waitingIn } from '../waiting.ts'
 import type { ChatAddress } from './address.ts'
 import { AnswerStream } from './answer-stream.ts'
 import { findExchange, liveTails } from './conversation.ts'
-import { endsInAnswer, trimToShownText, unloggedStep } from './cut-off.ts'
+import { endsInAnswer, unloggedStep } from './cut-off.ts'
 import { appendUiEvent, UI_PROMPT_EVENT } from './events.ts'
 import { MessageBuilder, toolNameOf } from './message-builder.ts'
 import type { RespondOptions } from './options.ts'
 import type { TurnPlan } from './plan.ts'
 import { extrasOf } from './prompts.ts'
+import { prepareForFinalAnswer, settleCalls } from './recovered-step.ts'
 import { isForged, repliesIn, type Reply, toolMessageOf } from './replies.ts'
 import type { ChatRequest } from './request-body.ts'
 import { badRequest } from './request-error.ts'
-import { CUT_OFF, StoredAnswer } from './stored-answer.ts'
+import { StoredAnswer } from './stored-answer.ts'
 import { PartForwarder } from './stream-parts.ts'
+import { streamToEnd } from './stream-to-end.ts'
 import type { BufferedWriter } from './writer.ts'
-
-/** After an abort, how long the SDK's stream has to end. A transform that paces it could take much longer. */
-const DRAIN_MS = 50
-const STOPPED = 'The answer was stopped.'
 
 /** What a new prompt finds unsettled in the answer before it. */
 interface Earlier {
@@ -63,7 +62,7 @@ export class PageTurn {
   /** Resolves once the turn has begun. `ended` never rejects, because the page is told of a failure. */
   async start(
     posted?: ChatRequest['answer'],
-  ): Promise<{ stream: ReadableStream<UIMessageChunk>; ended: Promise<void> }> {
+  ): Promise<{ stream: ReadableStream<UIMessageChunk>; ended: Promise<CallFailure | undefined> }> {
     const { session, files } = this.#run
     const { prompt, rewindFrom } = this.#plan
     if (this.#plan.replies?.some((reply) => isForged(reply, this.#tools))) badRequest('that tool is run by the server')
@@ -76,14 +75,23 @@ export class PageTurn {
       ...(await toolMessageOf(earlier?.replies ?? this.#plan.replies ?? [], this.#tools)),
       ...promptMessages,
     ]
-    const call = new RecordedCall(this.#run, {
+    const page: PageHooks = {
       promptId: prompt?.id,
-      onTurn: (turn) => (prompt ? this.#settleEarlier(turn, earlier) : this.#answer.startRecording()),
+      onTurn: (turn) => (prompt ? this.#settleEarlier(turn, earlier) : this.#answer.startRecording(this.#chat.route)),
       onPrompt: () => this.#afterPrompt(extras),
-    })
+      onRecovery: (calls) => this.#levelWithLog(calls),
+    }
+    const call = new RecordedCall(this.#run, { page, recovery: this.#plan.recovery })
     const { onError: _forThePage, ...settings } = this.#options
     const result = await startStream({ ...settings, messages }, call)
-    return { stream: this.#answer.stream, ended: this.#finish(call, result.stream) }
+    return {
+      stream: this.#answer.stream,
+      ended: streamToEnd(
+        { run: this.#run, call, answer: this.#answer, parts: this.#parts },
+        result.stream,
+        this.#writer,
+      ),
+    }
   }
 
   async #promptMessages(): Promise<ModelMessage[]> {
@@ -112,10 +120,7 @@ export class PageTurn {
     const { answer: stored, prelude = [], replies = [] } = this.#plan
     const answer = this.#answer
     answer.resend(prelude)
-    if (stored && unloggedStep(this.#run.session, stored)) {
-      answer.write({ type: 'reset-step' })
-      answer.continueStep()
-    }
+    if (stored && unloggedStep(this.#run.session, stored)) answer.restartStep()
     for (const chunk of replies.flatMap(({ chunks }) => chunks)) answer.write(chunk)
     // A stream can only change the message that it is writing, so the outcome of an earlier answer's call is shown here.
     for (const { part, hasOutput } of earlier?.replies ?? []) {
@@ -140,31 +145,14 @@ export class PageTurn {
 
   #afterPrompt(extras: JsonValue | undefined): void {
     if (extras) this.#run.session.append(UI_PROMPT_EVENT, extras, { ignorable: true })
-    this.#answer.startRecording()
+    this.#answer.startRecording(this.#chat.route)
   }
 
-  /** Reads the SDK's stream to its end whether or not the page still listens, and then closes the turn. */
-  async #finish(call: RecordedCall, stream: Parameters<PartForwarder['forward']>[0]): Promise<void> {
-    const { signal, session } = this.#run
-    const [answer, parts] = [this.#answer, this.#parts]
-    const forwarding = parts.forward(stream).then(() => this.#writer.drained())
-    const failure = await untilAborted(forwarding, signal, DRAIN_MS).then(
-      () => parts.failure,
-      (error: unknown) => ({ error }),
-    )
-    const isAborted = signal.aborted || parts.isAborted
-    let last = isAborted ? ({ type: 'abort' } as const) : failure ? parts.errorChunk(failure.error) : parts.finish
-    try {
-      if (last.type !== 'finish')
-        for (const chunk of answer.builder.closingChunks(isAborted ? STOPPED : CUT_OFF)) answer.write(chunk)
-      answer.endWith(last)
-      if (signal.aborted) await this.#run.answered.catch(() => {})
-      if (signal.aborted && parts.shownText !== undefined) trimToShownText(session, parts.shownText)
-      await call.close(failure)
-    } catch (error) {
-      await call.close({ error }).catch(() => {})
-      last = parts.errorChunk(error)
-    }
-    answer.close(last)
+  async #levelWithLog(calls: CallsToRun): Promise<boolean> {
+    const { answer: stored, recovery } = this.#plan
+    if (recovery!.finalAnswer) return prepareForFinalAnswer(this.#answer, stored!)
+    const source = { ...this.#chat, redactToolErrors: this.#options.redactToolErrors }
+    await settleCalls(this.#answer, this.#run.session, source, { from: stored!.from, calls })
+    return false
   }
 }

@@ -4,6 +4,7 @@ import { restoredFrom } from '../../../events/event.ts'
 import { MessageNotFoundError } from '../../../recorder/failures.ts'
 import { canGoOn } from '../../../recorder/prompts.ts'
 import { isRetraction } from '../../../recorder/replacements.ts'
+import { RecoveryPlan } from '../../../recovery/plan.ts'
 import type { Session } from '../../../session/session.ts'
 import { messageIn } from '../../../session/surface.ts'
 import { waitingIn } from '../waiting.ts'
@@ -34,6 +35,8 @@ export interface TurnPlan {
   /** What the page lacks of that answer. */
   readonly prelude?: readonly UIMessageChunk[]
   readonly replies?: readonly Reply[]
+  /** Given if the answer was interrupted. */
+  readonly recovery?: RecoveryPlan
 }
 
 /** Nothing is to be done but to send the page these chunks. */
@@ -74,6 +77,8 @@ const editOf = ({ prompt: stored }: Exchange, prompt: UIMessage): TurnPlan => ({
 async function planRepeat(chat: ChatAddress, session: Session, exchange: Exchange, isLast: boolean): Promise<Plan> {
   const answer = await StoredAnswer.of(chat, exchange)
   if (isLast && isRefused(exchange)) return editOf(exchange, await promptMessage(exchange.prompt!, chat.files))
+  const recovery = isLast ? await RecoveryPlan.of(session) : undefined
+  if (recovery) return { answer, prelude: wholeAnswer(answer), recovery }
   const isUnfinished = answer.ending === undefined || (answer.isCutOff && answer.status !== 'idle')
   if (!isLast || !isUnfinished || !canGoOn(session)) return { replay: wholeAnswer(answer, answer.end()) }
   return answer.isShown ? { answer, prelude: wholeAnswer(answer) } : {}
@@ -139,6 +144,8 @@ async function planContinuation(
   if (!answer.isCutOff && hasUnaskedReply(posted.parts, answer.builder, replies))
     badRequest('no call is waiting for that approval or output')
   const prelude = catchUp(posted.parts, answer, replies)
+  const recovery = replies.length === 0 ? await RecoveryPlan.of(session) : undefined
+  if (recovery) return { answer, prelude, recovery }
   const mayGoOn = answer.isCutOff || (prelude.length === 0 && answer.ending !== 'blocked')
   if (replies.length > 0 || (mayGoOn && canGoOn(session))) return { answer, prelude, replies }
   const { id, metadata } = answer.message()

@@ -1,8 +1,13 @@
-import { SessionExistsError, SessionLockedError, SessionNotFoundError } from '../../../contract/errors.ts'
+import {
+  SessionExistsError,
+  SessionLockedError,
+  SessionNotFoundError,
+  StoreDrainingError,
+} from '../../../contract/errors.ts'
 import { TurnlogError } from '../../../events/errors.ts'
 import { MessageNotFoundError } from '../../../recorder/failures.ts'
 
-/** A request that cannot be served, through the client's fault. Its message is safe to send back. */
+/** Why a request is not served, where that is no failure of the server's. Its message is safe to send back. */
 export class RequestError extends TurnlogError {
   override readonly name = 'RequestError'
   readonly status: number
@@ -27,13 +32,17 @@ function asRequestError(error: unknown): RequestError | undefined {
   // An id that is taken is another tenant's, which must read as absent.
   if (error instanceof SessionNotFoundError || error instanceof SessionExistsError) return noSuchChat()
   if (error instanceof MessageNotFoundError) return new RequestError(404, error.message)
+  if (error instanceof StoreDrainingError) return new RequestError(503, 'this server is shutting down; try again')
   if (error instanceof SessionLockedError) return new RequestError(409, 'the chat is still answering; try again later')
   return undefined
 }
 
-/** The response for an error that the client caused. Any other error is thrown on. */
+/** The response for an error that the client can act on. Any other error is thrown on. */
 export function refusalResponse(error: unknown): Response {
   const refusal = asRequestError(error)
   if (!refusal) throw error
-  return Response.json({ error: refusal.message }, { status: refusal.status })
+  return Response.json(
+    { error: refusal.message },
+    { status: refusal.status, headers: refusal.status === 503 ? { 'retry-after': '1' } : {} },
+  )
 }

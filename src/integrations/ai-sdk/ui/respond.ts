@@ -1,10 +1,12 @@
 import { createUIMessageStreamResponse, type UIMessageChunk } from 'ai'
 import { SessionLockedError, SessionNotFoundError } from '../../../contract/errors.ts'
+import { fieldsOf } from '../../../events/json.ts'
 import { ChatRun } from '../../adapter/chat-run.ts'
 import type { ChatAddress } from './address.ts'
+import { findExchange, liveTails } from './conversation.ts'
 import type { RespondSettings, UiResponseInit } from './options.ts'
 import { PageTurn } from './page-turn.ts'
-import { planFor, runningAnswerTo } from './plan.ts'
+import { planFor, runningAnswerTo, type TurnPlan } from './plan.ts'
 import { reconnect } from './reconnect.ts'
 import { type ChatRequest, parseChatRequest } from './request-body.ts'
 import { refusalResponse } from './request-error.ts'
@@ -29,6 +31,12 @@ const absentIf =
   (error: unknown): undefined | Promise<never> =>
     error instanceof Kind ? undefined : Promise.reject(error)
 
+async function metadataFor({ session }: ChatRun, { prompt, rewindFrom = Infinity }: TurnPlan): Promise<unknown> {
+  if (prompt) return prompt.metadata
+  const { exchange } = await findExchange(liveTails(session), ({ afterPrompt }) => afterPrompt <= rewindFrom)
+  return fieldsOf(exchange?.prompt?.extras).metadata
+}
+
 async function serveWithSession(
   chat: ChatAddress,
   run: ChatRun,
@@ -46,7 +54,8 @@ async function serveWithSession(
     }
   }
   const writer = new BufferedWriter()
-  const options = typeof settings === 'function' ? await settings({ writer }) : settings
+  const options =
+    typeof settings === 'function' ? await settings({ writer, metadata: await metadataFor(run, plan) }) : settings
   run.stopOn(options.abortSignal)
   const { stream, ended } = await new PageTurn(chat, run, plan, options, writer).start(request.answer)
   return {

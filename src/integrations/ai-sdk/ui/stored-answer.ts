@@ -22,6 +22,8 @@ export interface AnswerSource extends RevealOptions {
 /** One answer as the log has it, in the chunks that give a page the same message. It may span turns. */
 export class StoredAnswer {
   id: string
+  /** The seq at which it begins. */
+  readonly from: number
   readonly builder = new MessageBuilder()
   /** Without the `start` that must come before them, and without a last `error` or `abort`. */
   readonly chunks: UIMessageChunk[] = []
@@ -36,6 +38,7 @@ export class StoredAnswer {
 
   constructor(source: AnswerSource, answerFrom: number) {
     this.id = `answer-${answerFrom}`
+    this.from = answerFrom
     this.#source = source
     this.#derived = new DerivedChunks(new Files(source.files), this.builder, source)
   }
@@ -48,6 +51,11 @@ export class StoredAnswer {
 
   get isShown(): boolean {
     return this.chunks.length > 0
+  }
+
+  /** Whether the page has all of the last step, as far as the model wrote it. */
+  get endsWithWholeStep(): boolean {
+    return this.chunks.findLast(({ type }) => type.endsWith('-step'))?.type === 'finish-step'
   }
 
   /** Whether a failure or a crash ended it. */
@@ -70,7 +78,7 @@ export class StoredAnswer {
   /** Takes the answer's next event, and gives the chunks that it adds to the page's stream. */
   async add(event: Envelope): Promise<UIMessageChunk[]> {
     const { type, data } = event
-    if (type === 'turn/start') [this.#isRecorded, this.#derived.hidden] = [false, []]
+    if (type === 'turn/start') this.#isRecorded = false
     if (type === 'turn/end') this.ending = fieldsOf(fieldsOf(data).reason).kind
     if (type === STOP_EVENT) this.#wasStopped = true
     if (type === UI_EVENT) return this.#show(await this.#recorded(fieldsOf(data)))

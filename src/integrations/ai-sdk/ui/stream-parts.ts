@@ -1,5 +1,6 @@
 import { type TextStreamPart, type ToolSet, toUIMessageChunk, type UIMessageChunk } from 'ai'
 import type { SessionFiles } from '../../../recorder/model-call.ts'
+import type { CallFailure } from '../recorded-call.ts'
 import type { AnswerStream } from './answer-stream.ts'
 import { MASKED_ERROR } from './events.ts'
 import { withStoredFile } from './file-urls.ts'
@@ -10,7 +11,7 @@ type Part = TextStreamPart<ToolSet>
 /** Passes the parts of `streamText` to an answer's stream, and keeps back those that end it. */
 export class PartForwarder {
   /** The error that no later step has made good, if there is one. */
-  failure: { readonly error: unknown } | undefined
+  failure: CallFailure | undefined
   finish: UIMessageChunk = { type: 'finish' }
   isAborted = false
   /** The text that the page has of the model's current answer. It is `undefined` once the page has a final answer whole. */

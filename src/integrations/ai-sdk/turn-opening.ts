@@ -1,0 +1,133 @@
+// Opens the turn of one call of the SDK: with its new messages, or as the continuation of an interrupted turn.
+import type { ModelMessage, ToolSet } from 'ai'
+import { blocksOf, textOf } from '../../events/content.ts'
+import { refuse } from '../../events/errors.ts'
+import { asJson, type Fields } from '../../events/json.ts'
+import type { MessageSource } from '../../events/shapes.ts'
+import type { Turn } from '../../recorder/turn.ts'
+import type { CallsToRun, RecoveryPlan } from '../../recovery/plan.ts'
+import { lastAnswerIn } from '../../session/call-pairs.ts'
+import { messageIn } from '../../session/surface.ts'
+import type { ChatRun } from '../adapter/chat-run.ts'
+import { isMarkedSafe } from '../adapter/safe-to-repeat.ts'
+import type { CannedAnswer } from './canned-model.ts'
+import type { Files } from './files.ts'
+import { kept, toBlocks, toToolOutput } from './to-blocks.ts'
+import { type Waiting, waitingIn } from './waiting.ts'
+
+/** For a call that serves a page, which stores events of its own beside the turn's. */
+export interface PageHooks {
+  readonly promptId: string | undefined
+  /** Called as soon as the turn is open. */
+  onTurn(turn: Turn): void
+  /** Called right after the prompt is appended. */
+  onPrompt(): void
+  /** Called once a recovery has settled the calls that it will not run. Resolves to whether the page has the final answer. */
+  onRecovery(calls: CallsToRun): Promise<boolean>
+}
+
+export interface Opening {
+  readonly asked: readonly ModelMessage[]
+  /** The verdicts for the SDK to act on before its first step. */
+  readonly approvals: readonly Fields[]
+  readonly waiting: Waiting
+  /** Whether the turn ends without a request if some calls are left waiting. */
+  readonly mayStillWait: boolean
+  /** What the SDK's first step is given in place of a model's answer. */
+  readonly canned?: CannedAnswer
+}
+
+export interface OpeningContext {
+  readonly run: ChatRun
+  readonly files: Files
+  readonly page: PageHooks | undefined
+}
+
+export const NOTHING_WAITS: Waiting = { calls: [], parts: [] }
+
+export const partsOf = (messages: readonly ModelMessage[], role: string): Fields[] =>
+  messages.filter((message) => message.role === role).flatMap(blocksOf)
+
+export const callIdOf = ({ approvalId }: Fields, { parts }: Waiting): unknown =>
+  approvalId === undefined ? undefined : parts.find((part) => part.approvalId === approvalId)?.toolCallId
+
+/** Stores the results that no tool of ours gave: the client's, and the SDK's for a denied or invalid call. */
+export async function adoptResults(
+  { run, files }: OpeningContext,
+  parts: readonly Fields[],
+  waiting: Waiting,
+): Promise<void> {
+  const isForProvider = (reply: Fields): boolean =>
+    waiting.parts.some(
+      (part) => part.providerExecuted && part.toolCallId === (reply.toolCallId ?? callIdOf(reply, waiting)),
+    )
+  for (const part of parts) {
+    const id = String(part.toolCallId)
+    if (part.type === 'tool-result' && run.openCalls.has(id)) {
+      const output = await toToolOutput(part.output, files)
+      run.turn.answer(run.takeCall(id), output)
+    } else if (isForProvider(part)) {
+      const source = { kind: 'plugin', plugin: 'ai-sdk', role: 'tool' } as MessageSource
+      run.turn.user([kept({ ...part, providerExecuted: true })], source)
+    }
+  }
+}
+
+export async function openWithMessages(context: OpeningContext, given: readonly ModelMessage[]): Promise<Opening> {
+  const { run, files, page } = context
+  const [asked, posted] = [given.filter(({ role }) => role === 'user'), partsOf(given, 'tool')]
+  const input = { prompts: asked.map(({ content }) => content), hasOtherInput: posted.length > 0 }
+  // A page shows its prompt at once, so the prompt is stored before a summary, which may take long or be stopped.
+  if (page) run.check(input)
+  else await run.prepare(input)
+  const waiting = posted.length > 0 ? await waitingIn(run.session) : NOTHING_WAITS
+  const replies = posted.filter((reply) =>
+    reply.type === 'tool-result'
+      ? waiting.calls.some(({ id }) => id === reply.toolCallId)
+      : callIdOf(reply, waiting) !== undefined,
+  )
+  if (posted.length > 0 && replies.length === 0) refuse('no call is waiting for that approval or result')
+  const approvals = replies.filter(({ type }) => type === 'tool-approval-response')
+  const prompts = await Promise.all(
+    asked.map(async ({ content, providerOptions }) => ({
+      content: typeof content === 'string' ? content : await toBlocks(content, files),
+      source: asJson({ kind: 'user', providerOptions }) as MessageSource,
+    })),
+  )
+
+  const turn = run.begin(waiting.calls)
+  page?.onTurn(turn)
+  for (const reply of approvals) {
+    const reason = typeof reply.reason === 'string' ? reply.reason : undefined
+    turn.approval({ callId: String(callIdOf(reply, waiting)), approved: reply.approved === true, reason })
+  }
+  await adoptResults(context, replies, waiting)
+  for (const { content, source } of prompts) turn.user(content, source, page?.promptId)
+  if (prompts.length > 0) page?.onPrompt()
+  return { asked, approvals, waiting, mayStillWait: page !== undefined && replies.length > 0 && prompts.length === 0 }
+}
+
+/** The SDK itself runs the calls that are left, so that it validates them and asks for any approval that they need. */
+export async function openRecovery(
+  { run, page }: OpeningContext,
+  plan: RecoveryPlan,
+  tools: ToolSet = {},
+): Promise<Opening> {
+  const { session, openCalls } = run
+  const calls = plan.callsToRun(({ name }) => Object.hasOwn(tools, name) && isMarkedSafe(tools[name]))
+  const { finalAnswer } = plan
+  const turn = run.begin()
+  page?.onTurn(turn)
+  plan.begin(turn, calls)
+  const isShown = await page?.onRecovery(calls)
+  const waiting = await waitingIn(session, [...calls.approved, ...calls.undecided])
+  const nodes = session.surfaceNodes
+  const hasPrompt = nodes.slice(lastAnswerIn(nodes)).some((node) => messageIn(node).source.kind === 'user')
+  for (const call of hasPrompt ? calls.approved : waiting.calls) openCalls.set(call.id, call)
+  const approvals = waiting.parts
+    .filter(({ approvalId, toolCallId }) => approvalId && calls.approved.some(({ id }) => id === toolCallId))
+    .map(({ approvalId }) => ({ type: 'tool-approval-response', approvalId, approved: true }))
+  const text = finalAnswer && !isShown ? textOf(messageIn(finalAnswer)) : ''
+  const canned = finalAnswer || calls.undecided.length > 0 ? { text, calls: calls.undecided } : undefined
+  return { asked: [], approvals, waiting, canned, mayStillWait: page !== undefined && !hasPrompt && !canned }
+}

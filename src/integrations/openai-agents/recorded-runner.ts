@@ -1,0 +1,176 @@
+import {
+  type Agent,
+  type AgentInputItem,
+  type CallModelInputFilter,
+  type Model,
+  type RunConfig,
+  Runner,
+  RunState,
+  StreamedRunResult,
+  type StreamRunOptions,
+} from '@openai/agents-core'
+import { refuse } from '../../events/errors.ts'
+import { fieldsOf } from '../../events/json.ts'
+import type { Turnlog } from '../../open.ts'
+import type { RecoveryPlan } from '../../recovery/plan.ts'
+import type { Session } from '../../session/session.ts'
+import { messageIn } from '../../session/surface.ts'
+import type { ChatRun } from '../adapter/chat-run.ts'
+import { endTurn, type Outcome, type State } from './end-turn.ts'
+import { itemsIn } from './history.ts'
+import { ItemTurn } from './item-turn.ts'
+import { pausedIn } from './paused.ts'
+import { recordedAgent } from './recorded-agent.ts'
+import { providerOf, recordedModel, type Recording, recordings } from './recorded-model.ts'
+import { resumptionOf } from './recovery.ts'
+import { RunInput } from './run-input.ts'
+
+export type RunOptions = Partial<StreamRunOptions<unknown, Agent>>
+
+/** A turn that is open, and what the SDK is to be started with. */
+export interface Start {
+  readonly recording: Recording
+  readonly agent: Agent
+  readonly input: AgentInputItem[] | State
+  /** The ids of the messages that a guardrail's verdict leaves alone. */
+  readonly earlierIds: ReadonlySet<string>
+}
+
+function recordingRunner(config: Partial<RunConfig> = {}): Runner {
+  const { modelProvider } = new Runner(config).config
+  const runner = new Runner({
+    ...config,
+    model: typeof config.model === 'object' ? recordedModel(config.model) : config.model,
+    modelProvider: { getModel: async (name) => recordedModel(await modelProvider.getModel(name), name) },
+  })
+  runner.on('agent_tool_end', (_context, _agent, tool, output, { toolCall }) => {
+    // A result with a file in it waits for the SDK's own form, so that the file is stored once.
+    if (tool.type !== 'function' || /^\[?\{.*"type":"(image|file)"/s.test(output)) return
+    recordings.getStore()?.items.answerEarly(String(fieldsOf(toolCall).callId), output)
+  })
+  runner.on('agent_handoff', (_context, from) => {
+    const recording = recordings.getStore()
+    const hasFilter =
+      config.handoffInputFilter || from.handoffs.some((handoff) => 'inputFilter' in handoff && handoff.inputFilter)
+    if (recording && hasFilter) recording.input.wasFilteredByHandoff = true
+  })
+  return runner
+}
+
+function recordVerdicts(items: ItemTurn, state: State): void {
+  for (const { name: toolName = '', rawItem } of state.getInterruptions()) {
+    const callId = String(fieldsOf(rawItem).callId ?? rawItem.id)
+    const approved = state._context.isToolApproved({ toolName, callId })
+    if (approved !== undefined) items.approval(callId, approved, state._context.getRejectionMessage(toolName, callId))
+  }
+}
+
+/** The SDK's runner, with each of its runs recorded as a turn. */
+export class RecordedRunner {
+  readonly runner: Runner
+  readonly #log: Turnlog
+  readonly #config: Partial<RunConfig>
+  readonly #provider: string | undefined
+
+  constructor(log: Turnlog, config: Partial<RunConfig> = {}, provider?: string) {
+    this.runner = recordingRunner(config)
+    this.#log = log
+    this.#config = config
+    this.#provider = provider
+  }
+
+  /** Opens the turn with the new input. */
+  async begin(run: ChatRun, agent: Agent, input: AgentInputItem[] | State, options: RunOptions): Promise<Start> {
+    const { session } = run
+    const earlierIds = new Set(session.surfaceNodes.map((node) => messageIn(node).id))
+    const paused = input instanceof RunState ? await pausedIn(session.timeline) : undefined
+    if (!(input instanceof RunState)) {
+      const prompts = input.flatMap((item) => ('role' in item && item.role === 'user' ? [item.content] : []))
+      await run.prepare({ prompts, hasOtherInput: input.length > 0 })
+    } else if (paused?.itemCount !== input.history.length) refuse('that run is not waiting for approval')
+    const provider = await this.#providerFor(agent, session)
+    const items = new ItemTurn(run)
+    if (input instanceof RunState) {
+      recordVerdicts(items, input)
+      await items.startCalls()
+    } else await items.add(input, { provider, model: 'unknown' })
+    const { recording, history } = await this.#recordingOf(items, provider, options)
+    recording.input.wasFilteredByHandoff = paused !== undefined && !paused.isWhole
+    return { recording, agent, input: input instanceof RunState ? input : history, earlierIds }
+  }
+
+  /** Opens the turn that continues an interrupted one. */
+  async beginRecovery(run: ChatRun, first: Agent, plan: RecoveryPlan, options: RunOptions): Promise<Start> {
+    const { agent, calls, canned, hasPassedGuardrails, earlierIds } = resumptionOf(first, run.session, plan)
+    const provider = await this.#providerFor(agent, run.session)
+    const items = new ItemTurn(run, [...calls.approved, ...calls.undecided])
+    plan.begin(run.turn, calls)
+    const { recording, history } = await this.#recordingOf(items, provider, options)
+    // Requests are made from the log. This is only what the input guardrails judge, and what a handoff's filter is given.
+    const input = hasPassedGuardrails
+      ? history.filter((item) => !run.openCalls.has(String(fieldsOf(item).callId)))
+      : history.slice(0, history.findLastIndex((item) => 'role' in item && item.role === 'user') + 1)
+    return { recording: { ...recording, canned, skipsInputGuardrails: hasPassedGuardrails }, agent, input, earlierIds }
+  }
+
+  /** Runs the SDK, and ends the turn however that ends. `onCancelled` is called if the reader of a stream cancels it. */
+  async run(
+    { recording, agent, input, earlierIds }: Start,
+    options: RunOptions,
+    onCancelled?: () => void,
+  ): Promise<unknown> {
+    const { run } = recording.items
+    const ending = (outcome: Outcome) => (): Promise<void> => endTurn(recording, earlierIds, outcome)
+    const fail = (error: unknown, state = fieldsOf(error).state as State | undefined): Promise<never> =>
+      run.fail(error, ending({ error, state }))
+
+    const callModelInputFilter: CallModelInputFilter = async (asked) => {
+      const provider = await this.#providerFor(asked.agent, run.session)
+      const modelData = recording.canned ? asked.modelData : await recording.input.forStep(asked, provider)
+      recording.agent = asked.agent.name
+      recording.isExpected = true
+      return modelData
+    }
+    // One signature stands for both kinds of run, which the result is asked about below.
+    const sdkOptions = { ...options, callModelInputFilter, signal: run.signal } as StreamRunOptions<unknown, Agent>
+    const result: { state: State } = await recordings
+      .run(recording, async () => this.runner.run(recordedAgent(agent), input, sdkOptions))
+      .catch(fail)
+    const { state } = result
+    if (!(result instanceof StreamedRunResult)) return run.close(ending({ state })).then(() => result)
+    const streamed = result
+    const completed = result.completed
+      .finally(() => streamed.cancelled && onCancelled?.())
+      .then(
+        () => run.close(ending({ state })),
+        (error: unknown) => fail(error, state),
+      )
+    // As with the SDK's own promise, a caller who reads only the stream meets the error there.
+    completed.catch(() => {})
+    return Object.defineProperty(result, 'completed', { value: completed })
+  }
+
+  async #providerFor(agent: Pick<Agent, 'model'>, session: Session): Promise<string> {
+    const { model = '', modelProvider } = this.runner.config
+    const chosen: string | Model = agent.model || model
+    return (
+      this.#provider ?? providerOf(typeof chosen === 'string' ? await modelProvider.getModel(chosen) : chosen, session)
+    )
+  }
+
+  async #recordingOf(
+    items: ItemTurn,
+    provider: string,
+    options: RunOptions,
+  ): Promise<{ recording: Recording; history: AgentInputItem[] }> {
+    const history = await itemsIn(this.#log, items.run.session.surfaceNodes, provider)
+    items.know(history)
+    const input = new RunInput(items, {
+      filter: options.callModelInputFilter ?? this.#config.callModelInputFilter,
+      omitsReasoningIds: (options.reasoningItemIdPolicy ?? this.#config.reasoningItemIdPolicy) === 'omit',
+    })
+    const callIds = new Set(history.map(({ callId }) => String(callId)))
+    const recording = { items, input, provider: this.#provider, callIds, isExpected: false }
+    return { recording, history: history as AgentInputItem[] }
+  }
+}
