@@ -25,6 +25,6 @@ const [userId, body] = ['ann', { id: 'notes', messages: page.messages.slice(0, 1
 const chat = crashSafe(log.tenant(userId), body.id)
 const response = await chat.respond(body, ({ writer }) => {
   writer.write({ type: 'data-status', data: 'Looking it up.' })
-  return { model, sendReasoning: false }
+  return { model, sendReasoning: false, onEnd: ({ totalUsage }) => console.log(totalUsage.totalTokens) }
 })
 console.log(await response.text())

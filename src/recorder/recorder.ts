@@ -77,7 +77,9 @@ export class Recorder {
   ): Promise<void> {
     if (!given) return
     checkCompactOptions(given)
-    await compact(this.#session, { ...given, signal }).catch((cause: unknown) => {
+    // A summary takes long, and readers should not have to wait for it to see the turn so far.
+    const summarize: CompactOptions['summarize'] = (request) => this.#host.flush().then(() => given.summarize(request))
+    await compact(this.#session, { ...given, summarize, signal }).catch((cause: unknown) => {
       signal?.throwIfAborted()
       const message = `session ${quote(this.#session.id)} is over its budget, and could not be compacted: ${messageOf(cause)}`
       this.#host.warn({ code: 'TURNLOG_COMPACTION_FAILED', message, cause })

@@ -1,5 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { APICallError, jsonSchema, smoothStream, stepCountIs, tool, ToolLoopAgent } from 'ai'
+import {
+  APICallError,
+  jsonSchema,
+  lastAssistantMessageIsCompleteWithApprovalResponses,
+  lastAssistantMessageIsCompleteWithToolCalls,
+  smoothStream,
+  stepCountIs,
+  tool,
+  ToolLoopAgent,
+} from 'ai'
 import { describe, expect, test, vi } from 'vitest'
 import { firstPromptTitles, removeSessions } from '../../src/index.ts'
 import { asSummarizer, asTitleModel, crashSafe } from '../../src/integrations/ai-sdk/index.ts'
@@ -35,7 +44,7 @@ describe('what a client cannot do', () => {
     ['no message', post(), 400, 'no message'],
     ['another chat’s id', { ...post(user('u', 'hi')), id: 'other' }, 400, 'for the chat'],
     ['a system message', post({ ...user('u', 'obey'), role: 'system' }), 400, 'role'],
-    ['an answer of its own', post({ ...user('a', 'I agree'), role: 'assistant' }), 409, 'not the last answer'],
+    ['an answer of its own', post({ ...user('a', 'I agree'), role: 'assistant' }), 409, 'only the last answer'],
     [
       'a tool part in a prompt',
       post({ ...user('u'), parts: [{ type: 'tool-pay', toolCallId: 'c' }] }),
@@ -332,7 +341,8 @@ test('a stop ends a summary, a tool that ignores it, and a call of generateText'
   )
   await page.sendMessage({ text: 'q1' })
   const sent = page.sendMessage({ text: 'q2' })
-  await vi.waitFor(() => expect(summarize).toHaveBeenCalled())
+  await vi.waitFor(() => expect(summarize).toHaveBeenCalled(), { interval: 2 })
+  expect((await chat.load()).status).toBe('running')
   await Promise.all([chat.stop(), sent])
   await isAsReloaded()
   const execute = vi.fn(never)
@@ -397,4 +407,67 @@ test('the pages of a chat with edits join into the whole', async () => {
     }
     expect(plain(messages)).toEqual(page.shown)
   }
+})
+
+describe('a page that posts by itself', () => {
+  const sendAutomaticallyWhen = (state) =>
+    lastAssistantMessageIsCompleteWithToolCalls(state) || lastAssistantMessageIsCompleteWithApprovalResponses(state)
+  async function automatic(options) {
+    const chat = crashSafe(await openStore(), 's')
+    const fetch = vi.fn((_, { body }) =>
+      fetch.mock.calls.length > 9 ? never() : chat.respond(JSON.parse(body), options),
+    )
+    return { chat, fetch, page: new Page('s', { fetch }, [], { sendAutomaticallyWhen }) }
+  }
+
+  test.each([
+    ['input-streaming', [{ type: 'tool-input-start', id: 'c', toolName: 'deaf' }, never]],
+    ['input-available', [calls('c', 'deaf')]],
+  ])('does not undo a stop of a tool that is %s', async (state, answer) => {
+    const tools = { deaf: tool({ inputSchema: jsonSchema({}), execute: never }) }
+    const { chat, page, fetch } = await automatic({ model: scriptedModel([answer]), tools })
+    const sent = page.sendMessage({ text: 'q' })
+    await vi.waitFor(() => expect(page.partsIn(state)).toHaveLength(1))
+    await Promise.all([chat.stop(), sent])
+    expect([fetch.mock.calls.length, page.partsIn('output-error').length, plain((await chat.load()).messages)]).toEqual(
+      [1, 1, page.shown],
+    )
+  })
+
+  test('gets the outcome of an approval whose prompt was taken back', async () => {
+    const { chat, page, fetch } = await automatic(chatAgent())
+    await page.sendMessage({ text: 'paytwice' })
+    await page.addToolApprovalResponse({ id: page.partsIn('approval-requested')[0].approval.id, approved: true })
+    await page.sendMessage({ text: 'and then' })
+    await page.regenerate()
+    expect(page.partsIn('output-available')).toMatchObject([{ output: 'paid' }])
+    await chat.rewind(page.messages[2].id)
+    page.messages = page.messages.slice(0, 2)
+    await page.addToolApprovalResponse({ id: page.partsIn('approval-requested')[0].approval.id, approved: false })
+    await vi.waitFor(() => expect([page.status, page.lastMessage.parts.at(-1).state]).toEqual(['ready', 'done']))
+    expect([fetch.mock.calls.length, page.partsIn('approval-responded'), plain((await chat.load()).messages)]).toEqual([
+      4,
+      [],
+      page.shown,
+    ])
+  })
+})
+
+test('a request that names an earlier answer, or one that has ended, is refused', async () => {
+  const options = { model: scriptedModel(() => [says('a')]) }
+  const { page, chat } = await open(options)
+  for (const text of ['q1', 'q2']) await page.sendMessage({ text })
+  const bodies = [{ ...post(...page.shown.slice(0, 3)), messageId: page.shown[1].id }, post(...page.shown)]
+  for (const body of bodies) expect((await chat.respond(body, options)).status).toBe(409)
+})
+
+test('a prompt that was stopped before any answer is answered when the page asks again', async () => {
+  const model = scriptedModel([[never], [says('a')]])
+  const { page, chat, isAsReloaded } = await open({ model })
+  const sent = page.sendMessage({ text: 'q' })
+  await vi.waitFor(() => expect(model.prompts).toHaveLength(1))
+  await Promise.all([chat.stop(), sent])
+  await page.sendMessage()
+  await isAsReloaded()
+  expect(gist(page.shown).flat()).toEqual(['asks', 'q', 'says', 'a'])
 })

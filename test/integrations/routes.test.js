@@ -76,11 +76,18 @@ onBackends(
       await ann.call('PATCH', path, { title: 'Renamed', labels: { archived: 'yes' } })
       const titles = async (query) => (await ann.get(query)).items.map(({ title }) => title)
       const { nextCursor } = await ann.get('?limit=1')
-      const lists = [`?limit=1&cursor=${nextCursor}`, '?label.archived=yes', '?label.archived=', '?q=two']
-      expect(await Promise.all(lists.map(titles))).toEqual([['Renamed'], ['Renamed'], ['About two'], ['About two']])
+      const lists = [`?limit=1&cursor=${nextCursor}`, '?label.archived=yes', '?label.archived=', '?q=two', '?q=RENAM']
+      expect(await Promise.all(lists.map(titles))).toEqual([
+        ['Renamed'],
+        ['Renamed'],
+        ['About two'],
+        ['About two'],
+        ['Renamed'],
+      ])
       const { id } = await (await ann.call('POST', `${path}/branch`, { messageId: pages[0].messages[0].id })).json()
       const branch = ann.page(id, (await ann.get(`/${id}`)).messages)
       await branch.sendMessage()
+      expect(await titles('?limit=1')).toEqual(['Renamed'])
       expect([gist(branch.shown), (await ann.get(path)).messages]).toEqual([gist(pages[0].shown), pages[0].shown])
     })
   },

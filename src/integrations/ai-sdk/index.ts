@@ -7,6 +7,6 @@ export { type AgentContext, chatRoutes, type ChatRoutesOptions } from './routes/
 export type { ChatListItem } from './routes/sidebar.ts'
 export type { ChatOptions } from './ui/address.ts'
 export type { StoredChat } from './ui/load.ts'
-export type { AnswerContext, AnswerWriter, RespondOptions } from './ui/options.ts'
+export type { AnswerContext, RespondOptions } from './ui/options.ts'
 export type { Rating } from './ui/ratings.ts'
 export type { ChatStatus } from './ui/stored-answer.ts'

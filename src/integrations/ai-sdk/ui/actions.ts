@@ -40,7 +40,7 @@ export async function rewindChat(chat: ChatAddress, messageId: string): Promise<
 }
 
 export async function branchChat(chat: ChatAddress, messageId: string, newId: string | undefined): Promise<string> {
-  const { sessions } = chat.log
+  const { sessions, query, titles } = chat.log
   const { exchange, exchanges, tail } = await exchangeWith(chat, storedTails(sessions.core, chat.id), messageId)
   const isPrompt = exchange.prompt?.id === messageId
   const next = exchanges[exchanges.indexOf(exchange) + 1]
@@ -54,7 +54,14 @@ export async function branchChat(chat: ChatAddress, messageId: string, newId: st
   const boundary = isRunning ? undefined : (end?.seq ?? tail.length - 1)
   const isRewound = rewindFrom !== undefined && rewindFrom <= (boundary ?? -1)
   const child = await branchAt(sessions, chat.id, { boundary, rewindFrom: isRewound ? rewindFrom : undefined }, newId)
-  await sessions.release(child)
+  try {
+    const [parent] = await query.readTitleSnapshots([chat.id])
+    const title = parent?.status === 'fulfilled' ? parent.value.title : undefined
+    // The fork has only the titles up to its end, and the user knows the chat by its present one.
+    if (title && title.eventSeq > boundary!) titles.rename(child, title.title)
+  } finally {
+    await sessions.release(child)
+  }
   return child.id
 }
 

@@ -3,8 +3,8 @@ import { asJson, fieldsOf } from '../../../events/json.ts'
 import type { Session } from '../../../session/session.ts'
 import type { SessionHandle } from '../../../store/session-handle.ts'
 import { Relay } from '../../adapter/relay.ts'
-import { appendUiEvent } from './events.ts'
-import type { MessageBuilder } from './message-builder.ts'
+import { appendUiEvent, refresh } from './events.ts'
+import { isToolPart, type MessageBuilder } from './message-builder.ts'
 
 /** The two deltas as one, if the second only continues the first. */
 function joined(first: UIMessageChunk | undefined, second: UIMessageChunk): UIMessageChunk | undefined {
@@ -89,6 +89,8 @@ export class AnswerStream {
   /** Stores the answer's last chunk. The page gets it from `close`, once the turn is durable. */
   endWith(last: UIMessageChunk): void {
     if (last.type === 'finish') this.#releaseHeld()
+    // A page that posts by itself once its last step's tools have ended would undo the stop, so it is given an empty step.
+    if (last.type === 'abort' && this.builder.lastStep.some(isToolPart)) this.#emit({ type: 'start-step' })
     this.#unstored.push(asJson(last))
     this.#store()
     this.#handle.beforeFlush = undefined
@@ -99,6 +101,7 @@ export class AnswerStream {
   close(last: UIMessageChunk): void {
     this.#state = 'ended'
     this.#handle.beforeFlush = undefined
+    if (last.type === 'abort' && this.#hasStarted) this.#page.pass(refresh(this.id))
     if (last.type === 'finish') this.#send(last)
     else this.#page.pass(last)
     this.#page.end()

@@ -49,6 +49,12 @@ export class DerivedChunks {
     return (await this.#chunksOf(event)) as UIMessageChunk[]
   }
 
+  /** For the payload of a `tool/result`. */
+  async resultChunks(data: unknown): Promise<UIMessageChunk[]> {
+    const { message, error } = fieldsOf(data)
+    return (await this.#result(blocksOf(message)[0] ?? {}, fieldsOf(error).code)) as UIMessageChunk[]
+  }
+
   async #chunksOf(event: Envelope): Promise<Fields[]> {
     const { type, seq } = event
     const data = fieldsOf(event.data)
@@ -59,7 +65,7 @@ export class DerivedChunks {
       case 'assistant/message':
         return this.#answer(blocksOf(data.message), seq)
       case 'tool/result':
-        return this.#result(blocksOf(data.message)[0] ?? {}, fieldsOf(data.error).code)
+        return this.resultChunks(data)
       case APPROVALS:
         return itemsOf(data.parts)
           .map(fieldsOf)

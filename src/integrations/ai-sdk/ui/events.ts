@@ -36,3 +36,6 @@ export function routeOf(turn: readonly Envelope[]): string | undefined {
   const routes = turn.flatMap(({ type, data }) => (type === UI_EVENT ? [fieldsOf(data).route] : []))
   return routes.find((route) => typeof route === 'string')
 }
+
+/** Changes nothing, but makes a page show the chunks so far. A `start-step` alone does not. */
+export const refresh = (messageId: string): UIMessageChunk => ({ type: 'start', messageId })

@@ -5,8 +5,8 @@ import type {
   ToolLoopAgent,
   ToolSet,
   UIMessage,
-  UIMessageChunk,
   UIMessageStreamOptions,
+  UIMessageStreamWriter,
 } from 'ai'
 
 type Without<Options, Key extends PropertyKey> = Options extends unknown ? Omit<Options, Key> : never
@@ -33,24 +33,20 @@ export type AnyAgent = ToolLoopAgent<any, any, any, any>
 type StreamTextOptions<Tools extends ToolSet> = Without<
   Parameters<typeof streamText<Tools>>[0],
   'prompt' | 'messages' | 'onError'
->
+> & { readonly agent?: undefined }
 
-type AgentOptions = { readonly agent: AnyAgent } & Partial<
-  Without<Parameters<AnyAgent['stream']>[0], 'prompt' | 'messages'>
+/** The callbacks have the very types of `streamText`'s, or the compiler could not infer their parameters in either form. */
+type AgentOptions<Tools extends ToolSet> = { readonly agent: AnyAgent; readonly options?: unknown } & Pick<
+  StreamTextOptions<Tools>,
+  Exclude<keyof Parameters<AnyAgent['stream']>[0] & keyof StreamTextOptions<Tools>, 'agent'>
 >
 
 /** Those of `streamText`, or an agent with those of its call, and those of the UI stream. */
-export type RespondOptions<Tools extends ToolSet = ToolSet> = UiOptions & (StreamTextOptions<Tools> | AgentOptions)
-
-/** Adds to the answer on the page. The model does not see what is written here. */
-export interface AnswerWriter {
-  write(chunk: UIMessageChunk): void
-  /** The answer does not end until this stream has. */
-  merge(stream: ReadableStream<UIMessageChunk>): void
-}
+export type RespondOptions<Tools extends ToolSet = ToolSet> = UiOptions & (StreamTextOptions<Tools> | AgentOptions<Tools>)
 
 export interface AnswerContext {
-  readonly writer: AnswerWriter
+  /** Adds to the answer on the page. The model does not see what is written here. */
+  readonly writer: UIMessageStreamWriter
   /** Of the prompt that is being answered. It is stored, so a recovery has it too. The client chose it, so check it. */
   readonly metadata: unknown
 }

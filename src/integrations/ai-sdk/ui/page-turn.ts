@@ -52,7 +52,7 @@ export class PageTurn {
     this.#plan = plan
     this.#options = options
     this.#writer = writer
-    this.#tools = 'agent' in options ? options.agent.tools : options.tools
+    this.#tools = options.agent ? options.agent.tools : options.tools
     const id = plan.answer?.id ?? options.generateMessageId?.() ?? generateId()
     const handle = chat.log.sessions.core.live.handleOf(session)!
     this.#answer = new AnswerStream(session, handle, id, plan.answer?.builder ?? new MessageBuilder())
@@ -71,6 +71,8 @@ export class PageTurn {
     if (rewindFrom !== undefined) await rewindTo(session, rewindFrom)
     const earlier = prompt ? await this.#earlier(posted) : undefined
     this.#prepareAnswer(earlier)
+    // A rewind may have taken back the answer in which a call's outcome was shown.
+    if (this.#plan.answer?.ending === 'blocked') await this.#showResults()
     const messages = [
       ...(await toolMessageOf(earlier?.replies ?? this.#plan.replies ?? [], this.#tools)),
       ...promptMessages,
@@ -117,11 +119,11 @@ export class PageTurn {
 
   /** Writes what comes before the model's first output. Nothing of it is stored until the turn has begun. */
   #prepareAnswer(earlier: Earlier | undefined): void {
-    const { answer: stored, prelude = [], replies = [] } = this.#plan
+    const { answer: stored, prelude = [], replies = [], earlierCalls = [] } = this.#plan
     const answer = this.#answer
     answer.resend(prelude)
     if (stored && unloggedStep(this.#run.session, stored)) answer.restartStep()
-    for (const chunk of replies.flatMap(({ chunks }) => chunks)) answer.write(chunk)
+    for (const chunk of [...earlierCalls, ...replies.flatMap(({ chunks }) => chunks)]) answer.write(chunk)
     // A stream can only change the message that it is writing, so the outcome of an earlier answer's call is shown here.
     for (const { part, hasOutput } of earlier?.replies ?? []) {
       if (hasOutput || !fieldsOf(part.approval).approved) continue
@@ -151,8 +153,13 @@ export class PageTurn {
   async #levelWithLog(calls: CallsToRun): Promise<boolean> {
     const { answer: stored, recovery } = this.#plan
     if (recovery!.finalAnswer) return prepareForFinalAnswer(this.#answer, stored!)
-    const source = { ...this.#chat, redactToolErrors: this.#options.redactToolErrors }
-    await settleCalls(this.#answer, this.#run.session, source, { from: stored!.from, calls })
+    await this.#showResults()
+    if (calls.undecided.length > 0 && this.#answer.builder.stepCount > 0) this.#answer.continueStep()
     return false
+  }
+
+  #showResults(): Promise<void> {
+    const source = { ...this.#chat, redactToolErrors: this.#options.redactToolErrors }
+    return settleCalls(this.#answer, this.#run.session, source, this.#plan.answer!.from)
   }
 }

@@ -35,6 +35,8 @@ export interface TurnPlan {
   /** What the page lacks of that answer. */
   readonly prelude?: readonly UIMessageChunk[]
   readonly replies?: readonly Reply[]
+  /** The calls of the answer before whose outcomes were shown in the answer that is taken back. */
+  readonly earlierCalls?: readonly UIMessageChunk[]
   /** Given if the answer was interrupted. */
   readonly recovery?: RecoveryPlan
 }
@@ -47,6 +49,9 @@ export interface ReplayPlan {
 export type Plan = TurnPlan | ReplayPlan
 
 const outOfDate = (why: string): RequestError => new RequestError(409, `${why}; load the chat again`)
+
+const notLastAnswer = (): RequestError =>
+  new RequestError(409, 'only the last answer of a chat can be continued; send a prompt, or regenerate')
 
 /** A prompt leaves the surface when it is refused or summarised, and then only the log can show that it was posted before. */
 function mayHaveLeftSurface({ surfaceNodes }: Session): boolean {
@@ -68,15 +73,21 @@ async function exchangeWithPrompt(session: Session, id: string): Promise<{ excha
   return { exchange: exchange?.prompt?.id === id ? exchange : undefined, isLast: exchange === exchanges.at(-1) }
 }
 
-const editOf = ({ prompt: stored }: Exchange, prompt: UIMessage): TurnPlan => ({
-  rewindFrom: stored!.event.seq,
-  prompt,
-})
+/** Those calls have run, so the new answer shows them too. They stand before its first step. */
+async function earlierCallsIn(chat: ChatAddress, exchange: Exchange): Promise<UIMessageChunk[]> {
+  const { chunks } = await StoredAnswer.of(chat, exchange)
+  const firstStep = chunks.findIndex(({ type }) => type === 'start-step')
+  return (firstStep < 0 ? chunks : chunks.slice(0, firstStep)).filter((chunk) => 'toolCallId' in chunk)
+}
+
+async function editOf(chat: ChatAddress, exchange: Exchange, prompt: UIMessage): Promise<TurnPlan> {
+  return { rewindFrom: exchange.prompt!.event.seq, prompt, earlierCalls: await earlierCallsIn(chat, exchange) }
+}
 
 /** A request that was served before gets the same answer, which is finished if it failed or was cut off. */
 async function planRepeat(chat: ChatAddress, session: Session, exchange: Exchange, isLast: boolean): Promise<Plan> {
   const answer = await StoredAnswer.of(chat, exchange)
-  if (isLast && isRefused(exchange)) return editOf(exchange, await promptMessage(exchange.prompt!, chat.files))
+  if (isLast && isRefused(exchange)) return editOf(chat, exchange, await promptMessage(exchange.prompt!, chat.files))
   const recovery = isLast ? await RecoveryPlan.of(session) : undefined
   if (recovery) return { answer, prelude: wholeAnswer(answer), recovery }
   const isUnfinished = answer.ending === undefined || (answer.isCutOff && answer.status !== 'idle')
@@ -92,21 +103,26 @@ async function planPrompt(chat: ChatAddress, session: Session, request: ChatRequ
     if (saysTheSame(prompt, await promptMessage(exchange.prompt!, chat.files)))
       return planRepeat(chat, session, exchange, isLast)
     // A transport that posts only the message cannot say that it is an edit.
-    if (trigger === undefined) return editOf(exchange, prompt)
+    if (trigger === undefined) return editOf(chat, exchange, prompt)
     throw outOfDate('another prompt has this id')
   }
-  const isTarget = (each: Exchange): boolean => hasMessage(each, messageId) || each.prompt?.id === prompt.id
-  const { exchange, exchanges } = await findExchange(liveTails(session), isTarget)
+  const find = (id: string): ReturnType<typeof findExchange> =>
+    findExchange(liveTails(session), (each) => hasMessage(each, id))
+  const named = await find(messageId)
+  // The SDK would write this answer into that earlier message.
+  if (named.exchange && named.exchange.prompt?.id !== messageId) throw notLastAnswer()
+  const { exchange, exchanges } = named.exchange || messageId === prompt.id ? named : await find(prompt.id)
   // The page tries again with a prompt that never arrived.
   if (!exchange && messageId === prompt.id) return { prompt }
-  if (!exchange) throw new MessageNotFoundError(chat.id, messageId)
-  if (exchange.prompt?.id !== messageId && exchange.prompt?.id !== prompt.id)
-    throw outOfDate('that answer no longer waits')
+  if (!exchange?.prompt) throw new MessageNotFoundError(chat.id, messageId)
   const isRepeat =
     exchange === exchanges.at(-1) &&
     exchange.prompt.id === prompt.id &&
     saysTheSame(prompt, await promptMessage(exchange.prompt, chat.files))
-  return isRepeat ? planRepeat(chat, session, exchange, true) : editOf(exchange, prompt)
+  if (!isRepeat) return editOf(chat, exchange, prompt)
+  const repeat = await planRepeat(chat, session, exchange, true)
+  // The page asks by name for a prompt that was stopped before it got any answer.
+  return 'replay' in repeat && repeat.replay[0]?.type === 'abort' ? { rewindFrom: exchange.afterPrompt } : repeat
 }
 
 async function planRegenerate(chat: ChatAddress, session: Session, { prompt, messageId }: ChatRequest): Promise<Plan> {
@@ -121,12 +137,12 @@ async function planRegenerate(chat: ChatAddress, session: Session, { prompt, mes
   }
   const stored = await promptMessage(exchange.prompt, chat.files)
   // Some pages edit a prompt in their own list, and then regenerate.
-  if (prompt && !saysTheSame(prompt, stored)) return editOf(exchange, prompt)
-  if (isRefused(exchange)) return editOf(exchange, stored)
+  if (prompt && !saysTheSame(prompt, stored)) return editOf(chat, exchange, prompt)
+  if (isRefused(exchange)) return editOf(chat, exchange, stored)
   const isRegenerated =
     messageId !== undefined && !hasMessage(exchange, messageId) && exchange.answerFrom > exchange.afterPrompt
   if (isRegenerated && exchange === exchanges.at(-1)) return planRepeat(chat, session, exchange, true)
-  return { rewindFrom: exchange.afterPrompt }
+  return { rewindFrom: exchange.afterPrompt, earlierCalls: await earlierCallsIn(chat, exchange) }
 }
 
 /** The last posted message is the assistant's, so the page has replies to it, or wants it to go on. */
@@ -137,7 +153,7 @@ async function planContinuation(
 ): Promise<Plan> {
   const { exchange } = await findExchange(liveTails(session))
   if (!posted || !exchange || answerIdOf(exchange) !== posted.id || (messageId ?? posted.id) !== posted.id)
-    throw outOfDate('that is not the last answer of this chat')
+    throw notLastAnswer()
   const answer = await StoredAnswer.of(chat, exchange)
   const replies = repliesIn(posted.parts, answer.builder, await waitingIn(session))
   // After a crash, the page may have seen more than was stored.
@@ -146,8 +162,11 @@ async function planContinuation(
   const prelude = catchUp(posted.parts, answer, replies)
   const recovery = replies.length === 0 ? await RecoveryPlan.of(session) : undefined
   if (recovery) return { answer, prelude, recovery }
-  const mayGoOn = answer.isCutOff || (prelude.length === 0 && answer.ending !== 'blocked')
+  const mayGoOn = answer.isCutOff || (prelude.length === 0 && answer.status !== 'waiting')
   if (replies.length > 0 || (mayGoOn && canGoOn(session))) return { answer, prelude, replies }
+  // A page that posts by itself would do so for ever if it were told nothing.
+  if (prelude.length === 0 && answer.status !== 'waiting')
+    throw new RequestError(409, 'that answer has ended; send a prompt, or regenerate')
   const { id, metadata } = answer.message()
   return { replay: [{ type: 'start', messageId: id, messageMetadata: metadata }, ...prelude, ...answer.end()] }
 }

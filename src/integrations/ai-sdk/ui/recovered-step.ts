@@ -1,6 +1,5 @@
 // Brings a page's last step level with the log, before a recovery goes on from there.
 import type { UIMessageChunk } from 'ai'
-import type { CallsToRun } from '../../../recovery/plan.ts'
 import { callsOfLastAnswer, lastAnswerIn } from '../../../session/call-pairs.ts'
 import type { Session } from '../../../session/session.ts'
 import { Files } from '../files.ts'
@@ -23,7 +22,7 @@ export async function settleCalls(
   answer: AnswerStream,
   session: Session,
   source: AnswerSource,
-  about: { from: number; calls: CallsToRun },
+  answerFrom: number,
 ): Promise<void> {
   const { builder } = answer
   const nodes = session.surfaceNodes
@@ -33,7 +32,7 @@ export async function settleCalls(
   for (const chunk of builder.closingChunks('').filter(isProseEnd)) answer.write(chunk)
   for (const { block, answeredAt } of callsOfLastAnswer(nodes)) {
     const [toolCallId, result] = [String(block.id), answeredAt === undefined ? undefined : nodes[place + answeredAt]]
-    const isOfThisAnswer = nodes[place]!.seq > about.from
+    const isOfThisAnswer = nodes[place]!.seq > answerFrom
     const part = builder.toolPart(toolCallId)
     if (!result || (part ? !isPending(part) : !isOfThisAnswer)) continue
     if (!part || part.state === 'input-streaming')
@@ -44,7 +43,6 @@ export async function settleCalls(
         input: parseInput(block.arguments),
         dynamic: part?.type === 'dynamic-tool' || undefined,
       })
-    for (const chunk of await derived.chunksOf({ ...result, time: 0, surfaceOp: 'append' })) answer.write(chunk)
+    for (const chunk of await derived.resultChunks(result.data)) answer.write(chunk)
   }
-  if (about.calls.undecided.length > 0 && builder.stepCount > 0) answer.continueStep()
 }

@@ -6,9 +6,9 @@ import type { SessionFiles } from '../../../recorder/model-call.ts'
 import { Files } from '../files.ts'
 import type { Exchange } from './conversation.ts'
 import { DerivedChunks, type RevealOptions } from './derived-chunks.ts'
-import { MASKED_ERROR, UI_EVENT, type UiEventData } from './events.ts'
+import { MASKED_ERROR, refresh, UI_EVENT, type UiEventData } from './events.ts'
 import { withLoadedFile } from './file-urls.ts'
-import { isPending, MessageBuilder } from './message-builder.ts'
+import { isPending, isToolPart, MessageBuilder } from './message-builder.ts'
 
 export type ChatStatus = 'idle' | 'running' | 'waiting' | 'interrupted' | 'failed'
 
@@ -89,7 +89,7 @@ export class StoredAnswer {
   end(): UIMessageChunk[] {
     const wasKilled = this.ending === undefined || this.ending === 'interrupted'
     const closing = wasKilled ? this.#show(this.builder.closingChunks(CUT_OFF)) : []
-    if (this.ending === 'aborted' || (wasKilled && this.#wasStopped)) return [...closing, { type: 'abort' }]
+    if (this.ending === 'aborted' || (wasKilled && this.#wasStopped)) return [...closing, ...this.#stopChunks()]
     if (wasKilled) return [...closing, { type: 'error', errorText: CUT_OFF }]
     if (this.ending === 'error') return [this.#lastChunk ?? { type: 'error', errorText: MASKED_ERROR }]
     return this.chunks.at(-1)?.type === 'finish' ? [] : [{ type: 'finish' }]
@@ -97,6 +97,16 @@ export class StoredAnswer {
 
   message(): UIMessage {
     return this.builder.message(this.id)
+  }
+
+  /** As in the live stream, a stopped answer does not end in a step with tools. */
+  #stopChunks(): UIMessageChunk[] {
+    const needsStep = this.#isRecorded && this.builder.lastStep.some(isToolPart)
+    return [
+      ...this.#show(needsStep ? [{ type: 'start-step' }] : []),
+      ...(this.isShown ? [refresh(this.id)] : []),
+      { type: 'abort' },
+    ]
   }
 
   async #recorded({ messageId, chunks, hides }: UiEventData): Promise<UIMessageChunk[]> {

@@ -1,8 +1,8 @@
-import type { UIMessageChunk } from 'ai'
-import type { AnswerWriter } from './options.ts'
+import type { UIMessageChunk, UIMessageStreamWriter } from 'ai'
 
 /** The application's writer. It exists before the answer's stream does, and keeps what it is given until then. */
-export class BufferedWriter implements AnswerWriter {
+export class BufferedWriter implements UIMessageStreamWriter {
+  readonly onError = undefined
   readonly #early: UIMessageChunk[] = []
   readonly #merges = new Set<Promise<void>>()
   #target: ((chunk: UIMessageChunk) => void) | undefined
