@@ -1,12 +1,12 @@
 // The page's side. Give the chat that this opens to `useChat({ chat })`.
 import { Chat, type UIMessage } from '@ai-sdk/react'
-import { DefaultChatTransport } from 'ai'
+import { APICallError, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from 'ai'
 import type { StoredChat } from 'turnlog/ai-sdk'
 
 export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMessage>> {
   const response = await fetch(`${api}/${id}`)
   if (!response.ok && response.status !== 404) throw new Error(await response.text())
-  const { messages = [], resumeFrom } = (await response.json()) as Partial<StoredChat<UIMessage>>
+  const { messages = [], status } = (await response.json()) as Partial<StoredChat<UIMessage>>
   const lastPrompt = (): string | undefined => chat.messages.findLast(({ role }) => role === 'user')?.id
   const transport = new DefaultChatTransport({
     api,
@@ -15,8 +15,21 @@ export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMe
     }),
     prepareReconnectToStreamRequest: () => ({ api: `${api}/${id}/stream?after=${lastPrompt()}` }),
   })
-  const chat = new Chat({ id, messages, transport })
-  if (resumeFrom !== undefined) void chat.resumeStream()
+  let retries = 0
+  const onError = (error: Error): void => {
+    const isServerAway = APICallError.isInstance(error) && Number(error.statusCode) > 500
+    const mayGoOn = error instanceof TypeError || isServerAway || error.message.endsWith('Reconnect.')
+    if (mayGoOn && retries++ < 30) setTimeout(() => void chat.resumeStream(), 1000)
+  }
+  const chat = new Chat({
+    id,
+    messages,
+    transport,
+    onError,
+    onFinish: ({ isError }) => void (retries = isError ? retries : 0),
+    sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
+  })
+  if (status === 'running' || status === 'interrupted') void chat.resumeStream()
   return chat
 }
 

@@ -1,4 +1,4 @@
-import { deepStrictEqual as same, ok, rejects } from 'node:assert'
+import { deepStrictEqual as same, ok, rejects, throws } from 'node:assert'
 import { removeSessions } from '../maintenance/remove.ts'
 import { moveSession } from '../maintenance/rewrite.ts'
 import { type Checks, named } from './check.ts'
@@ -18,6 +18,21 @@ export const CAPABILITY_CHECKS: Checks = {
     same(await catalog.owned(['p', 'c']), new Set(['p']))
     same(await catalog.children(), [{ ...child.header, delegationDepth: 0 }])
     await rejects(catalog.peek('absent'), named('SessionNotFoundError'))
+  },
+
+  async 'a recorded turn is listed as unfinished until it has ended'(first, second) {
+    const { unfinishedTurns } = second.sessions.core.backend
+    if (!unfinishedTurns) return throws(() => second.watchInterrupted(() => {}), named('SessionValidationError'))
+    const cutOff = await first.sessions.acquire('s')
+    first.recorder(cutOff).begin().user('hello')
+    await first.sessions.release(cutOff)
+    await first.titles.rename('s', 'Renamed')
+    const listed = async (): Promise<unknown[]> => (await unfinishedTurns.list(0)).map(({ id, turn }) => [id, turn])
+    same(await listed(), [['s', 1]])
+    const resumed = await first.sessions.resume('s')
+    await first.recorder(resumed).recover({ config: { provider: 'p', model: 'm' }, model: () => 'hi' })
+    await first.sessions.release(resumed)
+    same(await listed(), [])
   },
 
   async 'the cache gives back only what was written, and nothing of a removed log'(first, second) {

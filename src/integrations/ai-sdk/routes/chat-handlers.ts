@@ -46,7 +46,8 @@ async function stream({ chat, query }: ChatCall): Promise<Response> {
     if (!exchange || !(isUnfinished || (promptId !== null && exchange.events.length > 0))) return noContent()
     return createUIMessageStreamResponse({ ...FOLLOWING, stream: reconnect(chat, exchange.answerFrom) })
   } catch (error) {
-    if (error instanceof SessionNotFoundError && promptId === null && !(await core.backend.catalog.has(chat.id))) return noContent()
+    if (error instanceof SessionNotFoundError && promptId === null && !(await core.backend.catalog.has(chat.id)))
+      return noContent()
     throw error
   }
 }

@@ -42,7 +42,8 @@ type AgentOptions<Tools extends ToolSet> = { readonly agent: AnyAgent; readonly 
 >
 
 /** Those of `streamText`, or an agent with those of its call, and those of the UI stream. */
-export type RespondOptions<Tools extends ToolSet = ToolSet> = UiOptions & (StreamTextOptions<Tools> | AgentOptions<Tools>)
+export type RespondOptions<Tools extends ToolSet = ToolSet> = UiOptions &
+  (StreamTextOptions<Tools> | AgentOptions<Tools>)
 
 export interface AnswerContext {
   /** Adds to the answer on the page. The model does not see what is written here. */
