@@ -152,3 +152,17 @@ export { pruneSessions, type RemovalReport, removeSessions } from './maintenance
 export { type RepairOptions, type RepairReport, repairSession } from './maintenance/repair.ts'
 export { type AssignmentReport, assignTenant, removeTenant } from './maintenance/tenants.ts'
 export { moveSession, vacuum, type VacuumReport } from './maintenance/rewrite.ts'
+export { eraseMessage, eraseText, eraseTextEverywhere } from './maintenance/erase/erase.ts'
+export { type EraseOptions, ErasureIncompleteError, type ErasureReport } from './maintenance/erase/erasure.ts'
+export type { SessionErasure } from './maintenance/erase/session.ts'
+
+export {
+  exportChat,
+  type ExportChatOptions,
+  exportChats,
+  type ExportChatsOptions,
+  type ExportedChat,
+} from './integrations/chats/export.ts'
+export type { ChatFormat } from './integrations/chats/formats.ts'
+export { type ChatToImport, importChat, type ImportedChat } from './integrations/chats/import.ts'
+export { type ChatImportReport, importChats, type ImportChatsOptions } from './integrations/chats/import-many.ts'

@@ -7,13 +7,19 @@ import { fileURLToPath } from 'node:url'
 import { parseArgs } from 'node:util'
 import { hasPostgres, startPostgres } from '../../test/support/postgres.js'
 import { installServerPeers, runServerGroup } from '../server/group.mjs'
+import { runMovingGroup } from '../server/moving.mjs'
 import { runRecoveryGroup } from '../server/recovery.mjs'
 import { runStreamingGroup } from '../server/streaming.mjs'
 import { GROUPS } from './cases.mjs'
 import { fixture, stage, stageInDatabase } from './fixtures.mjs'
 import { stopwatch } from './jobs.mjs'
 
-const SERVER_GROUPS = { server: runServerGroup, streaming: runStreamingGroup, recovery: runRecoveryGroup }
+const SERVER_GROUPS = {
+  server: runServerGroup,
+  streaming: runStreamingGroup,
+  recovery: runRecoveryGroup,
+  moving: runMovingGroup,
+}
 
 const { values: flags } = parseArgs({
   options: {

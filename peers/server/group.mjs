@@ -20,7 +20,7 @@ const READS = [
 const SEARCH = { label: "Search one user's chats", job: 'search', expected: true }
 const TURN = { label: 'An AI SDK turn with one tool', job: 'turn', expected: true, calls: 30 }
 
-async function contender(settings, profile) {
+export async function contender(settings, profile) {
   const child = fork(join(HERE, 'child.mjs'), [JSON.stringify(settings)], {
     execArgv: [
       '--no-warnings',

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { MockLanguageModelV4 } from 'ai/test'
 import { z } from 'zod'
 
-const { contender, location, runs } = JSON.parse(process.argv[2])
+const { contender, location, runs, leaseMs } = JSON.parse(process.argv[2])
 const TOOL_STEPS = 3
 const usage = { inputTokens: { total: 9, noCache: 9 }, outputTokens: { total: 9 } }
 
@@ -54,7 +54,7 @@ const CONTENDERS = {
     const [{ stepCountIs }, { open }, { crashSafe }] = await Promise.all(
       ['ai', '../../dist/index.js', '../../dist/ai-sdk.js'].map((name) => import(name)),
     )
-    const log = await open(location, { telemetry: { mode: 'DISABLED' } })
+    const log = await open(location, { leaseMs, telemetry: { mode: 'DISABLED' } })
     const options = { model, tools: { charge }, stopWhen: stepCountIs(9) }
     log.watchInterrupted(({ id }) => crashSafe(log, id).recover(options))
     process.once('SIGTERM', () =>

@@ -85,23 +85,28 @@ async function untilFinished(fleet) {
   return median(times)
 }
 
-/** The kills are spread evenly over a turn. Gives the runs of a tool that repeated an earlier one, and the turns never finished. */
+/**
+ * Each turn is killed once, at moments spread evenly over a turn, and the next process finishes it before it is given
+ * another. Gives the runs of a tool that repeated an earlier one, and the turns never finished.
+ */
 async function repeatsOverKills(fleet) {
   const turns = Array.from({ length: KILLS }, (_, kill) => `kill-${kill}`)
+  // Nothing is timed here, so there is no need to wait out the default lease a hundred times.
+  fleet.settings.leaseMs = 500
+  let worker = await fleet.start()
   for (const [kill, turn] of turns.entries()) {
-    const worker = await fleet.start()
     await worker.begin(turn)
     await sleep((TURN_MS * kill) / KILLS)
     await worker.end('SIGKILL')
+    worker = await fleet.start()
+    for (const deadline = Date.now() + 20_000; !fleet.answered.has(turn) && Date.now() < deadline;) await sleep(20)
+    await sleep(100)
   }
-  const last = await fleet.start()
-  const unfinished = () => turns.filter((turn) => !fleet.answered.has(turn)).length
-  for (const deadline = Date.now() + PATIENCE_MS; unfinished() > 0 && Date.now() < deadline;) await sleep(100)
-  await last.end('SIGKILL')
+  await worker.end('SIGKILL')
   const runs = readFileSync(fleet.settings.runs, 'utf8')
     .split('\n')
     .filter((line) => line.startsWith('kill-'))
-  return [runs.length - new Set(runs).size, unfinished()]
+  return [runs.length - new Set(runs).size, turns.filter((turn) => !fleet.answered.has(turn)).length]
 }
 
 /** Of every PostgreSQL process that serves this database, from Linux's own accounting. */

@@ -63,6 +63,7 @@ selecting('search', 'find sessions by their text')
 
 selecting('stats', 'print turns, times and tokens, of one session or of all')
   .argument('[session]', SESSION)
+  .option('--subagents', "add the figures of the session's subagents")
   .addOption(new Option('--by <group>', 'print a line for each').choices(['tenant']))
   .action(async (name, flags) => (await import('./stats.ts')).stats(name, flags))
 
@@ -170,17 +171,35 @@ command('migrate', 'make the store, or bring it up to date, now instead of at fi
   (await import('./migrate.ts')).migrate(flags),
 )
 
-command('export', 'print a session as a transcript to share, or as its exact log')
-  .argument('<session>', SESSION)
-  .addOption(new Option('--format <format>', 'default: md, or jsonl with --json').choices(['md', 'jsonl']))
+command('erase', 'erase a text for good, which is read from a prompt or from standard input, or erase a message')
+  .argument('[session]', `with its forks, subagents and ancestors: ${FULL_SESSION}`)
+  .allowExcessArguments()
+  .option('--all', 'erase the text from every session of the store, or of --tenant')
+  .addOption(new Option('--message <id>', 'erase the message with this id or seq').conflicts('all'))
+  .option('--dry-run', 'only say what would change')
+  .option('--force', FORCE)
+  .action(async (_, flags, { args }) => (await import('./erase.ts')).erase(args, flags))
+
+const CHAT_FORMATS = ['openai', 'anthropic', 'ui']
+
+command('export', 'print a session as a transcript to share, as its exact log, or as messages for another program')
+  .argument('[session]', SESSION)
+  .addOption(
+    new Option('--format <format>', 'default: md, or jsonl with --json').choices(['md', 'jsonl', ...CHAT_FORMATS]),
+  )
+  .option('--all', 'every session of the store, or of --tenant, one to a line; for openai, anthropic and ui')
   .option('--no-mask', 'leave credentials in the transcript')
   .option('-o, --output <file>', 'write a new file instead')
-  .action(async (name, flags) => (await import('./transfer.ts')).exportCommand(name, flags))
+  .action(async (name, flags) => (await import('./export.ts')).exportCommand(name, flags))
 
-command('import', 'store a log file, or a session in a later dsh format, as one that can be resumed')
-  .argument('<session>', SESSION)
-  .option('--id <id>', 'the new id (default: its own)')
-  .action(async (name, flags) => (await import('./transfer.ts')).importCommand(name, flags))
+command(
+  'import',
+  "store other programs' chats, a log file, or a session in a later dsh format, so that it can be resumed",
+)
+  .argument('<file>', 'one chat as JSON, many as JSON Lines, a log file, or the id of a session')
+  .option('--id <id>', 'the new id, for one chat or log (default: its own)')
+  .addOption(new Option('--format <format>', 'of the messages (default: told from them)').choices(CHAT_FORMATS))
+  .action(async (name, flags) => (await import('./import.ts')).importCommand(name, flags))
 
 command('config', 'print the settings in effect, and where each came from').action(async (flags) =>
   (await import('./config.ts')).config(flags),

@@ -1,4 +1,5 @@
-import type { OnProgress } from '../store/progress.ts'
+/** The total is absent if the input is read as it goes. */
+type OnProgress = (progress: { readonly done: number; readonly total?: number }) => void
 
 const QUIET_MS = 500
 
@@ -8,7 +9,7 @@ export async function withProgress<T>(verb: string, work: (onProgress: OnProgres
   let isOnScreen = false
   const onProgress: OnProgress = ({ done, total }) => {
     if (Date.now() < nextAt) return
-    const line = `turnlog: ${verb} ${done} of ${total} sessions`
+    const line = `turnlog: ${verb} ${done}${total === undefined ? '' : ` of ${total}`} sessions`
     isOnScreen = process.stderr.isTTY
     process.stderr.write(isOnScreen ? `\r${line}` : `${line}\n`)
     nextAt = Date.now() + (isOnScreen ? 100 : 2000)

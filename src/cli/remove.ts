@@ -16,10 +16,11 @@ interface RemovalFlags extends CommonFlags {
   readonly dryRun?: boolean
 }
 
-function report({ removed, forks, problems }: RemovalReport, { json, dryRun }: RemovalFlags): void {
-  if (json) printJson({ removed, forks, problems })
+function report({ removed, subagents, forks, problems }: RemovalReport, { json, dryRun }: RemovalFlags): void {
+  if (json) printJson({ removed, subagents, forks, problems })
   else {
-    for (const id of removed) print(oneLine(`${dryRun ? 'would delete' : 'deleted'} ${id}`))
+    for (const id of removed)
+      print(oneLine(`${dryRun ? 'would delete' : 'deleted'} ${subagents.includes(id) ? 'subagent ' : ''}${id}`))
     for (const id of forks) print(oneLine(`fork ${id} stays, with the events that it inherited`))
     if (removed.length + problems.length === 0) print('nothing to delete')
   }
@@ -58,7 +59,7 @@ export function rm(names: string[], flags: RemovalFlags): Promise<void> {
       await finishIntents(core)
       throw error
     }))!
-    if (!flags.yes && !(await confirm(`Delete ${oneLine(ids.join(', '))} for good?`)))
+    if (!flags.yes && !(await confirm(`Delete ${oneLine(ids.join(', '))}, with any subagents, for good?`)))
       throw new Error('nothing was deleted; answer y, or give --yes and each id in full')
     report(
       await withProgress('deleted', (onProgress) => removeSessions(log, ids, { force: flags.force, onProgress })),

@@ -2,7 +2,7 @@ import type { Turnlog } from '../open.ts'
 import { snapshotOfLog } from '../projections/stored-snapshot.ts'
 import { totalTokens } from '../projections/usage-unit.ts'
 import type { StoreTotals } from '../query/summaries.ts'
-import { findRef } from './names.ts'
+import { findId, findRef } from './names.ts'
 import { print, printJson, printTable } from './output.ts'
 import { tellProblems } from './problems.ts'
 import { withProgress } from './progress.ts'
@@ -12,7 +12,8 @@ import { checkStoreExists, withLocation, withStore } from './store.ts'
 const count = (number: number): string => number.toLocaleString('en')
 const seconds = (milliseconds: number): string => `${(milliseconds / 1000).toFixed(1)} s`
 
-async function totalsOfOne(log: Turnlog, name: string): Promise<StoreTotals> {
+async function totalsOfOne(log: Turnlog, name: string, withSubagents: boolean | undefined): Promise<StoreTotals> {
+  if (withSubagents) return log.query.totalsWithSubagents(await findId(log, name))
   const { sessionStats, tokenUsage } = (await snapshotOfLog(log, await findRef(log, name))).values
   return { sessions: 1, stats: sessionStats!, usage: tokenUsage!, problems: [] }
 }
@@ -34,7 +35,10 @@ function statsByTenant(flags: SelectionFlags): Promise<void> {
   })
 }
 
-export function stats(name: string | undefined, flags: SelectionFlags & { readonly by?: 'tenant' }): Promise<void> {
+export function stats(
+  name: string | undefined,
+  flags: SelectionFlags & { readonly by?: 'tenant'; readonly subagents?: boolean },
+): Promise<void> {
   if (flags.by && name !== undefined) throw new Error('--by groups many sessions, so name none')
   if (flags.by) return statsByTenant(flags)
   return withLocation(flags, async (log) => {
@@ -42,7 +46,7 @@ export function stats(name: string | undefined, flags: SelectionFlags & { readon
     const filters = await sessionFilters(log, flags)
     const { problems, ...totals } = await (name === undefined
       ? withProgress('read', (onProgress) => log.query.totals(filters, { onProgress }))
-      : totalsOfOne(log, name))
+      : totalsOfOne(log, name, flags.subagents))
     tellProblems(problems)
     if (flags.json) return printJson(totals)
 

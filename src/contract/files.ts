@@ -28,6 +28,8 @@ export interface LockedFile {
   cutTornTail(): Promise<TornTail>
   /** When a program that takes no lock last wrote the log, if it was the last to. */
   foreignWriteTime(): number | undefined
+  /** Deletes some of the files that `copiesOf` gave, durably. */
+  removeCopies(paths: readonly string[]): Promise<void>
   /** Moves the session's files to where this header belongs. */
   relocate(header: SessionHeader): Promise<void>
 }
@@ -48,4 +50,8 @@ export interface LogFiles {
   locate(header: SessionHeader): SessionLocation
   /** What can still be read of a damaged log. */
   salvage(id: string): Promise<Salvage>
+  /** The paths of the other files that hold some of a session's events, such as torn tails and the originals of repairs. */
+  copiesOf(id: string): Promise<string[]>
+  /** All the text that can be had from a log or from a copy, even from its damaged bytes. */
+  readableLines(path: string): string[]
 }

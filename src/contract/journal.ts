@@ -2,7 +2,7 @@
 export interface Intent {
   /** Random, and 32 hexadecimal digits. */
   readonly token: string
-  readonly kind: 'remove' | 'move'
+  readonly kind: 'remove' | 'erase' | 'move'
   readonly sessionId: string
   /** Stands for the session's tenant: 32 hexadecimal digits, or empty if it has none. */
   readonly tenantKey: string

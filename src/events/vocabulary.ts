@@ -65,6 +65,24 @@ export const ATTEMPT_EVENT: string = 'turnlog/recovery-attempt'
 /** An ignorable event, `{ turn, attempts }`, that begins a turn which continues the interrupted one with that number. */
 export const RECOVERY_EVENT: string = 'turnlog/recovery'
 
+/** An ignorable event that holds what a page was shown of an answer. */
+export const UI_EVENT: string = 'turnlog/ui'
+
+/** An ignorable event that follows a prompt which has metadata, or parts that its stored message cannot give back. */
+export const UI_PROMPT_EVENT: string = 'turnlog/ui-prompt'
+
+/** An ignorable event, `{ parts }`: the AI SDK's own parts for the calls that await approval, which may be signed. */
+export const APPROVALS: string = 'turnlog/approvals'
+
+/** An ignorable event whose `state` is a blob: the Agents SDK's saved state of a run that awaits approval. */
+export const PAUSED_EVENT: string = 'turnlog/paused-run'
+
+/** An ignorable event, `{ format, messageIds, template }`: how the messages before it were laid out when they were imported. */
+export const IMPORTED_EVENT: string = 'turnlog/imported'
+
+/** An ignorable event, `{ kind, seqs }`: a text or a message was erased from these events. */
+export const ERASURE_EVENT: string = 'turnlog/erasure'
+
 /** Types of early format-0 logs that nothing can interpret now. */
 export const isRetiredType = (type: string): boolean => type === 'request/header-delta' || type === 'mode/set'
 

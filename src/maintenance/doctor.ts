@@ -184,7 +184,7 @@ export async function diagnose(
   }
   const { journal, identity } = store.sessions.core.backend
   for (const { kind, sessionId } of refs ? [] : await journal.pending()) {
-    const cause = `the ${kind === 'move' ? 'move' : 'deletion'} of session ${quote(sessionId)} has begun and not finished`
+    const cause = `the ${{ move: 'move of', remove: 'deletion of', erase: 'erasure in' }[kind]} session ${quote(sessionId)} has begun and not finished`
     const remedy = 'unless it is running now, run it again or run "turnlog vacuum"'
     faults.push({ sessionId, path: identity, kind: 'unfinished', place: {}, cause, remedy })
   }

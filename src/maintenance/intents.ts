@@ -10,19 +10,19 @@ import type { StoreCore } from '../store/store-core.ts'
 import { tenantKeyOf } from '../store/wall/scope.ts'
 import { reachableBlobs, retainInheritedBlobs } from './blob-references.ts'
 
-/** A removed session's blob references pass to its intent, so that a new session with its id can begin at once. */
+/** The blob references that a session loses pass to its intent, so that a new session with its id can begin at once. */
 const ownerOfIntent = ({ token, tenantKey }: Intent): string => ownerOf(`\0intent ${token}`, tenantKey)
 
-async function handOverBlobs(
+export async function handOverBlobs(
   { backend: { blobs } }: StoreCore,
   intent: Intent,
-  kept: () => Promise<Iterable<string> | undefined>,
+  kept: (held: string[]) => Promise<Iterable<string> | undefined>,
 ): Promise<void> {
   // A tenant's session also has references without the tenant's key, if the operator put a blob for it or assigned it.
   for (const owner of new Set([ownerOf(intent.sessionId), ownerOf(intent.sessionId, intent.tenantKey)])) {
-    if (!blobs || (await blobs.referencesOf(owner)).length === 0) continue
-    const stillNeeded = await kept()
-    if (stillNeeded) await blobs.moveReferences(owner, ownerOfIntent(intent), [...stillNeeded])
+    const held = (await blobs?.referencesOf(owner)) ?? []
+    const stillNeeded = held.length > 0 && (await kept(held))
+    if (stillNeeded) await blobs?.moveReferences(owner, ownerOfIntent(intent), [...stillNeeded])
   }
 }
 
@@ -34,20 +34,20 @@ export async function removeUnderLock(core: StoreCore, lock: LogLock, intent: In
 }
 
 /** Does the locked part of an intent that another run left. Resolves to false if someone has the session now. */
-async function resumeUnderLock({ root: core }: StoreCore, intent: Intent): Promise<boolean> {
+async function resumeUnderLock({ root: core }: StoreCore, intent: Intent, lockWaitMs?: number): Promise<boolean> {
   const { kind, sessionId: id } = intent
   const { catalog, cache } = core.backend
   const work = async (lock: LogLock): Promise<void> => {
     if (kind === 'move') await lock.file?.relocate((await catalog.peek(id)).header)
     else if (!(await catalog.has(id))) await removeUnderLock(core, lock, intent)
     else {
-      // The run was killed before it removed the log, or the id has been used again. Either way this log stays.
+      // An erasure leaves a log. So does a removal that was killed early, or whose id has been used again.
       await cache.clear(id)
       await handOverBlobs(core, intent, () => reachableBlobs(core, id))
     }
   }
   try {
-    await core.pool.withLock(id, kind === 'remove' ? { header: createHeader(id) } : {}, work)
+    await core.pool.withLock(id, { header: kind === 'remove' ? createHeader(id) : undefined, lockWaitMs }, work)
     return true
   } catch (error) {
     if (error instanceof SessionLockedError) return false
@@ -89,29 +89,35 @@ async function eraseFromIndex({ backend, reader }: StoreCore, ids: readonly stri
 }
 
 /**
- * The places outside a session's log that hold its content, in the order in which they are cleared. A feature that
- * keeps another copy of stored text adds its step here. The derived cache and snapshots go with the log, under its lock.
+ * The places outside a session's log that hold its content, in the order in which deleting and erasing clear
+ * them. A feature that keeps another copy of stored text adds its step here. The derived cache, snapshots and the files
+ * beside a log go with the log, under its lock.
  */
 const PLACES_WITH_COPIES: readonly ((core: StoreCore, ids: string[], removals: readonly Intent[]) => Promise<void>)[] =
   [
     eraseFromIndex,
     (core, _, removals) => releaseBlobs(core, removals),
     removeLetters,
-    ({ backend }, ids) => backend.scrub(ids),
+    ({ backend }, _, removals) =>
+      backend.scrub(removals.flatMap(({ kind, sessionId }) => (kind === 'remove' ? sessionId : []))),
   ]
 
 /**
  * Finishes the caller's own intents, whose locked part is done, and all that other runs left. Resolves to those that are
  * now finished. If it rejects, they all stay in the journal.
  */
-export async function finishIntents(core: StoreCore, own: readonly Intent[] = []): Promise<Intent[]> {
+export async function finishIntents(
+  core: StoreCore,
+  own: readonly Intent[] = [],
+  lockWaitFor?: (intent: Intent) => number | undefined,
+): Promise<Intent[]> {
   const { journal } = core.backend
   const ownTokens = new Set(own.map(({ token }) => token))
   const others = (await journal.pending()).filter(({ token }) => !ownTokens.has(token))
   const finished = [...own]
-  for (const intent of others) if (await resumeUnderLock(core, intent)) finished.push(intent)
+  for (const intent of others) if (await resumeUnderLock(core, intent, lockWaitFor?.(intent))) finished.push(intent)
 
-  const removals = [...own, ...others].filter(({ kind }) => kind === 'remove')
+  const removals = [...own, ...others].filter(({ kind }) => kind !== 'move')
   const ids = [...new Set(removals.map(({ sessionId }) => sessionId))]
   if (ids.length > 0) for (const clear of PLACES_WITH_COPIES) await clear(core, ids, removals)
   if (finished.length > 0) await journal.finish(finished)

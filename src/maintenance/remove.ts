@@ -3,13 +3,14 @@ import { SessionLockedError, SessionNotFoundError, SessionStorageError } from '.
 import type { Intent } from '../contract/journal.ts'
 import { messageOf, quote } from '../events/errors.ts'
 import { checkOptions } from '../events/options.ts'
-import { createHeader } from '../events/header.ts'
+import { createHeader, type SessionHeader } from '../events/header.ts'
 import { ownerOf } from '../store/blobs.ts'
 import { tenantKeyOf } from '../store/wall/scope.ts'
 import type { SessionQuery } from '../query/query.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
 import { recordIntent } from '../store/record-intent.ts'
+import { subagentFinder } from '../store/relatives.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
 import { finishIntents, removeUnderLock } from './intents.ts'
@@ -17,6 +18,8 @@ import { finishIntents, removeUnderLock } from './intents.ts'
 export interface RemovalReport {
   /** Gone, with every copy of their text that the store made. */
   readonly removed: string[]
+  /** Those of `removed` that went because they are subagents of another. */
+  readonly subagents: string[]
   /** Sessions that stay, and hold events which they inherited from a removed one. */
   readonly forks: string[]
   readonly problems: StoreProblem[]
@@ -45,6 +48,7 @@ function removeLog(
   id: string,
   revision: string | undefined,
   options: RemovalOptions,
+  removeSubagents?: (parent: Pick<SessionHeader, 'id' | 'tenant'>) => Promise<void>,
 ): Promise<Intent | undefined> {
   const { catalog } = core.backend
   return core.pool.withLock(id, {}, async (lock) => {
@@ -59,7 +63,10 @@ function removeLog(
       )
     if (revision !== undefined && stored?.revision !== revision) return undefined
     checkNotInForeignUse(id, lock, options)
-    const intent = await recordIntent(core, 'remove', { id, tenant: stored?.header.tenant })
+    const header = { id, tenant: stored?.header.tenant }
+    // They go first, so that after a kill or a refusal the same call still finds them by their parent.
+    await removeSubagents?.(header)
+    const intent = await recordIntent(core, 'remove', header)
     await removeUnderLock(core, lock, intent)
     return intent
   })
@@ -94,15 +101,29 @@ async function removeChosen(
   await core.live.flushAll()
   // Forks are looked for first, because the line to one may run through a session that is about to go.
   const forksOf = await forkFinder(core)
+  const subagentsOf = await subagentFinder(core)
   const leftByOthers = await pendingRemovals(core)
   const intents: Intent[] = []
   const gone: string[] = []
+  const subagents = new Set<string>()
   const problems: StoreProblem[] = []
+
+  async function removeSubagents(parent: Pick<SessionHeader, 'id' | 'tenant'>): Promise<void> {
+    for (const id of subagentsOf(parent)) {
+      const intent = await removeLog(core, id, chosen.get(id), options).catch((error: unknown) =>
+        error instanceof SessionNotFoundError ? null : Promise.reject(error),
+      )
+      if (intent === undefined) throw new SessionLockedError(id, 'a writer that used it meanwhile')
+      if (intent && intents.push(intent) && gone.push(id)) subagents.add(id)
+    }
+  }
+
   for (const [done, [id, revision]] of [...chosen].entries()) {
     if (options.signal?.aborted) break
+    if (subagents.has(id)) continue
     options.onProgress?.({ done, total: chosen.size })
     try {
-      const intent = await removeLog(core, id, revision, options).catch(async (error: unknown) => {
+      const intent = await removeLog(core, id, revision, options, removeSubagents).catch(async (error: unknown) => {
         const mayHaveUploads = error instanceof SessionNotFoundError && revision === undefined && id !== ''
         return (mayHaveUploads && (await removeUploads(core, id))) || Promise.reject(error)
       })
@@ -127,7 +148,12 @@ async function removeChosen(
     for (const id of gone) problems.push(unfinished(id, error))
   }
   options.signal?.throwIfAborted()
-  return { removed, forks: forksOf(gone), problems }
+  return {
+    removed,
+    subagents: removed.filter((id) => subagents.has(id) && !chosen.has(id)),
+    forks: forksOf(gone),
+    problems,
+  }
 }
 
 /** The sessions whose removal has begun and not finished. */
@@ -138,8 +164,8 @@ export async function pendingRemovals({ backend }: StoreCore): Promise<Set<strin
 }
 
 /**
- * Deletes sessions for good, with every copy of their text that the store made. One that someone owns is refused. It
- * also finishes any deletion that was killed.
+ * Deletes sessions and their subagents for good, with every copy of their text that the store made. One that someone
+ * owns is refused. It also finishes any deletion that was killed.
  */
 export async function removeSessions(
   store: Store,
@@ -173,7 +199,10 @@ export async function pruneSessions(
     const revision = revisions.get(header.id)
     if (isOld && revision !== undefined) chosen.set(header.id, revision)
   }
+  // A session is as recent as the latest of its subagents, which would go with it.
+  const subagentsOf = await subagentFinder(core)
+  for (const { header } of sessions) if (subagentsOf(header).some((id) => !chosen.has(id))) chosen.delete(header.id)
   if (!dryRun) return removeChosen(core, chosen, options)
   const removed = [...chosen.keys()]
-  return { removed, forks: (await forkFinder(core))(removed), problems: [] }
+  return { removed, subagents: [], forks: (await forkFinder(core))(removed), problems: [] }
 }

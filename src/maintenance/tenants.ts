@@ -26,13 +26,13 @@ export async function removeTenant(store: Store, tenant: string, options: Remova
     (await core.persistence.scan(options.signal)).sessions.map(({ header }) => header.id)
   await core.live.flushAll()
   const { removed, problems } = await removeSessions({ sessions: new SessionStore(core) }, await idsNow(), options)
-  if (problems.length > 0) return { removed, forks: [], problems }
+  if (problems.length > 0) return { removed, subagents: [], forks: [], problems }
 
   const begun = new Set([...(await idsNow()), ...core.live.list().map(({ id }) => id)])
   for (const id of begun) problems.push(problemFrom(id, new SessionLockedError(id, 'a writer that began it meanwhile')))
   const owners = (problems.length === 0 && (await blobs?.ownersWith(tenantKeyOf(tenant)))) || []
   if (owners.length > 0) await blobs?.release(owners).then(() => scrub([]))
-  return { removed, forks: [], problems }
+  return { removed, subagents: [], forks: [], problems }
 }
 
 export interface AssignmentReport {

@@ -1,7 +1,14 @@
 import type { Envelope } from '../events/event.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
-import { ATTEMPT_EVENT, LABELS_EVENT, RATING_EVENT, STOP_EVENT, USAGE_EVENT } from '../events/vocabulary.ts'
+import {
+  ATTEMPT_EVENT,
+  ERASURE_EVENT,
+  LABELS_EVENT,
+  RATING_EVENT,
+  STOP_EVENT,
+  USAGE_EVENT,
+} from '../events/vocabulary.ts'
 import { TOOL_NOT_STARTED, TOOL_OUTCOME_UNKNOWN } from '../session/closers.ts'
 import type { ProjectionUnit } from './unit.ts'
 
@@ -14,12 +21,13 @@ export interface Overview {
   readonly labels: Labels
 }
 
-/** Naming, labelling, rating or merely opening a session does not move it up a list. */
+/** Naming, labelling, rating, erasing or merely opening a session does not move it up a list. */
 const NOT_ACTIVITY: ReadonlySet<string> = new Set([
   LABELS_EVENT,
   USAGE_EVENT,
   ATTEMPT_EVENT,
   STOP_EVENT,
+  ERASURE_EVENT,
   RATING_EVENT,
   'feedback/record',
   'session/title',

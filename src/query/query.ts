@@ -13,6 +13,7 @@ import { type FallbackOptions, titleOf, type TitleSnapshot, type TitleState } fr
 import type { Scope } from '../contract/scope.ts'
 import { checkPageOptions, type PageOptions, turnsFor } from '../projections/paging.ts'
 import { type TranscriptPage, transcriptPage } from '../projections/transcript.ts'
+import { subagentFinder } from '../store/relatives.ts'
 import { readTail } from '../store/tails.ts'
 import type { SessionPageRequest } from './page-request.ts'
 import type { SearchQueue } from './search-queue.ts'
@@ -129,6 +130,15 @@ export class SessionQuery {
   /** Statistics and tokens over the sessions. What a fork inherited counts once. */
   totals(filters: readonly SessionFilter[] = [], call: WorkOptions = {}): Promise<StoreTotals> {
     return this.#summaries.totals(filters, call)
+  }
+
+  /** The totals of one session together with its subagents, and theirs. */
+  async totalsWithSubagents(id: string, call: WorkOptions = {}): Promise<StoreTotals> {
+    const { core } = this.#parts.sessions
+    await core.live.flushAll()
+    const { header } = await core.reader.peek(id)
+    const ids = [id, ...(await subagentFinder(core.within({ tenant: header.tenant })))(header)]
+    return this.#summaries.totalsOf(await Promise.all(ids.map((each) => core.reader.peek(each))), call)
   }
 
   /** As `totals`, for each tenant. */

@@ -7,7 +7,7 @@ import type { Fold } from '../projections/fold.ts'
 import type { Projections } from '../projections/projections.ts'
 import { NO_STATS, type SessionStats } from '../projections/stats-unit.ts'
 import { addUsage, type ModelUsage } from '../projections/usage-unit.ts'
-import type { StoreProblem } from '../contract/backend.ts'
+import type { Listing, StoreProblem } from '../contract/backend.ts'
 import type { SessionSnapshot } from '../contract/log.ts'
 import { SessionNotFoundError } from '../contract/errors.ts'
 import { problemFrom } from '../store/problems.ts'
@@ -119,6 +119,13 @@ export class Summaries {
     return { ...(await this.#sum(summaries, stored, call)), problems: summaries.problems }
   }
 
+  /** As `totals`, without listing the store. */
+  async totalsOf(sessions: SessionSnapshot[], call: WorkOptions): Promise<StoreTotals> {
+    const ids = sessions.map(({ header }) => header.id)
+    const { summaries, stored } = await this.#summarise([{ kind: 'id', values: ids }], call, { sessions, problems: [] })
+    return { ...(await this.#sum(summaries, stored, call)), problems: summaries.problems }
+  }
+
   /** The totals of each tenant, in order. Those of the sessions with no tenant come first. */
   async totalsByTenant(filters: readonly SessionFilter[], call: WorkOptions): Promise<WithProblems<TenantTotals>> {
     const { summaries, stored } = await this.#summarise(filters, call)
@@ -222,9 +229,10 @@ export class Summaries {
   async #summarise(
     filters: readonly SessionFilter[],
     call: WorkOptions,
+    known?: Listing,
   ): Promise<{ summaries: WithProblems<SessionSummary>; stored: Map<string, SessionSnapshot> }> {
     const isWanted = sessionMatcher(filters)
-    const listing = await this.#corpus.scan(call.signal)
+    const listing = known ?? (await this.#corpus.scan(call.signal))
     const stored = byId(listing.sessions)
     const all = this.#corpus.recordsOf(listing)
     const problems = [...all.problems]

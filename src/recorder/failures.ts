@@ -26,8 +26,9 @@ export class NothingToAnswerError extends TurnlogError {
 export class MessageNotFoundError extends TurnlogError {
   override readonly name = 'MessageNotFoundError'
 
-  constructor(sessionId: string, messageId: string) {
-    super(`session ${quote(sessionId)} has no prompt or answer with the id ${quote(messageId)}`)
+  constructor(sessionId: string, messageId: string | number) {
+    const what = typeof messageId === 'number' ? 'message at seq' : 'prompt or answer with the id'
+    super(`session ${quote(sessionId)} has no ${what} ${quote(messageId)}`)
   }
 }
 

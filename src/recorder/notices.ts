@@ -2,7 +2,7 @@
 import { blocksOf, textOf } from '../events/content.ts'
 import { type Fields, fieldsOf, walkJson } from '../events/json.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
-import { NO_PROVIDER } from './replacements.ts'
+import { isOwnAnswer, NO_PROVIDER } from './replacements.ts'
 
 /** In characters. Longer text may be why a request was refused, and is then cut to its start and its end. */
 const OVERSIZED = 20_000
@@ -58,7 +58,7 @@ function unsigned(node: SurfaceNode, provider: string): SurfaceNode {
   const { replayState, ...source } = fieldsOf(messageIn(node).source)
   const content = contentOf(node)
   const plain = content.filter(({ type }) => type === 'text' || type === 'tool-call')
-  const isSigned = source.provider === provider && (plain.length < content.length || replayState !== undefined)
+  const isSigned = isOwnAnswer(source, provider) && (plain.length < content.length || replayState !== undefined)
   return isSigned ? withContent(node, plain, { ...source, provider: NO_PROVIDER }) : node
 }
 

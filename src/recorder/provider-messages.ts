@@ -7,7 +7,7 @@ import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { sendableCall, sendableContent, sendableOutput } from './provider-blocks.ts'
 import { bindsReasoning, callIdFor, inTurnOrder } from './provider-quirks.ts'
-import { isRewindMarker, NO_PROVIDER } from './replacements.ts'
+import { isOwnAnswer, isRewindMarker, NO_PROVIDER } from './replacements.ts'
 
 export interface ProviderTarget {
   /** As in the request's `config`. Without it, every answer is taken to be this provider's own. */
@@ -88,11 +88,11 @@ export function messagesToSend(nodes: readonly NodeToSend[], { provider }: Provi
     const { data } = node
     const seq = originalSeqOf(node)
     const { replayState, ...source } = fieldsOf(answer.source)
-    // The provider kept no record of an answer that was stopped, and its reasoning may lack a signature.
-    const wasStopped = fieldsOf(data).interrupted === true
-    if (wasStopped) source.provider = NO_PROVIDER
+    // The provider kept no record of an answer that was stopped, and its reasoning may lack a signature. Erasing takes both away.
+    const isUnsigned = fieldsOf(data).interrupted === true || source.unsigned === true
+    if (isUnsigned) source.provider = NO_PROVIDER
     // Only the provider that signed reasoning can take it back.
-    const isOwn = source.provider !== NO_PROVIDER && (provider === undefined || source.provider === provider)
+    const isOwn = isOwnAnswer(source, provider)
     const isSigned = isOwn && !(newestSeq > seq && bindsReasoning(provider))
     const results: Message[] = []
     const content = blocksOf(answer).flatMap((block, index, blocks) => {
@@ -103,7 +103,7 @@ export function messagesToSend(nodes: readonly NodeToSend[], { provider }: Provi
       return [{ ...callToSend(block, isOwn), id }]
     })
     if (content.every(({ type, text }) => type === 'reasoning' || (type === 'text' && !String(text).trim()))) return []
-    const isAsStored = isSigned || (replayState === undefined && !wasStopped)
+    const isAsStored = isSigned || (replayState === undefined && !isUnsigned)
     return [withContent(isAsStored ? answer : ({ ...answer, source } as Message), content), ...results]
   }
 

@@ -1,11 +1,19 @@
 import { randomUUID } from 'node:crypto'
 import type { SessionEventMap } from '../events/event.ts'
+import type { Fields } from '../events/json.ts'
 import type { AssistantMessage, ContentBlock, Message } from '../events/shapes.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 
 /** The provider of an answer that is to be sent as text and calls alone, whoever made it. */
 export const NO_PROVIDER = 'turnlog'
+
+/** The provider of an answer that was imported from UI messages, which keep each provider's data under that provider's name. */
+export const ANY_PROVIDER = 'any'
+
+/** Whether this provider is sent an answer whole. With none named, any answer that has a provider is. */
+export const isOwnAnswer = ({ provider: madeBy }: Fields, provider: string | undefined): boolean =>
+  madeBy !== NO_PROVIDER && (provider === undefined || madeBy === provider || madeBy === ANY_PROVIDER)
 
 const markerSource = (model: 'retraction' | 'rewind'): AssistantMessage['source'] => ({
   kind: 'model',

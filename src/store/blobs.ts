@@ -1,5 +1,6 @@
 import type { BlobStore } from '../contract/blob-store.ts'
 import { quote, refuse } from '../events/errors.ts'
+import type { Envelope } from '../events/event.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { fieldsOf, walkJson } from '../events/json.ts'
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
@@ -15,7 +16,7 @@ const MAX_BLOB_BYTES = 100 * 1024 * 1024
 export const isBlobHash = (hash: unknown): hash is string => typeof hash === 'string' && /^[0-9a-f]{64}$/.test(hash)
 
 /** The blobs that some records refer to: by any object that has a hash under `$blob`, or as an image's `attachmentId`. */
-export function hashesIn(records: Iterable<StorageRecord>): Set<string> {
+export function hashesIn(records: Iterable<StorageRecord | Envelope>): Set<string> {
   const hashes = new Set<string>()
   const visit = ({ attachmentId, $blob: hash = attachmentId }: Record<string, unknown>): void =>
     void (isBlobHash(hash) && hashes.add(hash))

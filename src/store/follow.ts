@@ -31,8 +31,13 @@ export async function* followLog(
   let history: History | undefined
   let createdAt: number | undefined
 
-  async function nextPage(): Promise<SessionEvent[]> {
+  async function isStillSameLog(): Promise<boolean> {
     if (history && !(await reader.refresh(history.log))) history = undefined
+    return history !== undefined
+  }
+
+  async function nextPage(): Promise<SessionEvent[]> {
+    await isStillSameLog()
     // Any later record may have an older shape, and upgrading leaves the others as they are.
     history ??= new History((await reader.read(id, { signal })).history.log, true)
     const { header, length } = history.log
@@ -59,8 +64,14 @@ export async function* followLog(
       history = undefined
       if (isOutage) pause = RECONNECT_MS
     }
+    let checkedAt = Date.now()
     for (const event of page) {
       signal?.throwIfAborted()
+      // A slow reader must not be handed, out of this page, text that has been erased since.
+      if (Date.now() - checkedAt > POLL_MS) {
+        if (!(await isStillSameLog().catch(() => false))) break
+        checkedAt = Date.now()
+      }
       next++
       yield event
     }

@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs'
+import { readdirSync, realpathSync } from 'node:fs'
 import { dirname, join, resolve } from 'node:path'
 import type { Backend, Listing } from '../../contract/backend.ts'
 import type { BlobStore } from '../../contract/blob-store.ts'
@@ -32,6 +32,7 @@ import { type FolderStore, LockedFolder } from './locked-folder.ts'
 import { LogFile, peekAt } from './log-file.ts'
 import { mailboxFiles } from './mailbox-files.ts'
 import { DERIVED_FOLDER, idFolderName, isTemporaryName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
+import { readableLines } from './salvage.ts'
 import { type InspectedFolder, inspectFolder, logIn } from './session-folder.ts'
 import { SnapshotFiles } from './snapshot-files.ts'
 import { UnfinishedFiles } from './unfinished-files.ts'
@@ -69,6 +70,7 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
   readonly identity: string
   readonly catalog: Catalog = this
   readonly files: LogFiles = this
+  readonly readableLines = readableLines
   readonly cache: DerivedCache
   readonly blobs: BlobStore
   readonly mailbox: Mailbox
@@ -157,6 +159,18 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
 
   async salvage(id: string): Promise<Salvage> {
     return salvageOf(this.#root, await this.#findStored(id))
+  }
+
+  async copiesOf(id: string): Promise<string[]> {
+    const { folder: own, fileName } = await this.#findStored(id)
+    const log = realpathSync(join(this.#root, own, fileName))
+    return (await this.#folders.foldersOf(id)).flatMap((folder) =>
+      readdirSync(join(this.#root, folder), { withFileTypes: true })
+        .filter((entry) => entry.isFile() && (entry.name.startsWith('session.') || isTemporaryName(entry.name)))
+        .map(({ name }) => join(this.#root, folder, name))
+        // A folder may be a link to the session's own.
+        .filter((path) => realpathSync(path) !== log),
+    )
   }
 
   lock(id: string, { header, isFreshId }: LockRequest): Promise<LogLock> {

@@ -69,7 +69,7 @@ function findIntactFrame(bytes: Buffer, from: number): number | undefined {
   return undefined
 }
 
-function salvageFrom(cutFrame: Buffer): Buffer | undefined {
+export function salvageFrom(cutFrame: Buffer): Buffer | undefined {
   try {
     return zstd().decompressStart(cutFrame)
   } catch {

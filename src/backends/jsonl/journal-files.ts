@@ -19,7 +19,8 @@ export function journalFiles(root: string, disk: FileSystem): MaintenanceJournal
   const folder = join(root, DERIVED_FOLDER, 'journal')
 
   function intentIn(name: string): Intent[] {
-    const [, kind, token, tenantKey = '', named] = /^(remove|move)-([0-9a-f]{32})([0-9a-f]{32})?-(.*)$/.exec(name) ?? []
+    const [, kind, token, tenantKey = '', named] =
+      /^(remove|erase|move)-([0-9a-f]{32})([0-9a-f]{32})?-(.*)$/.exec(name) ?? []
     const id = token && (named || fs.readFileSync(join(folder, name), 'latin1'))
     return id ? [{ kind: kind as Intent['kind'], token, tenantKey, sessionId: idOfFolderName(id) }] : []
   }

@@ -128,6 +128,13 @@ export class LockedFolder implements LogLock, LockedFile {
     })
   }
 
+  removeCopies(paths: readonly string[]): Promise<void> {
+    return this.#explaining('delete a copy of', async () => {
+      for (const path of paths) fs.rmSync(path, { force: true })
+      for (const folder of new Set(paths.map(dirname))) await syncFolder(this.#store.disk, folder)
+    })
+  }
+
   /** The header decides which session a log is, so it opens at either place if this is interrupted. */
   relocate(header: SessionHeader): Promise<void> {
     return this.#explaining('move', async () => {

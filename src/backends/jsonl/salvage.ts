@@ -2,13 +2,11 @@ import { readFileSync } from 'node:fs'
 import { isBlank, linesOf } from '../../events/lines.ts'
 import type { SalvagedPart } from '../../contract/files.ts'
 import { ExpansionLimitError } from '../zstd.ts'
-import { encodingOf, ENCODINGS } from './encodings.ts'
+import { type Encoding, encodingOf, ENCODINGS, salvageFrom } from './encodings.ts'
 import { MAGIC } from './frames.ts'
 
 /** The text of each stretch of intact frames, and the stretches between. */
-function* stretchesOf(path: string): Generator<Buffer | SalvagedPart> {
-  const bytes = readFileSync(path)
-  const encoding = encodingOf(path)
+function* stretchesOf(bytes: Buffer, encoding: Encoding): Generator<Buffer | SalvagedPart> {
   if (encoding === ENCODINGS.none) return yield bytes
   let texts: Buffer[] = []
   let damageFrom: number | undefined
@@ -43,8 +41,21 @@ function* stretchesOf(path: string): Generator<Buffer | SalvagedPart> {
 /** Every line of a log that lies in intact bytes, whatever stands between them. */
 export function* salvage(path: string): Generator<SalvagedPart> {
   let line = 0
-  for (const stretch of stretchesOf(path)) {
+  for (const stretch of stretchesOf(readFileSync(path), encodingOf(path))) {
     if (!Buffer.isBuffer(stretch)) yield stretch
     else for (const text of linesOf(stretch)) if (++line && !isBlank(text)) yield { line, text: text.trimStart() }
   }
+}
+
+/** The name of a copy does not end as its log's does, so the bytes tell the encoding. */
+export function readableLines(path: string): string[] {
+  const bytes = readFileSync(path)
+  const textsOf = (stretch: Buffer | SalvagedPart): Buffer[] => {
+    if (Buffer.isBuffer(stretch)) return [stretch]
+    if (!('offset' in stretch)) return []
+    const damaged = bytes.subarray(stretch.offset, stretch.offset + stretch.damagedBytes)
+    return [damaged, salvageFrom(damaged) ?? Buffer.alloc(0)]
+  }
+  const stretches = stretchesOf(bytes, bytes.includes(MAGIC) ? ENCODINGS.zstd : ENCODINGS.none)
+  return [...stretches].flatMap(textsOf).flatMap((text) => [...linesOf(text)])
 }

@@ -1,7 +1,9 @@
 import type { Agent, generateText, Output, streamText, ToolLoopAgent, ToolSet, UIMessage, UIMessageChunk } from 'ai'
 import { stopSession } from '../../edits/stop.ts'
+import { checkOptions } from '../../events/options.ts'
 import type { Turnlog } from '../../open.ts'
 import type { PageOptions } from '../../projections/paging.ts'
+import { type ChatToImport, importChat, type ImportedChat } from '../chats/import.ts'
 import { recoverChat, type RecoveredTurn } from './recover.ts'
 import { generate, stream } from './sdk-calls.ts'
 import { branchChat, rateMessage, rewindChat } from './ui/actions.ts'
@@ -13,6 +15,11 @@ import { reconnect } from './ui/reconnect.ts'
 import { serve } from './ui/respond.ts'
 
 type Context = Record<string, unknown>
+
+export interface ChatImportOptions extends Pick<ChatToImport, 'title' | 'labels' | 'createdAt' | 'updatedAt'> {
+  /** Needed only for the tools that have a `toModelOutput`. */
+  readonly tools?: ToolSet
+}
 
 /** One chat. Each call of the model is recorded as a turn, and its history comes from the log. */
 export interface Chat {
@@ -42,6 +49,8 @@ export interface Chat {
   rewind(messageId: string): Promise<void>
   /** Makes a new chat that ends with this message, and resolves to its id. */
   branch(messageId: string, newId?: string): Promise<string>
+  /** Stores a chat that was kept elsewhere. To do so again changes nothing, and a chat with other content is refused. */
+  import(messages: readonly UIMessage[], options?: ChatImportOptions): Promise<ImportedChat>
   /** Replaces the message's earlier rating, if it has one. `null` removes it. */
   rate(messageId: string, rating: Rating | 'up' | 'down' | null): Promise<void>
 }
@@ -66,6 +75,10 @@ export function crashSafe(log: Turnlog, id: string, chatOptions: ChatOptions = {
     stop: () => stopSession(log.sessions.core, id),
     rewind: (messageId) => rewindChat(chat, messageId),
     branch: (messageId, newId) => branchChat(chat, messageId, newId),
+    import: async (messages, { tools, ...about } = {}) => {
+      checkOptions('chat.import', about, ['title', 'labels', 'createdAt', 'updatedAt', 'tools'])
+      return importChat(log, { ...about, id, messages }, { format: 'ui', tools })
+    },
     rate: (messageId, rating) => rateMessage(chat, messageId, rating),
   }
 }

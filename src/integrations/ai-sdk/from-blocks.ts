@@ -3,6 +3,7 @@ import type { ModelMessage } from 'ai'
 import { blocksOf, textOf } from '../../events/content.ts'
 import { type Fields, fieldsOf, jsonIn } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
+import { isOwnAnswer } from '../../recorder/replacements.ts'
 import { isBlobHash } from '../../store/blobs.ts'
 import { withNewestCacheMarks } from './cache-marks.ts'
 import { unknownBlock } from '../adapter/stand-ins.ts'
@@ -94,7 +95,7 @@ export async function convertEach(messages: readonly Message[], provider: string
     const source = fieldsOf(message.source)
     const blocks = blocksOf(message)
     if (message.role === 'assistant') {
-      isOwn = source.provider === provider
+      isOwn = isOwnAnswer(source, provider)
       const parts = await toParts(
         blocks.filter((block) => isSent(block, isOwn)),
         files,

@@ -1,4 +1,4 @@
-export { type Chat, crashSafe } from './chat.ts'
+export { type Chat, type ChatImportOptions, crashSafe } from './chat.ts'
 export { asModel, type ModelOptions } from './as-model.ts'
 export { asSummarizer, asTitleModel, asTools } from './bridges.ts'
 export { safeToRepeat } from '../adapter/safe-to-repeat.ts'

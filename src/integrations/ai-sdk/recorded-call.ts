@@ -1,6 +1,7 @@
 import { setImmediate as nextTask } from 'node:timers/promises'
 import type { ModelMessage, ToolCallRepairFunction, ToolSet } from 'ai'
 import { asJson, type Fields, fieldsOf, type JsonValue } from '../../events/json.ts'
+import { APPROVALS } from '../../events/vocabulary.ts'
 import { replaceNodes } from '../../recorder/replacements.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
 import type { Turn } from '../../recorder/turn.ts'
@@ -25,7 +26,6 @@ import {
   type PageHooks,
   partsOf,
 } from './turn-opening.ts'
-import { APPROVALS } from './waiting.ts'
 
 export interface CallFailure {
   readonly error: unknown

@@ -1,12 +1,10 @@
 import { isNewMessage, restoredFrom } from '../../events/event.ts'
 import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
+import { APPROVALS } from '../../events/vocabulary.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
 import { callsOfLastAnswer, lastAnswerIn } from '../../session/call-pairs.ts'
 import { eventsWithoutChunks } from '../../session/history.ts'
 import type { Session } from '../../session/session.ts'
-
-/** Holds the SDK's own parts for the calls that await approval, which may be signed. */
-export const APPROVALS = 'turnlog/approvals'
 
 export interface Waiting {
   /** The last answer's calls that have neither been begun nor answered. */

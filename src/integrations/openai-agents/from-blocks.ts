@@ -2,10 +2,11 @@
 import { blocksOf, textOf } from '../../events/content.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
-import { NO_PROVIDER } from '../../recorder/replacements.ts'
+import { isOwnAnswer } from '../../recorder/replacements.ts'
 import type { SessionFiles } from '../../recorder/model-call.ts'
 import { MISSING_FILE, unknownBlock } from '../adapter/stand-ins.ts'
 import { loadBinary } from '../adapter/binary.ts'
+import { fileIn, urlOf } from '../adapter/stored-file.ts'
 import { isMessage, KEPT, RESULT_TYPES } from './to-blocks.ts'
 
 /** A computer call can be answered only by a picture. This one is a single blank pixel. */
@@ -67,8 +68,19 @@ function resultItem(result: Fields, { type: callType, callId, name, namespace, c
   return { ...about, name, ...(namespace !== undefined && { namespace }), status: 'completed', output }
 }
 
+/** A file that was imported, or that another adapter stored. */
+async function foreignFile(block: Fields, blobs: Blobs): Promise<Fields | undefined> {
+  const file = isKept(block) ? undefined : await fileIn(block, blobs)
+  if (!file) return undefined
+  const part = file.mediaType.startsWith('image')
+    ? { type: 'input_image', image: urlOf(file) }
+    : { type: 'input_file', file: urlOf(file), filename: file.filename ?? 'file' }
+  return { type: KEPT + part.type, part }
+}
+
 async function loadBlocks(message: unknown, blobs: Blobs): Promise<Fields[]> {
   const load = async (block: Fields): Promise<Fields> =>
+    (await foreignFile(block, blobs)) ??
     (await loadBinary(block, blobs)) ??
     (isKept(block)
       ? { type: 'text', text: MISSING_FILE, nth: block.nth }
@@ -91,8 +103,7 @@ export async function itemsOfEach(
       items.push([resultItem({ content: await loadBlocks(first, blobs) }, call)])
       continue
     }
-    const madeBy = fieldsOf(message.source).provider
-    const isOwn = madeBy !== NO_PROVIDER && (provider === undefined || madeBy === provider)
+    const isOwn = isOwnAnswer(fieldsOf(message.source), provider)
     calls = itemsOfMessage(message.role, await loadBlocks(message, blobs), isOwn)
     items.push(calls)
   }

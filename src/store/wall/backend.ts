@@ -92,6 +92,8 @@ export function backendIn(backend: CompleteBackend, scope: Scope): CompleteBacke
     files: files && {
       locate: (header) => files.locate(header),
       salvage: (id) => peek(id).then(() => files.salvage(id)),
+      copiesOf: (id) => peek(id).then(() => files.copiesOf(id)),
+      readableLines: (path) => files.readableLines(path),
     },
     summaries: summaries && summariesIn(summaries, scope),
     tails: tails && { readTail: (id, request) => own(id, tails.readTail(id, request)) },

@@ -2,15 +2,21 @@
 import { type Envelope, isNewMessage, isReplacementSurfaceEvent } from '../../../events/event.ts'
 import { fieldsOf, isName, itemsOf } from '../../../events/json.ts'
 import { isPackedRow } from '../../../events/packed-rows.ts'
-import { APPROVAL_EVENT, RATING_EVENT, REWIND_EVENT, STOP_EVENT } from '../../../events/vocabulary.ts'
+import {
+  APPROVALS,
+  APPROVAL_EVENT,
+  RATING_EVENT,
+  REWIND_EVENT,
+  STOP_EVENT,
+  UI_EVENT,
+  UI_PROMPT_EVENT,
+} from '../../../events/vocabulary.ts'
 import { isRetraction } from '../../../recorder/replacements.ts'
 import { withoutRewound } from '../../../recorder/rewind.ts'
 import type { Session } from '../../../session/session.ts'
 import { messageIn } from '../../../session/surface.ts'
 import type { StoreCore } from '../../../store/store-core.ts'
 import { readTail, type Tail, tailOfTimeline } from '../../../store/tails.ts'
-import { APPROVALS } from '../waiting.ts'
-import { UI_EVENT, UI_PROMPT_EVENT } from './events.ts'
 
 export interface Prompt {
   readonly id: string
@@ -19,7 +25,7 @@ export interface Prompt {
   extras?: unknown
 }
 
-/** A prompt, and all that follows it up to the next. Only the first exchange of a log can lack a prompt. */
+/** A prompt, and all that follows it up to the next. The first exchange of a log may lack a prompt, and so may an imported one. */
 export interface Exchange {
   readonly prompt?: Prompt
   /** The seq after the prompt's own events. To take the answer back is to rewind to it. */
@@ -80,6 +86,8 @@ export function conversationIn(tail: Tail): Conversation {
   for (const event of withoutRewound(eventsOf(tail))) {
     const last = exchanges.at(-1)
     if (isPrompt(event)) exchanges.push(startingAt(event.seq + 1, { id: String(fieldsOf(event.data).id), event }))
+    else if (event.type === UI_EVENT && fieldsOf(event.data).standsAlone)
+      exchanges.push({ ...startingAt(event.seq), events: [event] })
     else if (event.type === UI_PROMPT_EVENT && last?.prompt) {
       last.prompt.extras = event.data
       last.answerFrom = last.afterPrompt = event.seq + 1

@@ -3,11 +3,12 @@ import type { UIMessageChunk } from 'ai'
 import { blocksOf, textOf } from '../../../events/content.ts'
 import { type Envelope, isNewMessage, isSurfaceEvent } from '../../../events/event.ts'
 import { type Fields, fieldsOf, itemsOf } from '../../../events/json.ts'
-import { APPROVAL_EVENT } from '../../../events/vocabulary.ts'
+import { APPROVALS, APPROVAL_EVENT } from '../../../events/vocabulary.ts'
+import type { SessionFiles } from '../../../recorder/model-call.ts'
 import { TOOL_NOT_STARTED, TOOL_OUTCOME_UNKNOWN } from '../../../session/closers.ts'
-import type { Files } from '../files.ts'
+import { fileIn, urlOf } from '../../adapter/stored-file.ts'
+import { Files } from '../files.ts'
 import { keptPart, parseInput, toOutput } from '../from-blocks.ts'
-import { APPROVALS } from '../waiting.ts'
 import { MASKED_ERROR } from './events.ts'
 import type { MessageBuilder } from './message-builder.ts'
 
@@ -19,19 +20,19 @@ export interface RevealOptions {
   readonly redactToolErrors?: boolean
 }
 
-/** A file as a page can show it, or the text that stands for it. */
-export async function uiFile(part: Fields, files: Files): Promise<Fields | undefined> {
-  const { data: given, mediaType, filename } = await files.load(part)
-  const { data, url } = fieldsOf(given)
-  const link = Buffer.isBuffer(data) ? `data:${String(mediaType)};base64,${data.toString('base64')}` : url
-  return link ? { type: 'file', mediaType, url: String(link), ...(filename !== undefined && { filename }) } : undefined
+/** The file in a block, as a page can show it. */
+export async function uiFile(block: Fields, blobs: Pick<SessionFiles, 'get'>): Promise<Fields | undefined> {
+  const file = await fileIn(block, blobs)
+  if (!file) return undefined
+  const { mediaType, filename } = file
+  return { type: 'file', mediaType, url: urlOf(file), ...(filename !== undefined && { filename }) }
 }
 
 /** Turns the events of one answer, which may span turns, into the chunks of one UI message. */
 export class DerivedChunks {
   /** The kinds of part that the answer's live stream left out. */
   hidden: readonly unknown[] = []
-  readonly #files: Files
+  readonly #blobs: Pick<SessionFiles, 'get'>
   readonly #shown: MessageBuilder
   readonly #options: RevealOptions
   /** The ids of the blocks that have been streamed in this step. */
@@ -39,8 +40,8 @@ export class DerivedChunks {
   #hasEmptyStep = false
 
   /** The caller adds the chunks of each event to `shown`. */
-  constructor(files: Files, shown: MessageBuilder, options: RevealOptions) {
-    this.#files = files
+  constructor(blobs: Pick<SessionFiles, 'get'>, shown: MessageBuilder, options: RevealOptions) {
+    this.#blobs = blobs
     this.#shown = shown
     this.#options = options
   }
@@ -150,7 +151,7 @@ export class DerivedChunks {
       const { id: sourceId, sourceType, url, title, mediaType, filename } = part
       return [{ type: `source-${String(sourceType)}`, sourceId, url, title, mediaType, filename }]
     }
-    const file = type === 'file' && (await uiFile(part, this.#files))
+    const file = type === 'file' && (await uiFile(block, this.#blobs))
     return file ? [file] : []
   }
 
@@ -158,7 +159,9 @@ export class DerivedChunks {
     const { toolCallId } = result
     if (!this.#shown.toolPart(toolCallId)) return []
     const isRich = blocksOf(result).some(({ type }) => type !== 'text')
-    const { type, value } = isRich ? { type: 'text', value: textOf(result) } : await toOutput(result, this.#files)
+    const { type, value } = isRich
+      ? { type: 'text', value: textOf(result) }
+      : await toOutput(result, new Files(this.#blobs))
     // The text of a missing result is turnlog's own, and holds nothing of the tool's.
     const isSafe =
       this.#options.redactToolErrors === false || errorCode === TOOL_OUTCOME_UNKNOWN || errorCode === TOOL_NOT_STARTED

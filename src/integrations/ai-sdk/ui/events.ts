@@ -1,13 +1,9 @@
 // The ignorable events that hold what a page was shown, beside the events that hold what the model was sent.
 import type { UIMessageChunk } from 'ai'
 import type { Envelope } from '../../../events/event.ts'
-import { fieldsOf, type JsonValue } from '../../../events/json.ts'
+import { type Fields, fieldsOf, type JsonValue } from '../../../events/json.ts'
+import { UI_EVENT } from '../../../events/vocabulary.ts'
 import type { Session } from '../../../session/session.ts'
-
-export const UI_EVENT: string = 'turnlog/ui'
-
-/** Follows a prompt that has metadata, or parts that its stored message cannot give back. */
-export const UI_PROMPT_EVENT: string = 'turnlog/ui-prompt'
 
 /** The SDK's own text for an error that it masks. */
 export const MASKED_ERROR = 'An error occurred.'
@@ -24,6 +20,11 @@ export interface UiEventData {
   readonly route?: string
   /** What was streamed to the page. A turn that has these is shown from them alone. */
   readonly chunks?: readonly UIMessageChunk[]
+  /** Of an imported message, in the place of chunks: its parts, and its other keys, such as `metadata` and `role`. */
+  readonly parts?: readonly Fields[]
+  readonly fields?: Fields
+  /** Whether an imported message answers no prompt, as a system message or a second answer in a row does. */
+  readonly standsAlone?: boolean
   /** For a turn that has no chunks: what its live stream left out. */
   readonly hides?: readonly HiddenKind[]
 }

@@ -1,8 +1,7 @@
 // The SDK's own reader takes a stream and copies the message at every chunk, which costs more than the rest of a load.
 // This builds the same message from the same chunks, and a property test compares the two.
 import type { UIMessage, UIMessageChunk } from 'ai'
-import { mergeObjects } from 'ai/internal'
-import { type Fields, fieldsOf } from '../../../events/json.ts'
+import { type Fields, fieldsOf, isObject } from '../../../events/json.ts'
 
 type Part = Fields & { type: string }
 export type ToolPart = Part & { toolCallId: string; state: string }
@@ -25,12 +24,20 @@ export const toolNameOf = (part: ToolPart): string =>
 export const isPending = ({ state, preliminary, approval }: ToolPart): boolean =>
   state.startsWith('output-') ? preliminary === true : fieldsOf(approval).approved !== false
 
+/** Objects merge at every level, and anything else is replaced, as in the SDK. Exporting uses this where the SDK is not installed. */
+function merged(base: unknown, added: unknown): unknown {
+  if (!isObject(base) || !isObject(added)) return added === undefined ? base : added
+  const entries = Object.entries(added).filter(([key]) => !['__proto__', 'constructor', 'prototype'].includes(key))
+  return { ...base, ...Object.fromEntries(entries.map(([key, value]) => [key, merged(base[key], value)])) }
+}
+
 const NO_OUTCOME = { output: undefined, errorText: undefined, preliminary: undefined, inputEncoding: undefined }
 
 /** One assistant message, as a page has it after the chunks so far. A call's input is known only once it is whole. */
 export class MessageBuilder {
   readonly parts: Part[] = []
   #metadata: unknown
+  #otherFields: Fields = {}
   /** The text and reasoning parts that are still streaming, by kind and id. */
   readonly #open = new Map<string, Part>()
 
@@ -54,7 +61,20 @@ export class MessageBuilder {
   }
 
   message(id: string): UIMessage {
-    return defined({ id, metadata: this.#metadata, role: 'assistant', parts: this.parts } as UIMessage)
+    return defined({
+      id,
+      metadata: this.#metadata,
+      role: 'assistant',
+      ...this.#otherFields,
+      parts: this.parts,
+    } as UIMessage)
+  }
+
+  /** For a message that was imported whole. Later chunks may still add to it. */
+  beginWith(parts: readonly Part[], { metadata, ...otherFields }: Fields): void {
+    for (const part of parts) this.parts.push(part)
+    this.#metadata = metadata
+    this.#otherFields = otherFields
   }
 
   /** The chunks that leave nothing streaming or spinning in an answer that ends here. */
@@ -181,8 +201,7 @@ export class MessageBuilder {
 
   #addMetadata(metadata: unknown): void {
     if (metadata === undefined || metadata === null) return
-    this.#metadata =
-      this.#metadata === undefined ? metadata : mergeObjects(this.#metadata as object, metadata as object)
+    this.#metadata = merged(this.#metadata, metadata)
   }
 
   /** A data part with an id replaces the earlier one that has it. */

@@ -3,18 +3,16 @@ import type { UIMessage } from 'ai'
 import { blocksOf } from '../../../events/content.ts'
 import { asJson, type Fields, fieldsOf, type JsonValue } from '../../../events/json.ts'
 import type { SessionFiles } from '../../../recorder/model-call.ts'
-import { Files } from '../files.ts'
-import { keptPart } from '../from-blocks.ts'
 import type { Prompt } from './conversation.ts'
 import { uiFile } from './derived-chunks.ts'
 import { withLoadedFile, withStoredFile } from './file-urls.ts'
 
 type Part = UIMessage['parts'][number]
 
-async function partsIn(message: unknown, files: Files): Promise<Part[]> {
+async function partsIn(message: unknown, blobs: Pick<SessionFiles, 'get'>): Promise<Part[]> {
   const parts: (Fields | undefined)[] = []
   for (const block of blocksOf(message))
-    parts.push(block.type === 'text' ? { type: 'text', text: block.text } : await uiFile(keptPart(block) ?? {}, files))
+    parts.push(block.type === 'text' ? { type: 'text', text: block.text } : await uiFile(block, blobs))
   return parts.filter(Boolean) as Part[]
 }
 
@@ -23,14 +21,15 @@ export async function promptMessage(
   { id, event, extras }: Prompt,
   blobs: Pick<SessionFiles, 'get'>,
 ): Promise<UIMessage> {
-  const { metadata, parts } = fieldsOf(extras)
+  const { metadata, parts, fields } = fieldsOf(extras)
   return {
+    ...fieldsOf(fields),
     id,
     role: 'user',
     ...(metadata !== undefined && { metadata }),
     parts: Array.isArray(parts)
       ? await Promise.all(parts.map((part: Part) => withLoadedFile(part, blobs)))
-      : await partsIn(event.data, new Files(blobs)),
+      : await partsIn(event.data, blobs),
   }
 }
 
@@ -39,7 +38,9 @@ function isDerivable(part: Part): boolean {
   if (part.type === 'text') return isDeepStrictEqual(part, { type: 'text', text: part.text }) && part.text !== ''
   if (part.type !== 'file') return false
   const { type, mediaType, url, filename } = part
-  const isPlainUrl = url.startsWith('data:') ? url.startsWith(`data:${mediaType};base64,`) : new URL(url).href === url
+  const isPlainUrl = url.startsWith('data:')
+    ? url.startsWith(`data:${mediaType};base64,`)
+    : URL.canParse(url) && new URL(url).href === url
   return isPlainUrl && isDeepStrictEqual(part, asJson({ type, mediaType, url, filename }))
 }
 

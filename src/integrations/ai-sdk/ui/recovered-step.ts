@@ -2,7 +2,6 @@
 import type { UIMessageChunk } from 'ai'
 import { callsOfLastAnswer, lastAnswerIn } from '../../../session/call-pairs.ts'
 import type { Session } from '../../../session/session.ts'
-import { Files } from '../files.ts'
 import { parseInput } from '../from-blocks.ts'
 import type { AnswerStream } from './answer-stream.ts'
 import { DerivedChunks } from './derived-chunks.ts'
@@ -27,7 +26,7 @@ export async function settleCalls(
   const { builder } = answer
   const nodes = session.surfaceNodes
   const place = lastAnswerIn(nodes)
-  const derived = new DerivedChunks(new Files(source.files), builder, { redactToolErrors: source.redactToolErrors })
+  const derived = new DerivedChunks(source.files, builder, { redactToolErrors: source.redactToolErrors })
   const isProseEnd = ({ type }: UIMessageChunk): boolean => type === 'text-end' || type === 'reasoning-end'
   for (const chunk of builder.closingChunks('').filter(isProseEnd)) answer.write(chunk)
   for (const { block, answeredAt } of callsOfLastAnswer(nodes)) {

@@ -1,14 +1,14 @@
 import type { UIMessage, UIMessageChunk } from 'ai'
 import type { Envelope } from '../../../events/event.ts'
 import { fieldsOf, isName } from '../../../events/json.ts'
-import { STOP_EVENT } from '../../../events/vocabulary.ts'
+import { STOP_EVENT, UI_EVENT } from '../../../events/vocabulary.ts'
 import type { SessionFiles } from '../../../recorder/model-call.ts'
-import { Files } from '../files.ts'
 import type { Exchange } from './conversation.ts'
 import { DerivedChunks, type RevealOptions } from './derived-chunks.ts'
-import { MASKED_ERROR, refresh, UI_EVENT, type UiEventData } from './events.ts'
+import { MASKED_ERROR, refresh, type UiEventData } from './events.ts'
 import { withLoadedFile } from './file-urls.ts'
 import { isPending, isToolPart, MessageBuilder } from './message-builder.ts'
+import { chunksOfPart } from './part-chunks.ts'
 
 export type ChatStatus = 'idle' | 'running' | 'waiting' | 'interrupted' | 'failed'
 
@@ -40,7 +40,7 @@ export class StoredAnswer {
     this.id = `answer-${answerFrom}`
     this.from = answerFrom
     this.#source = source
-    this.#derived = new DerivedChunks(new Files(source.files), this.builder, source)
+    this.#derived = new DerivedChunks(source.files, this.builder, source)
   }
 
   static async of(source: AnswerSource, { answerFrom, events }: Exchange): Promise<StoredAnswer> {
@@ -81,7 +81,10 @@ export class StoredAnswer {
     if (type === 'turn/start') this.#isRecorded = false
     if (type === 'turn/end') this.ending = fieldsOf(fieldsOf(data).reason).kind
     if (type === STOP_EVENT) this.#wasStopped = true
-    if (type === UI_EVENT) return this.#show(await this.#recorded(fieldsOf(data)))
+    if (type === UI_EVENT) {
+      const recorded = this.#show(await this.#recorded(fieldsOf(data)))
+      return Array.isArray(fieldsOf(data).parts) ? this.#imported(fieldsOf(data)) : recorded
+    }
     return this.#isRecorded ? [] : this.#show(await this.#derived.chunksOf(event))
   }
 
@@ -121,6 +124,17 @@ export class StoredAnswer {
       else shown.push('url' in chunk ? await withLoadedFile(chunk, this.#source.files) : chunk)
     }
     return shown
+  }
+
+  async #imported({ parts = [], fields = {} }: UiEventData): Promise<UIMessageChunk[]> {
+    const loaded = await Promise.all(
+      structuredClone(parts).map((part) => withLoadedFile({ ...part, type: String(part.type) }, this.#source.files)),
+    )
+    const chunks = [{ ...refresh(this.id), messageMetadata: fields.metadata }, ...loaded.flatMap(chunksOfPart)]
+    this.#isRecorded = true
+    this.builder.beginWith(loaded, structuredClone(fields))
+    this.chunks.push(...chunks)
+    return chunks
   }
 
   #show(chunks: UIMessageChunk[]): UIMessageChunk[] {

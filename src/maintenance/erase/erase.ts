@@ -1,0 +1,100 @@
+import { quote, refuse } from '../../events/errors.ts'
+import { isName, isUint } from '../../events/json.ts'
+import { MessageNotFoundError } from '../../recorder/failures.ts'
+import { relativesOf } from '../../store/relatives.ts'
+import type { StoreCore } from '../../store/store-core.ts'
+import type { Store } from '../guard.ts'
+import { withoutTextInBlobs } from './blobs.ts'
+import { checkEraseOptions, type EraseOptions, type ErasureReport, runErasure } from './erasure.ts'
+import { eventsOfMessage, targetIn } from './message-events.ts'
+import { quotationsOf, withoutMessage, withoutQuotations } from './message.ts'
+import { eventsAmong } from './records.ts'
+import { Secret } from './secret.ts'
+import { type Eraser, recordsOf } from './session.ts'
+import { withoutText } from './text.ts'
+
+function textEraser(core: StoreCore, text: string): Eraser {
+  const secret = new Secret(text)
+  return {
+    kind: 'text',
+    isIn: (line) => secret.isIn(line),
+    async erase(records, header) {
+      let isInIdentifier = [header.id, header.cwd ?? ''].some((value) => secret.isIn(value))
+      const erased = withoutText(records, secret, () => void (isInIdentifier = true))
+      const { binary, ...result } = await withoutTextInBlobs(erased, secret, core.blobsOf(header))
+      const unreached = [
+        ...(isInIdentifier ? ['an id, a name or the working directory has the text, and those never change.'] : []),
+        ...(binary > 0 ? ['a file that is not plain text has it; erase the message that the file came with.'] : []),
+      ]
+      return { ...result, unreached }
+    },
+  }
+}
+
+async function begin({ sessions: { core } }: Store, name: string, options: EraseOptions): Promise<StoreCore> {
+  checkEraseOptions(name, options)
+  core.pool.checkOpen()
+  await core.live.flushAll()
+  return core
+}
+
+/**
+ * Puts a marker in the place of a text, in a session and in its forks, subagents and ancestors, with every copy that
+ * the store made. It rejects unless all of that is done, and is then safe to run again.
+ */
+export async function eraseText(
+  store: Store,
+  id: string,
+  text: string,
+  options: EraseOptions = {},
+): Promise<ErasureReport> {
+  const core = await begin(store, 'eraseText', options)
+  const eraser = textEraser(core, text)
+  const { header } = await core.reader.peek(id)
+  return runErasure(core, eraser, () => relativesOf(core, header), options)
+}
+
+/** As `eraseText`, in every session of a store or of a tenant's view. */
+export async function eraseTextEverywhere(
+  store: Store,
+  text: string,
+  options: EraseOptions = {},
+): Promise<ErasureReport> {
+  const core = await begin(store, 'eraseTextEverywhere', options)
+  async function listIds(): Promise<string[]> {
+    const { sessions, problems } = await core.persistence.scan(options.signal)
+    // A session that cannot be listed is tried all the same, so that it is reported.
+    return [
+      ...new Set([...sessions.map(({ header }) => header.id), ...problems.flatMap(({ sessionId }) => sessionId ?? [])]),
+    ]
+  }
+  return runErasure(core, textEraser(core, text), listIds, options)
+}
+
+/** As `eraseText`, for all of one message and the files that only it used. The id of a page's answer names all its steps. */
+export async function eraseMessage(
+  store: Store,
+  id: string,
+  messageIdOrSeq: string | number,
+  options: EraseOptions = {},
+): Promise<ErasureReport> {
+  if (!isName(messageIdOrSeq) && !isUint(messageIdOrSeq))
+    refuse(`a message is named by its id or its seq, not by ${quote(messageIdOrSeq)}`)
+  const core = await begin(store, 'eraseMessage', options)
+  const { header, events } = await core.reader.withLog(id, async (log) => ({
+    header: log.header,
+    events: eventsAmong(await recordsOf((await core.reader.read(log, { saveSnapshot: false })).timeline)),
+  }))
+  const target = targetIn(events, messageIdOrSeq)
+  if (!target) throw new MessageNotFoundError(id, messageIdOrSeq)
+  const quotations = quotationsOf(eventsOfMessage(events, target))
+  const eraser: Eraser = {
+    kind: 'message',
+    isIn: (line) => quotations.some((secret) => secret.isIn(line)),
+    erase: async (records) => ({
+      records: withoutQuotations(withoutMessage(records, eventsOfMessage(eventsAmong(records), target)), quotations),
+    }),
+  }
+  // The named session goes last, because a run that follows a kill reads the message's text from it.
+  return runErasure(core, eraser, () => relativesOf(core, header), options, id)
+}
