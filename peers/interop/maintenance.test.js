@@ -1,10 +1,20 @@
 import { cpSync } from 'node:fs'
 import { jsonSchema } from 'ai'
 import { expect, test } from 'vitest'
-import { importSession, moveSession, repairSession, vacuum } from '../../src/index.ts'
+import {
+  eraseMessage,
+  eraseText,
+  importChat,
+  importSession,
+  moveSession,
+  repairSession,
+  vacuum,
+} from '../../src/index.ts'
 import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import { calls, scriptedModel } from '../../test/support/scripted-model.js'
 import { chatAgent } from '../../test/support/chat-agent.js'
+import { SAMPLES } from '../../test/support/foreign-chats.js'
+import { plant } from '../../test/support/planted.js'
 import { Page } from '../../test/support/page.js'
 import { addConversation, CONFIG } from '../../test/support/events.js'
 import { copyOfReference, hasReference } from '../../test/support/reference.js'
@@ -96,4 +106,15 @@ test('dsh resumes a chat that was rated, regenerated, and edited before a summar
   const dsh = await openDsh(log.root)
   expect((await dsh.resume('s')).deriveMessages()).toEqual(messages)
   await dsh.close()
+})
+
+test('dsh resumes imported chats, and sessions from which a text and every message were erased', async () => {
+  const log = await openStore()
+  await plant(log, 'hunter2')
+  for (const [id, chat] of Object.entries(SAMPLES)) await importChat(log, { id, title: 'Moved', ...chat })
+  await eraseText(log, 'chat', 'hunter2')
+  for (const id of ['chat', 'ui', 'anthropic'])
+    for (const { type, seq } of await storedEvents(log.root, id))
+      if (/message$|result$/.test(type)) await eraseMessage(log, id, seq)
+  expect(await expectDshResumes(log.root)).toBe(8)
 })

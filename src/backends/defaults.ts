@@ -63,6 +63,7 @@ export function withDefaults(backend: Backend): CompleteBackend {
     summaries: backend.summaries,
     tails: backend.tails,
     mailbox: backend.mailbox,
+    bulkWriter: backend.bulkWriter,
     unfinishedTurns: backend.unfinishedTurns,
     openSearchIndex: () => (index ??= openIndex()),
     scrub: async (removed) => backend.scrub?.(removed),

@@ -43,8 +43,9 @@ async function writeChats(
     name === undefined
       ? exportChats(log, { ...options, onProblem: (problem) => problems.push(problem) })
       : [await exportChat(log, await findId(log, name), options)]
+  let done = 0
   await withProgress('exported', (onProgress) => {
-    const lines = async function* (done = 0): AsyncGenerator<string, void> {
+    const lines = async function* (): AsyncGenerator<string, void> {
       for await (const chat of chats) {
         yield `${toJson(chat)}\n`
         onProgress({ done: ++done })
@@ -52,6 +53,7 @@ async function writeChats(
     }
     return write(lines(), output)
   })
+  if (output !== undefined) tell(`wrote ${done} ${done === 1 ? 'chat' : 'chats'} to ${output}`)
   for (const note of notes) tell(note)
   tellProblems(problems)
   if (problems.length > 0)

@@ -1,6 +1,7 @@
 // What a backend provides. Batching, validation, recovery and waiting for a lock are written once, above it.
 import type { SessionHeader } from '../events/header.ts'
 import type { BlobStore } from './blob-store.ts'
+import type { BulkWriter } from './bulk-writer.ts'
 import type { Catalog } from './catalog.ts'
 import type { DerivedCache } from './derived-cache.ts'
 import type { LogFiles } from './files.ts'
@@ -47,6 +48,7 @@ export interface Backend {
   readonly summaries?: SummaryTable
   readonly tails?: TailReader
   readonly mailbox?: Mailbox
+  readonly bulkWriter?: BulkWriter
   readonly unfinishedTurns?: UnfinishedTurnIndex
   /** Without it, each process builds a temporary index at its first search. */
   openSearchIndex?(): Promise<SearchIndex>
@@ -57,7 +59,7 @@ export interface Backend {
   close?(): Promise<void>
 }
 
-type WithoutDefault = 'blobs' | 'files' | 'summaries' | 'tails' | 'mailbox' | 'unfinishedTurns'
+type WithoutDefault = 'blobs' | 'files' | 'summaries' | 'tails' | 'mailbox' | 'bulkWriter' | 'unfinishedTurns'
 
 /** A backend with the defaults filled in, which is what the store works on. */
 export type CompleteBackend = Required<Omit<Backend, WithoutDefault>> & Pick<Backend, WithoutDefault>

@@ -1,6 +1,7 @@
 // `turnlog/backend`: the contract that a backend meets, and the helpers and errors that it needs.
 export type { Backend, Listing, StoreProblem } from './backend.ts'
 export type * from './blob-store.ts'
+export type * from './bulk-writer.ts'
 export type * from './catalog.ts'
 export type * from './derived-cache.ts'
 export * from './errors.ts'

@@ -95,6 +95,10 @@ test.each(linesOf('sql'))('%s', async (query) => {
 })
 
 test.each(linesOf('json'))('%s', async (settings) => {
+  if (!settings.includes('mcpServers')) {
+    writeFileSync(join(folder, 'sample.json'), settings)
+    return expect(await run('turnlog import sample.json --store sample')).toBe(`${JSON.parse(settings).id}\n`)
+  }
   const client = new Client({ name: 'test', version: '1' })
   await client.connect(new StdioClientTransport({ ...JSON.parse(settings).mcpServers.turnlog, cwd: folder, env }))
   onTestFinished(() => client.close())

@@ -1,5 +1,6 @@
 import type { Backend, Listing } from '../../contract/backend.ts'
 import type { BlobStore } from '../../contract/blob-store.ts'
+import type { BulkWriter } from '../../contract/bulk-writer.ts'
 import type { Catalog } from '../../contract/catalog.ts'
 import type { DerivedCache } from '../../contract/derived-cache.ts'
 import type { MaintenanceJournal } from '../../contract/journal.ts'
@@ -27,6 +28,7 @@ import {
   tenantIn,
 } from '../rows/tables.ts'
 import { blobRows } from './blob-rows.ts'
+import { bulkWriter } from './bulk-writer.ts'
 import { cacheRows } from './cache-rows.ts'
 import { type PostgresPool, withDeadline } from './connections.ts'
 import { journalRows } from './journal-rows.ts'
@@ -62,6 +64,7 @@ export class PostgresBackend implements Backend, Catalog, TailReader {
   readonly tails: TailReader = this
   readonly summaries: PostgresSummaries
   readonly mailbox: Mailbox
+  readonly bulkWriter: BulkWriter
   readonly unfinishedTurns: UnfinishedTurnIndex
   readonly journal: MaintenanceJournal
   readonly cache: DerivedCache
@@ -85,6 +88,7 @@ export class PostgresBackend implements Backend, Catalog, TailReader {
     this.close = close
     this.#server = server
     this.#tables = new PostgresTables(server)
+    this.bulkWriter = bulkWriter(server, this.#tables, summarizer)
     this.#leases = new Leases(server, leaseMs)
   }
 

@@ -1,16 +1,12 @@
-import { randomUUID } from 'node:crypto'
 import type { BatchInfo, FirstBatch, LogLock, Replacement } from '../../contract/lock.ts'
 import type { StoredLog } from '../../contract/log.ts'
 import type { Summarizer, SummaryFold } from '../../contract/summaries.ts'
 import type { SessionLocation } from '../../events/errors.ts'
-import { type SessionHeader, toStoredHeader } from '../../events/header.ts'
-import { linePieces } from '../../events/lines.ts'
+import type { SessionHeader } from '../../events/header.ts'
 import type { StorageRecord } from '../../events/packed-rows.ts'
+import { encodeRows, newIdentity } from './encode-rows.ts'
 import { RowLog } from './row-log.ts'
-import { type Addition, type Commit, type OpenedRows, randomTag, type SessionRow, type Tables } from './tables.ts'
-
-/** A larger batch becomes several rows, so that reading one event never decodes much more than this. */
-const ROW_CHARACTERS = 128 * 1024
+import type { Commit, OpenedRows, SessionRow, Tables } from './tables.ts'
 
 /** What a database does under its lock on one id. */
 export interface RowLock<Body> extends Pick<LogLock, 'remove' | 'release' | 'lease'> {
@@ -18,12 +14,6 @@ export interface RowLock<Body> extends Pick<LogLock, 'remove' | 'release' | 'lea
   open(): Promise<Omit<OpenedRows<Body>, 'location'> | undefined>
   readonly commit: Commit<Body>
 }
-
-const newIdentity = (header: SessionHeader): { header: string; incarnation: string; tenant: string } => ({
-  tenant: header.tenant ?? '',
-  header: JSON.stringify(toStoredHeader(header)),
-  incarnation: randomUUID(),
-})
 
 /** A locked id in either database. It turns records into the rows of one commit. */
 export class LockedRows<Body extends { readonly length: number }> implements LogLock {
@@ -56,7 +46,7 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
     const copied = parent?.length ?? 0
     await inherited?.log.remote?.fetch(copied, inherited.length)
     const fold = await this.#foldOf(header, source, copied)
-    const added = await this.#encode(records(copied), { length: copied, size: parent?.row.size ?? 0 }, fold)
+    const added = await encodeRows(this.#tables, records(copied), { length: copied, size: parent?.row.size ?? 0 }, fold)
     const identity = newIdentity(header)
     const key = await this.#lock.commit({ ...added, unfinishedTurn, creates: { ...identity, parent } })
 
@@ -75,7 +65,7 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
     const fold = this.#folded?.row === row ? this.#folded.fold : await this.#foldOf(log.header, log, row.length)
     // If the commit fails, the fold has seen records that the log has not.
     this.#folded = undefined
-    const added = await this.#encode(records, row, fold)
+    const added = await encodeRows(this.#tables, records, row, fold)
     await this.#lock.commit({ ...added, ...info, before: row })
     log.row = { ...row, length: added.length, size: added.size, tag: added.tag, summary: added.summary.state }
     this.#folded = { row: log.row, fold }
@@ -85,7 +75,7 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
   }
 
   async replace({ header, records, isWorthwhile }: Replacement): Promise<void> {
-    const added = await this.#encode(records, { length: 0, size: 0 }, this.#summarizer.start(header))
+    const added = await encodeRows(this.#tables, records, { length: 0, size: 0 }, this.#summarizer.start(header))
     if (isWorthwhile?.(added.size) === false) return
     await this.#lock.commit({ ...added, creates: newIdentity(header), replaces: true })
   }
@@ -106,30 +96,5 @@ export class LockedRows<Body extends { readonly length: number }> implements Log
     await log?.remote?.fetch(0, length)
     for (const record of log?.records(0, length) ?? []) fold.add(record)
     return fold
-  }
-
-  async #encode(
-    records: Iterable<StorageRecord>,
-    from: { length: number; size: number },
-    fold: SummaryFold,
-  ): Promise<Addition<Body>> {
-    const tag = randomTag()
-    const batches: Addition<Body>['batches'][number][] = []
-    let { length, size } = from
-    let turns = 0
-    function* folded(): Generator<StorageRecord> {
-      for (const record of records) {
-        if (fold.add(record)) turns++
-        yield record
-      }
-    }
-    for (const piece of linePieces(folded(), ROW_CHARACTERS)) {
-      const body = await this.#tables.encode(piece)
-      batches.push({ firstSeq: length, endSeq: piece.endSeq, body, tag, turns })
-      length = piece.endSeq
-      size += body.length
-      turns = 0
-    }
-    return { batches, length, size, tag, summary: fold.result() }
   }
 }

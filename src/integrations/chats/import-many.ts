@@ -28,7 +28,8 @@ export interface ImportChatsOptions extends ReadOptions {
   readonly onChat?: (chat: ImportedChat) => void
 }
 
-const CHATS_AT_ONCE = 16
+/** Enough for a database to store some in one commit while others are being read. */
+const CHATS_AT_ONCE = 96
 
 /** As `importChat`, for any number of them, of which only a few are in memory. A bad chat is reported, and stops no other. */
 export async function importChats(

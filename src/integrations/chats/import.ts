@@ -61,12 +61,17 @@ const otherChat = (id: string): Error =>
   })
 
 /** Resolves to false if the id has a log already. The blobs go first, so that the log never lacks one. */
-function storeIfNew(
+async function storeIfNew(
   { sessions: { core } }: Turnlog,
   header: SessionHeader,
   { log }: ReadChat,
   lockWaitMs: number,
 ): Promise<boolean> {
+  const { bulkWriter, checkHeader } = core.backend
+  core.pool.checkOpen()
+  checkHeader(header)
+  const isSimple = log.blobs.size === 0 && log.events.length > 0 && !core.root.pool.writerFor(header.id)
+  if (isSimple && (await bulkWriter?.createIfFree(header, log.events))) return true
   return core.pool.withLock(header.id, { header, lockWaitMs }, async (lock) => {
     if (await lock.open()) return false
     // If the events are never stored, the next maintenance removes their blobs again.
