@@ -1,7 +1,19 @@
 // The page's side. Give the chat that this opens to `useChat({ chat })`.
 import { Chat, type UIMessage } from '@ai-sdk/react'
-import { APICallError, DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from 'ai'
+import { DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from 'ai'
 import type { StoredChat } from 'turnlog/ai-sdk'
+
+/** Sends a request again while the server is away. One that did arrive is stored and answered only once. */
+async function fetchPatiently(url: string | URL | Request, init?: RequestInit, tries = 30): Promise<Response> {
+  try {
+    const response = await fetch(url, init)
+    if (response.status <= 500 || tries === 1) return response
+  } catch (error) {
+    if (!(error instanceof TypeError) || tries === 1) throw error
+  }
+  await new Promise((resolve) => setTimeout(resolve, 1000))
+  return fetchPatiently(url, init, tries - 1)
+}
 
 export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMessage>> {
   const response = await fetch(`${api}/${id}`)
@@ -10,6 +22,7 @@ export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMe
   const lastPrompt = (): string | undefined => chat.messages.findLast(({ role }) => role === 'user')?.id
   const transport = new DefaultChatTransport({
     api,
+    fetch: fetchPatiently,
     prepareSendMessagesRequest: ({ messages: all, trigger, messageId, body }) => ({
       body: { ...body, id, messages: all.slice(-2), trigger, messageId },
     }),
@@ -17,8 +30,7 @@ export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMe
   })
   let retries = 0
   const onError = (error: Error): void => {
-    const isServerAway = APICallError.isInstance(error) && Number(error.statusCode) > 500
-    const mayGoOn = error instanceof TypeError || isServerAway || error.message.endsWith('Reconnect.')
+    const mayGoOn = error instanceof TypeError || error.message.endsWith('Reconnect.')
     if (mayGoOn && retries++ < 30) setTimeout(() => void chat.resumeStream(), 1000)
   }
   const chat = new Chat({

@@ -5,6 +5,7 @@ import { existsSync, readdirSync, statSync } from 'node:fs'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { sql } from '../../test/support/postgres.js'
+import { JOBS as VIEWER } from '../bench/viewer-jobs.mjs'
 import { cloneChats } from './clone.mjs'
 import { median, printHeading, printRow } from './tables.mjs'
 import { slowLink } from './slow-link.mjs'
@@ -149,6 +150,16 @@ export async function runServerGroup({ postgres, folder, seed, chats, only, prof
       pages.push(...(await time(contenders.slice(1), { job, expected: 10 })))
     printRow('A page of a tenant with 10 chats, and of one with 10,000', pages, 2)
     await everyOne(contenders)
+    for (const [label, query] of [
+      ["The viewer's first screen", {}],
+      ['… of one tenant', { tenant: 'user-7' }],
+    ]) {
+      const times = [[], []]
+      for (let round = 0; round < 3; round++)
+        for (const [at, root] of locations.entries())
+          times[at].push((await VIEWER.browse(undefined, { root, query })).time)
+      printRow(label, times.map(median), 2)
+    }
   }
 
   const parts = { PostgreSQL: postgres && onPostgres, SQLite: onSqlite, grows: postgres && asItGrows }

@@ -19,7 +19,8 @@ export interface ChatFile {
 /** A log begins with its header, or if that was lost, with an event. */
 export async function isChatFile(path: string): Promise<boolean> {
   const start = new TextDecoder().decode(await buffer(createReadStream(path, { end: 4095 })))
-  return /^\s*[[{]/.test(start) && !/^\s*\{\s*"type"\s*:\s*"(session"|[^"]*"\s*,\s*"seq)/.test(start)
+  if (!/^\s*[[{]/.test(start)) return start.includes('"role"') && !start.includes('"seq"')
+  return !/^\s*\{\s*"type"\s*:\s*"(session"|[^"]*"\s*,\s*"seq)/.test(start)
 }
 
 const notUtf8 = (path: string, error: unknown): unknown =>
@@ -46,7 +47,8 @@ function jsonLines(path: string): ChatFile {
   async function* chats(position = 0): AsyncGenerator<unknown> {
     for await (const { text, number } of linesOf(path)) {
       if (number - ++position !== blanks.at(-1)![1]) blanks.push([position, number - position])
-      yield jsonIn(text) ?? new Error('it is not valid JSON')
+      const chat = jsonIn(text)
+      yield chat === undefined ? new Error('it is not valid JSON') : chat
     }
   }
   return {

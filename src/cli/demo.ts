@@ -5,12 +5,12 @@ import { mkdtempSync, rmSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import type { Turnlog } from '../open.ts'
-import { transcript } from '../projections/transcript.ts'
+import { Narrator } from '../projections/narrator.ts'
 import { Watcher } from '../recovery/watcher.ts'
 import type { Session } from '../session/session.ts'
 import { demoAgent } from './demo-script.ts'
 import { oneLine, print, printJson } from './output.ts'
-import { Renderer } from './render.ts'
+import { printPassage } from './render.ts'
 import { type CommonFlags, withLocation } from './store.ts'
 
 /** Runs the agent until it is inside a tool call, kills it there, and returns its process id. */
@@ -57,11 +57,16 @@ async function crashAndResume(log: Turnlog, location: string, { json, store, ten
   const session = await recoverByWatching(log, id)
   if (json) return printJson({ id, recovered, closers, messages: session.deriveMessages() })
 
-  const renderer = new Renderer()
-  const entries = transcript(session)
   const part = (heading: string, from: number, to: number): void => {
     print(`${heading}\n`, 'yellow')
-    for (const entry of entries) if (entry.seq >= from && entry.seq < to) renderer.entry(entry)
+    let isShown = false
+    // What came before is narrated too, unseen, because it has the calls that later results belong to.
+    const narrator = new Narrator((passage) => isShown && printPassage(passage))
+    for (const record of session.records(0, from)) narrator.add(record)
+    narrator.finish()
+    isShown = true
+    for (const record of session.records(from, to)) narrator.add(record)
+    narrator.finish()
   }
   part(
     `1. An agent (process ${pid}) was killed with SIGKILL inside a tool call. ${recovered} events were recovered:`,

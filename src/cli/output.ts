@@ -2,6 +2,7 @@ import { fstatSync, writeSync } from 'node:fs'
 import { codeOf, withoutPasswords } from '../events/errors.ts'
 import { inert } from '../events/escapes.ts'
 import { toJson } from '../events/lines.ts'
+import { withStoreNamed } from '../projections/wording.ts'
 
 const BUFFER_CHARACTERS = 64 * 1024
 const isTerminal = fstatSync(1).isCharacterDevice() && process.stdout.isTTY
@@ -58,8 +59,16 @@ export function jsonArrayPrinter(): { add(item: unknown): void; end(): void } {
 /** For a place where a line break in stored text would pass for a line of ours. */
 export const oneLine = (text: string): string => inert(text).replaceAll('\n', '\\n').replaceAll('\t', '\\t')
 
+let store: string | undefined
+
+/** From now on, advice to run another command names this store. */
+export function adviseOn(location: string | undefined): void {
+  store = location
+}
+
 export function tell(message: string): void {
-  process.stderr.write(`turnlog: ${oneLine(withoutPasswords(message))}\n`)
+  const text = store === undefined ? message : withStoreNamed(message, store)
+  process.stderr.write(`turnlog: ${oneLine(withoutPasswords(text))}\n`)
 }
 
 export function formatTime(time: number): string {

@@ -1,17 +1,17 @@
 import { messagesToSend } from '../recorder/provider-messages.ts'
 import type { Turnlog } from '../open.ts'
-import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
+import { Transcriber } from '../projections/transcript.ts'
 import type { StoredLog } from '../contract/log.ts'
+import { Narrator } from '../projections/narrator.ts'
 import { findSession } from './names.ts'
 import { formatTime, jsonArrayPrinter, oneLine, print } from './output.ts'
 import { tellOddities } from './problems.ts'
-import { Renderer } from './render.ts'
+import { printPassage, printRequest } from './render.ts'
 import { type CommonFlags, withLocation } from './store.ts'
 
 export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
   const array = json ? jsonArrayPrinter() : undefined
-  const renderer = new Renderer()
-  const transcriber = new Transcriber((entry: TranscriptEntry) => (array ? array.add(entry) : renderer.entry(entry)))
+  const transcriber = array ? new Transcriber((entry) => array.add(entry)) : new Narrator(printPassage)
   const { id, createdAt, cwd } = stored.header
   if (!json) print(`${oneLine([`session ${id}`, formatTime(createdAt), cwd ?? ''].join('  ').trimEnd())}\n`, 'dim')
 
@@ -27,14 +27,12 @@ export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: 
 async function showModelView(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
   const read = await log.sessions.core.reader.read(stored)
   const { state } = read.timeline.addOwn(read.closers)
-  const array = json ? jsonArrayPrinter() : undefined
-  const renderer = new Renderer()
-  if (!array && state.requestHeader) renderer.request(state.requestHeader)
-  for (const message of messagesToSend(state.surface.nodes, state.requestHeader?.config ?? {})) {
-    if (array) array.add(message)
-    else renderer.message(message)
-  }
-  array?.end()
+  const messages = messagesToSend(state.surface.nodes, state.requestHeader?.config ?? {})
+  if (json) {
+    const array = jsonArrayPrinter()
+    for (const message of messages) array.add(message)
+    array.end()
+  } else printRequest(state.requestHeader, messages)
   tellOddities(read)
 }
 

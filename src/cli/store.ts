@@ -1,6 +1,6 @@
 import { DEFAULT_STORE, parseLocation } from '../location.ts'
 import { open, type Turnlog } from '../open.ts'
-import { tell } from './output.ts'
+import { adviseOn, tell } from './output.ts'
 
 export interface CommonFlags {
   readonly store?: string
@@ -28,6 +28,7 @@ export async function warnIfNoStore(log: Turnlog): Promise<void> {
 
 /** For a command that may make the store, or that names a session, which may be a log file outside any store. */
 export async function withLocation<T>({ store, tenant }: CommonFlags, use: (log: Turnlog) => Promise<T>): Promise<T> {
+  adviseOn(store)
   const log = await open(store, { onWarning: ({ message }) => tell(message), telemetry: { mode: 'DISABLED' } })
   try {
     return await use(tenant === undefined ? log : log.tenant(tenant))

@@ -6,6 +6,7 @@ import {
   ERASURE_EVENT,
   LABELS_EVENT,
   RATING_EVENT,
+  REWIND_EVENT,
   STOP_EVENT,
   USAGE_EVENT,
 } from '../events/vocabulary.ts'
@@ -19,6 +20,8 @@ export interface Overview {
   readonly lastActivity: number | null
   readonly inTurn: boolean
   readonly labels: Labels
+  /** Its last turn ended blocked, to wait for an approval or a result. */
+  readonly isWaiting?: true
 }
 
 /** Naming, labelling, rating, erasing or merely opening a session does not move it up a list. */
@@ -66,8 +69,15 @@ export const overviewUnit: ProjectionUnit<Overview> = {
     if (type === LABELS_EVENT) return { ...state, labels: withLabels(state.labels, fieldsOf(data).set) }
     if (NOT_ACTIVITY.has(type)) return state
     if (isCloser(type, fieldsOf(data))) return type === 'turn/end' ? { ...state, inTurn: false } : state
-    if (type === 'turn/start' || type === 'turn/end')
-      return { ...state, lastActivity: time, inTurn: type === 'turn/start' }
+    if (type === 'turn/start' || type === 'turn/end' || (type === REWIND_EVENT && !state.inTurn)) {
+      const isWaiting = fieldsOf(fieldsOf(data).reason).kind === 'blocked'
+      return {
+        labels: state.labels,
+        lastActivity: time,
+        inTurn: type === 'turn/start',
+        ...(isWaiting && { isWaiting }),
+      }
+    }
     return state.inTurn && time - state.lastActivity! < TURN_RESOLUTION_MS ? state : { ...state, lastActivity: time }
   },
 }

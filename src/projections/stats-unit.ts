@@ -54,7 +54,7 @@ const isWaiting = ({ step }: StatsState, data: Fields): boolean =>
   step !== null && step.turn === data.turn && step.step === data.step
 const wantsToken = ({ step }: StatsState): boolean => step !== null && step.firstTokenAt === null
 
-function isToken({ type, text, argumentsDelta, name }: Fields): boolean {
+export function isToken({ type, text, argumentsDelta, name }: Fields): boolean {
   if (type === 'tool-call-delta') return !!argumentsDelta || name !== undefined
   return (type === 'text-delta' || type === 'reasoning-delta') && !!text
 }

@@ -25,7 +25,7 @@ const VERSION = UNIT_LIST.map(({ stateVersion }) => stateVersion).join('.')
 /** Every row has one, so it has no names for what is in it. */
 type Packed = [
   version: string,
-  overview: [Overview['lastActivity'], Overview['inTurn'], Overview['labels']],
+  overview: [Overview['lastActivity'], Overview['inTurn'], Overview['labels'], isWaiting?: true],
   title: [TitleState['stored'], TitleState['firstPrompt']],
   stats: [number[], StatsState['countedTurn'], StatsState['step'], StatsState['calls']],
   usage: [provider: string, model: string, counts: number[]][],
@@ -42,7 +42,9 @@ function named<Key extends string>(keys: readonly Key[], numbers: readonly numbe
 function pack({ overview, title, stats, usage }: SummaryStates): string {
   const packed: Packed = [
     VERSION,
-    [overview.lastActivity, overview.inTurn, overview.labels],
+    overview.isWaiting
+      ? [overview.lastActivity, overview.inTurn, overview.labels, true]
+      : [overview.lastActivity, overview.inTurn, overview.labels],
     [title.stored, title.firstPrompt],
     [STATS.map((key) => stats.stats[key]), stats.countedTurn, stats.step, stats.calls],
     usage.map((each) => [each.provider, each.model, COUNTS.map((key) => each[key])]),
@@ -53,10 +55,15 @@ function pack({ overview, title, stats, usage }: SummaryStates): string {
 /** `undefined` if there is none, or if another release wrote it. */
 export function unpack(state: string | undefined): SummaryStates | undefined {
   if (!state?.startsWith(`["${VERSION}",`)) return undefined
-  const [, [lastActivity, inTurn, labels], [stored, firstPrompt], [figures, countedTurn, step, calls], usage] =
-    JSON.parse(state) as Packed
+  const [
+    ,
+    [lastActivity, inTurn, labels, isWaiting],
+    [stored, firstPrompt],
+    [figures, countedTurn, step, calls],
+    usage,
+  ] = JSON.parse(state) as Packed
   return {
-    overview: { lastActivity, inTurn, labels },
+    overview: { lastActivity, inTurn, labels, ...(isWaiting && { isWaiting }) },
     title: { stored, firstPrompt },
     stats: { stats: named(STATS, figures), countedTurn, step, calls },
     usage: usage.map(([provider, model, counts]) => ({ provider, model, ...named(COUNTS, counts) })),

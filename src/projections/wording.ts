@@ -1,7 +1,7 @@
 // The words that every transcript uses, whether in a terminal, a file or a page.
 import { asText, blocksOf } from '../events/content.ts'
 import { quote } from '../events/errors.ts'
-import { fieldsOf } from '../events/json.ts'
+import { fieldsOf, isName } from '../events/json.ts'
 import type { Message, TurnEndReason } from '../events/shapes.ts'
 import type { ReadLog } from '../store/reader.ts'
 
@@ -15,22 +15,19 @@ export function voiceOf({ role, source }: Message): Voice {
 export const isToolError = (message: Message): boolean =>
   message.source.kind === 'tool' && blocksOf(message)[0]?.isError === true
 
-/** Knows a result's tool from the call that came before it. */
-export class SourceNames {
-  readonly #tools = new Map<unknown, string>()
-
-  /** The tool, plugin or model that a message came from. Give it the messages in order. */
-  of(message: Message): string {
-    for (const { type, id, name } of blocksOf(message)) if (type === 'tool-call') this.#tools.set(id, asText(name))
-    const { source } = message
-    if (source.kind === 'tool') return this.#tools.get(source.callId) ?? asText(source.callId)
-    return source.kind === 'plugin'
-      ? asText(source.plugin)
-      : source.kind === 'model'
-        ? asText(source.model)
-        : source.kind
-  }
+/** The plugin or model that a message came from. A result's tool is known only from its call. */
+export function sourceNameOf({ source }: Message): string {
+  if (source.kind === 'tool') return asText(source.callId)
+  return source.kind === 'plugin' ? asText(source.plugin) : source.kind === 'model' ? asText(source.model) : source.kind
 }
+
+export function agentOf({ source }: Message): string | undefined {
+  return source.kind === 'model' && isName(source.agent) ? source.agent : undefined
+}
+
+/** What a message's heading should add. An error that has no code of its own is stored with the code `UNKNOWN`. */
+export const remarkOf = ({ interrupted, errorCode }: { interrupted?: true; errorCode?: string }): string | undefined =>
+  interrupted ? 'cut short' : errorCode === 'UNKNOWN' ? undefined : errorCode
 
 /** What follows "turn 3". */
 export function describeEnd(reason: TurnEndReason): string {
@@ -42,6 +39,14 @@ export function describeEnd(reason: TurnEndReason): string {
 
 export const describeRewind = (from: number): string =>
   `The messages from event ${from} on were taken back; the model no longer sees them`
+
+/** Makes the advice in a message name the store, so that it can be pasted into a shell. */
+export function withStoreNamed(message: string, location: string): string {
+  const word = /^[\w/.:@=-]+$/.test(location) ? location : `'${location.replaceAll("'", `'\\''`)}'`
+  return message.replace(/"(turnlog (?:doctor|vacuum)[^"]*)"/g, (whole, command: string) =>
+    command.includes('--store') ? whole : `"${command} --store ${word}"`,
+  )
+}
 
 /** What a reader of this log should know, though it opens. */
 export const odditiesOf = ({ tornTail, timeline }: ReadLog): string[] => [

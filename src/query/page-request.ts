@@ -38,7 +38,11 @@ function invalid(reason: string): never {
 export const cursorAt = ({ lastActivity, id }: Position, isSorted: boolean): string =>
   Buffer.from(JSON.stringify([lastActivity, id, isSorted])).toString('base64url')
 
-function parseCursor(cursor: string): Pick<PagePlan, 'after' | 'isSorted'> {
+/** Ids are compared as a database compares them, by their bytes. */
+export const lastActiveFirst = (a: Position, b: Position): number =>
+  b.lastActivity - a.lastActivity || Buffer.compare(Buffer.from(b.id), Buffer.from(a.id))
+
+export function parseCursor(cursor: string): Pick<PagePlan, 'after' | 'isSorted'> {
   try {
     const [lastActivity, id, isSorted] = JSON.parse(Buffer.from(cursor, 'base64url').toString()) as unknown[]
     if (isInt(lastActivity) && typeof id === 'string' && typeof isSorted === 'boolean' && (isSorted || isPlainText(id)))

@@ -9,6 +9,7 @@ import { fromStore } from './errors.ts'
 import {
   cursorAt,
   isWanted,
+  lastActiveFirst,
   MOST_PER_PAGE,
   type PagePlan,
   planOf,
@@ -38,10 +39,6 @@ const positionOf = ({ lastActivity, header }: SessionSummary | SummarisedSession
   lastActivity,
   id: header.id,
 })
-
-/** Ids are compared as a database compares them, by their bytes. */
-const lastActiveFirst = (a: Position, b: Position): number =>
-  b.lastActivity - a.lastActivity || Buffer.compare(Buffer.from(b.id), Buffer.from(a.id))
 
 function pageOf(
   entries: readonly Entry[],

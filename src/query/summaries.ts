@@ -30,6 +30,8 @@ export type SessionState = 'running' | 'idle' | 'crashed' | 'damaged'
 export interface SessionSummary extends SessionRecord, Totals {
   readonly title: string | null
   readonly state: SessionState
+  /** Present if its last turn ended to wait for an approval or a result. */
+  readonly isWaiting?: true
   readonly lastActivity: number
   readonly labels: Labels
   readonly events: number
@@ -73,6 +75,7 @@ export function summaryOf(
     stats,
     usage,
     state: live || hasOwner ? 'running' : overview.inTurn ? 'crashed' : 'idle',
+    ...(overview.isWaiting && { isWaiting: true }),
     lastActivity: lastActivityOf(header, overview),
     labels: { ...overview.labels },
     events: length,

@@ -56,6 +56,8 @@ export class Watcher implements AsyncDisposable {
   readonly #role: WatcherRole
   readonly #stopped = new AbortController()
   readonly #running = new Map<string, Promise<void>>()
+  /** The number of each running attempt that is not its turn's first. */
+  readonly #repeats = new Map<string, number>()
   /** For some listed turns, the time before which they need no other look. For most that is for ever. */
   readonly #setAside = new Map<string, number>()
   readonly #polling: Promise<void>
@@ -141,7 +143,9 @@ export class Watcher implements AsyncDisposable {
     try {
       // The log is read first, because opening it under its lock would close a turn that another program is running.
       const tail = await readTail(this.#core, id, { turns: 1, skipChunks: true })
-      if (tail.isRunning || !this.#isReady(listed, interruptedTurnIn(tail.records)) || signal.aborted) return
+      const turn = interruptedTurnIn(tail.records)
+      if (tail.isRunning || !this.#isReady(listed, turn) || signal.aborted || !this.#admit(id, turn.attempts + 1))
+        return
       const claimed = await this.#core.pool.withHandle(id, { lockWaitMs: 0 }, (handle) => this.#claim(listed, handle))
       if (claimed) await this.#handler(claimed)
     } catch (cause) {
@@ -149,7 +153,22 @@ export class Watcher implements AsyncDisposable {
       const isGone = cause instanceof SessionNotFoundError
       if (!isGone) this.#warn(`the interrupted turn of session ${quote(id)} could not be continued`, cause)
       this.#setAside.set(keyOf(listed), isGone ? Infinity : Date.now() + this.#settings.retryAfterMs)
+    } finally {
+      this.#repeats.delete(id)
     }
+  }
+
+  /**
+   * Turns that died together are tried together, and one of them may be the cause. So a last attempt shares its process
+   * with no other repeated one, and the innocent turns are not given up with the guilty.
+   */
+  #admit(id: string, attempt: number): boolean {
+    const { maxAttempts } = this.#settings
+    if (attempt === 1 || attempt > maxAttempts) return true
+    const others = [...this.#repeats.values()]
+    if (attempt === maxAttempts ? others.length > 0 : others.includes(maxAttempts)) return false
+    this.#repeats.set(id, attempt)
+    return true
   }
 
   /** If the log's last turn is not the listed one, another program has written it, or it has yet to be stored. */

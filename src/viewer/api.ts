@@ -1,16 +1,23 @@
 // What the server's routes answer. The page imports these types, and nothing else from outside its folder.
 import type { SessionHeader } from '../events/header.ts'
+import type { Note } from '../projections/notes.ts'
+import type { FilePart, Part } from '../projections/parts.ts'
 import type { Voice } from '../projections/wording.ts'
 import type { LinksOfEvent } from '../query/event-links.ts'
-import type { SessionState } from '../query/summaries.ts'
+import type { SessionState as StoredState } from '../query/summaries.ts'
 import type { Progress } from '../store/progress.ts'
 
-export type { Progress, SessionState }
+export type { FilePart, Note, Part, Progress }
+
+/** `waiting` is an idle session whose last turn waits for an approval or a result. */
+export type SessionState = StoredState | 'waiting'
 
 export interface SessionRow {
   readonly id: string
   readonly title?: string
   readonly cwd?: string
+  readonly tenant?: string
+  readonly labels?: Readonly<Record<string, string>>
   readonly parent?: string
   readonly isSubagent?: boolean
   /** Absent until its log has been read. */
@@ -21,17 +28,21 @@ export interface SessionRow {
   readonly tokens?: number
 }
 
-/** What has changed in the list since the version that the caller has. */
-export interface ListChanges {
+/** Some sessions, the last active first. */
+export interface SessionPage {
   readonly location: string
-  readonly version: number
   readonly sessions: SessionRow[]
-  readonly removed: string[]
+  /** Where the next page begins. A page may be short, or empty, and still have one. */
+  readonly next?: string
+  /** For a store that has to be listed whole. */
+  readonly counts?: {
+    readonly matching: number
+    readonly all: number
+    readonly unread: number
+    readonly damaged: number
+  }
   /** About files that are no session. */
   readonly problems: string[]
-  /** How many sessions have no state yet. */
-  readonly unread: number
-  readonly indexing?: Progress
 }
 
 export interface Hit {
@@ -55,52 +66,44 @@ export interface SessionStatus {
   readonly oddities: string[]
 }
 
-export type Part =
-  | { readonly kind: 'text' | 'reasoning'; readonly text: string }
-  /** A tool call with its arguments, or a block of an unknown type as JSON. */
-  | { readonly kind: 'call' | 'other'; readonly name: string; readonly text: string }
-  | {
-      readonly kind: 'file'
-      readonly name?: string
-      readonly mediaType?: string
-      readonly hash?: string
-      readonly url?: string
-    }
-
-export type FilePart = Extract<Part, { kind: 'file' }>
-
 export interface Content {
   readonly parts: Part[]
   /** How many characters were left out. `/api/content` has them. */
   readonly omitted: number
 }
 
+export interface CallOutcome {
+  /** Of a call that has no result in its step. */
+  readonly state?: 'running' | 'asked' | 'waiting'
+  readonly result?: MessageEntry
+}
+
 export interface MessageEntry extends Content {
   readonly kind: 'message' | 'replacement' | 'unfinished'
+  /** Tells it from its neighbours. An answer keeps the key that it had while it streamed. */
+  readonly key: string
+  /** A message that is only in a request has that of its step. */
   readonly seq: number
   readonly time: number
   readonly voice: Voice
   /** The tool, plugin or model. */
   readonly source: string
+  readonly agent?: string
   readonly isError?: boolean
+  readonly isRefused?: boolean
   readonly remark?: string
+  /** Of an answer in the transcript: one for each of its parts that is a call. */
+  readonly calls?: CallOutcome[]
   /** For a replacement. */
   readonly isCompaction?: boolean
   /** For unfinished output: more of it may come. */
   readonly isStreaming?: boolean
-  /** In the model's view: it was not in the request before. */
+  /** In the model's view: the request and the place in it, and whether the request before lacked it. */
+  readonly sentAs?: { readonly step: number; readonly place: number }
   readonly isNew?: boolean
 }
 
-export interface EndEntry {
-  readonly kind: 'turn-end'
-  readonly seq: number
-  readonly time: number
-  readonly reason: string
-  readonly text: string
-}
-
-export type Entry = MessageEntry | EndEntry
+export type Entry = MessageEntry | Note
 
 export interface EventRow {
   readonly seq: number
@@ -122,20 +125,39 @@ export interface Page<Item> {
 
 export type Position = { readonly from: number } | { readonly before: number }
 
+/** In milliseconds from the start of its step. */
+export interface Span {
+  readonly from: number
+  /** Absent while it goes on, and if a crash left that unknown. */
+  to?: number
+}
+
+export interface ToolSpan extends Span {
+  readonly name: string
+  outcome?: 'error' | 'refused' | 'unknown'
+}
+
 export interface Step {
   /** Of its `step/start`. */
   readonly seq: number
   readonly time: number
   readonly turn: number
+  /** 0 stands for a turn that has no step. */
   readonly step: number
   /** How many events there were when its last request was sent. Absent while that is not known. */
   askedAt?: number
+  /** Of the `turnlog/request` event that says how that request differed from the log. */
+  differenceSeq?: number
+  /** It sent no request, as when it only runs calls that were approved. */
+  isSilent?: boolean
   durationMs: number
-  modelMs: number
+  /** The request that was answered, or that still waits. */
+  model?: Span
+  /** From the start of that request. */
   firstTokenMs?: number
-  toolMs: number
-  readonly tools: string[]
-  failedTools: number
+  /** Requests that failed, or were cancelled before they had an answer. */
+  readonly failures: Required<Span>[]
+  readonly tools: ToolSpan[]
   retries: number
   contextTokens?: number
   contextWindow?: number
@@ -167,13 +189,17 @@ export interface RequestView {
   readonly firstAdded: number
   /** The seqs of the messages that the request before had, and this one has not. */
   readonly removed: number[]
+  /** The seqs of the log's messages that this request left out. */
+  readonly leftOut: number[]
   /** Changes when the list of messages does anything but grow. */
-  readonly generation: number
+  readonly generation: string
 }
 
 /** By the path after `/api/`. One that needs the outline answers 202 with `Progress` until it is built. */
 export interface Answers {
-  sessions: ListChanges
+  /** Asked all the time, so that a page learns when its server has gone or has changed. */
+  server: { readonly indexing?: Progress }
+  sessions: SessionPage
   search: { readonly hits: Hit[]; readonly nextCursor?: string; readonly unsearched: number }
   status: SessionStatus
   summary: { readonly title?: string; readonly turns: number; readonly tokens: number }

@@ -1,140 +1,113 @@
 // The shape of a log without its text: its steps, and which events the model saw at each. It is plain JSON.
 import { asText } from '../events/content.ts'
-import { isReplacementSurfaceEvent, isSurfaceEvent, type SessionEvent } from '../events/event.ts'
+import { type Envelope, isReplacementSurfaceEvent, isSurfaceEvent, type SessionEvent } from '../events/event.ts'
 import { fieldsOf, isInt } from '../events/json.ts'
-import { isPackedRow, lastTimeOf, type PackedRow, seqAfter, type StorageRecord } from '../events/packed-rows.ts'
-import { statsUnit } from '../projections/stats-unit.ts'
-import { isToolError } from '../projections/wording.ts'
+import {
+  expandRow,
+  isPackedRow,
+  lastTimeOf,
+  type PackedRow,
+  seqAfter,
+  type StorageRecord,
+} from '../events/packed-rows.ts'
+import { APPROVAL_EVENT, HANDOVER_EVENT } from '../events/vocabulary.ts'
 import { addLinks, type EventLinks, noLinks } from '../query/event-links.ts'
-import { deriveEventMessage, messageIn } from '../session/surface.ts'
+import { messageIn } from '../session/surface.ts'
 import type { Step } from './api.ts'
 import { isCompaction } from './entries.ts'
+import { addToStep, LONGEST_NAME, noteFailure, noteSilence, numberIn, type OpenStep, wantsToken } from './step-times.ts'
 
 /** Raise it when the shape or the meaning changes. */
-export const OUTLINE_VERSION = 1
-const LONGEST_NAME = 100
+export const OUTLINE_VERSION = 2
 
 export interface Outline {
   /** The first event that it does not cover. */
   next: number
   readonly steps: Step[]
   readonly links: EventLinks
-  /** Surface events that give the model no message. */
-  readonly silentSeqs: number[]
   readonly headerSeqs: number[]
   readonly typeCounts: [type: string, count: number][]
   contextWindow?: number
   hasCompacted?: boolean
-  /** The step that has not ended: its statistics, and whether its next chunk begins a request's answer. */
-  open?: { stats: ReturnType<typeof statsUnit.init>; isAsking: boolean }
+  /** Of the last step. */
+  open?: OpenStep
+  /** Of the open turn: the calls that a person refused, and whether it is being handed over. */
+  refusedIds: unknown[]
+  isHandedOver?: boolean
 }
 
 export const emptyOutline = (): Outline => ({
   next: 0,
   steps: [],
   links: noLinks(),
-  silentSeqs: [],
   headerSeqs: [],
   typeCounts: [],
+  refusedIds: [],
 })
 
-const numberIn = (value: unknown): number | undefined => (typeof value === 'number' ? value : undefined)
-
-function endStep(outline: Outline, seq: number): void {
-  const step = outline.steps.at(-1)!
+function endStep({ steps }: Outline, seq: number): void {
+  const step = steps.at(-1)
+  if (!step?.isOpen) return
   step.askedAt ??= seq
-  step.isOpen = outline.open = undefined
+  step.isOpen = undefined
 }
 
-function startStep(outline: Outline, { seq, time, data }: SessionEvent): void {
+/** A turn stands in the list by itself until its first step takes that place. */
+function startStep(outline: Outline, { type, seq, time, data }: SessionEvent): void {
+  const { steps } = outline
   const { turn, step } = fieldsOf(data)
-  if (outline.open) endStep(outline, seq)
-  const numbers = { turn: isInt(turn) ? turn : 0, step: isInt(step) ? step : 0 }
-  const figures = { durationMs: 0, modelMs: 0, toolMs: 0, tools: [], failedTools: 0, retries: 0 }
-  outline.steps.push({ seq, time, ...numbers, ...figures, contextWindow: outline.contextWindow, isOpen: true })
-  outline.open = { stats: statsUnit.init(), isAsking: true }
+  const isTurn = type === 'turn/start'
+  endStep(outline, seq)
+  if (!isTurn && steps.at(-1)?.step === 0 && steps.at(-1)?.turn === turn) steps.pop()
+  if (isTurn) Object.assign(outline, { refusedIds: [], isHandedOver: undefined })
+  const numbers = { turn: isInt(turn) ? turn : 0, step: isInt(step) && !isTurn ? step : 0 }
+  const request = isTurn ? { isSilent: true } : { model: { from: 0 }, contextWindow: outline.contextWindow }
+  steps.push({ seq, time, ...numbers, ...request, durationMs: 0, failures: [], tools: [], retries: 0, isOpen: true })
+  outline.open = { isAsking: true, callIds: [] }
 }
 
-/** A step that is tried again shows its last request, which is the one that its answer is to. */
-function noteRequest(outline: Outline, seq: number): void {
-  if (!outline.open!.isAsking) return
-  const step = outline.steps.at(-1)!
-  step.askedAt = seq
-  step.contextWindow = outline.contextWindow
-  step.followsCompaction ||= outline.hasCompacted
-  outline.open!.isAsking = outline.hasCompacted = false
-}
-
-function noteTimes(outline: Outline, time: number): void {
-  const step = outline.steps.at(-1)!
-  const { llmMs, toolMs, ttftMs, ttftSteps } = outline.open!.stats.stats
-  step.durationMs = Math.max(step.durationMs, time - step.time)
-  step.modelMs = llmMs
-  step.toolMs = toolMs
-  if (ttftSteps > 0) step.firstTokenMs = ttftMs
-}
-
-function addToStep(outline: Outline, event: SessionEvent): void {
-  const [open, step] = [outline.open!, outline.steps.at(-1)!]
-  const data = fieldsOf(event.data)
-  if (isReplacementSurfaceEvent(event)) return
-  if (statsUnit.types!.includes(event.type)) open.stats = statsUnit.apply(open.stats, event)
-  noteTimes(outline, event.time)
-  switch (event.type) {
-    case 'assistant/chunk':
-      noteRequest(outline, event.seq)
-      open.isAsking = 'failure' in fieldsOf(fieldsOf(data.chunk).reason)
-      return
-    case 'assistant/message': {
-      noteRequest(outline, event.seq)
-      const { inputTokens, cacheReadTokens, cacheWriteTokens } = fieldsOf(data.usage)
-      const input = numberIn(inputTokens)
-      if (input !== undefined)
-        step.contextTokens = input + (numberIn(cacheReadTokens) ?? 0) + (numberIn(cacheWriteTokens) ?? 0)
-      return
-    }
-    case 'llm/retry':
-      step.retries++
-      open.isAsking = true
-      return
-    case 'tool/call':
-      step.askedAt ??= event.seq
-      step.tools.push(asText(data.name).slice(0, LONGEST_NAME))
-      return
-    case 'tool/result':
-      if (isToolError(event.data.message)) step.failedTools++
-      return
-    case 'step/end':
-    case 'turn/end':
-      endStep(outline, event.seq)
-  }
+/** Only the end of its turn tells what became of a request that has no answer. */
+function endTurn(outline: Outline, step: Step, { seq, data }: Envelope): void {
+  const { kind } = fieldsOf(fieldsOf(data).reason)
+  endStep(outline, seq)
+  if (kind !== 'completed') step.ending = outline.isHandedOver ? 'handed over' : asText(kind).slice(0, LONGEST_NAME)
+  if (kind === 'error' || kind === 'aborted') noteFailure(step, step.durationMs)
+  else if (kind !== 'interrupted' && outline.open?.isAsking && step.failures.length === 0) noteSilence(step)
 }
 
 function addEvent(outline: Outline, event: SessionEvent): void {
-  const { type, seq } = event
+  const { type, seq }: Envelope = event
   const data = fieldsOf(event.data)
   addLinks(outline.links, event)
-  if (type === 'step/start') startStep(outline, event)
-  else if (type === 'request/header') outline.headerSeqs.push(seq)
-  else if (type === 'request/context') outline.contextWindow = numberIn(data.contextWindow)
-  else if (isSurfaceEvent(event)) {
-    if (!deriveEventMessage(event)) outline.silentSeqs.push(seq)
-    if (isReplacementSurfaceEvent(event) && isCompaction(messageIn(event))) outline.hasCompacted = true
+  if (type === 'step/start' || type === 'turn/start') return startStep(outline, event)
+  if (type === 'request/header') outline.headerSeqs.push(seq)
+  if (type === 'request/context') outline.contextWindow = numberIn(data.contextWindow)
+  if (type === APPROVAL_EVENT && !data.approved) outline.refusedIds.push(data.callId)
+  if (type === HANDOVER_EVENT) outline.isHandedOver = true
+  if (isSurfaceEvent(event) && isReplacementSurfaceEvent(event)) {
+    outline.hasCompacted ||= isCompaction(messageIn(event))
+    return
   }
-  if (outline.open) addToStep(outline, event)
 
-  const last = outline.steps.at(-1)
-  const { kind } = fieldsOf(data.reason)
-  if (type === 'turn/end' && last && last.turn === data.turn && kind !== 'completed')
-    last.ending = asText(kind).slice(0, LONGEST_NAME)
+  const [step, open] = [outline.steps.at(-1), outline.open]
+  if (!step || !open) return
+  if (step.isOpen) {
+    const wasAsking = open.isAsking
+    addToStep(step, open, event, outline.refusedIds)
+    if (wasAsking && !step.isSilent) step.contextWindow = outline.contextWindow
+    if (wasAsking && !open.isAsking && outline.hasCompacted)
+      [step.followsCompaction, outline.hasCompacted] = [true, false]
+  }
+  if (type === 'step/end') endStep(outline, seq)
+  if (type === 'turn/end' && step.turn === data.turn) endTurn(outline, step, event)
 }
 
 function addRow(outline: Outline, row: PackedRow): void {
-  const { open } = outline
-  if (!open) return
-  noteRequest(outline, row.seq0)
-  open.stats = statsUnit.applyRow!(open.stats, row)
-  noteTimes(outline, lastTimeOf(row))
+  const [step, open] = [outline.steps.at(-1), outline.open]
+  if (!step?.isOpen || !open) return
+  if (open.isAsking || wantsToken(step, open))
+    for (const event of expandRow(row)) if (open.isAsking || wantsToken(step, open)) addEvent(outline, event)
+  step.durationMs = Math.max(step.durationMs, lastTimeOf(row) - step.time)
 }
 
 /** Takes the next records of the log. */

@@ -1,50 +1,60 @@
 // What the model was given at one step, and how that differs from the step before.
 import { asText } from '../events/content.ts'
-import { isSurfaceEvent } from '../events/event.ts'
+import { isAppendSurfaceEvent, isSurfaceEvent } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
-import { surfaceAfter } from '../query/event-links.ts'
-import { headerEquals, headerIn } from '../session/request-header.ts'
-import type { RequestHeader } from '../events/shapes.ts'
 import type { RequestSettings, RequestView } from './api.ts'
 import type { Outline } from './outline.ts'
 import type { Outlines } from './outlines.ts'
+import { type SentMessage, type SentRequest, sentRequest } from './sent-request.ts'
 import type { WatchedLog } from './watched-log.ts'
 
-/** A step by its number from 1, or by one of its events. With neither, the request that would come next. */
+/** A step by its number from 1, or by an event. With neither, the request that would come next. */
 export interface StepChoice {
   readonly step?: number
   readonly at?: number
 }
 
-interface Request {
+export interface Request extends SentRequest {
   readonly outline: Outline
   readonly index: number
-  /** How many events there were at this request, and at the one before. */
-  readonly length: number
-  readonly earlierLength: number
-  readonly seqs: number[]
+  readonly earlier: SentRequest
+  /** For each message, whether the request before lacked it. */
+  readonly areNew: readonly boolean[]
 }
 
-function spokenAfter({ links, silentSeqs }: Outline, length: number): number[] {
-  const silent = new Set(silentSeqs)
-  return surfaceAfter(links, length).filter((seq) => !silent.has(seq))
+/** What a model reads is shown in the first request that has it, and what it writes with the request that led to it. */
+async function isInput(log: WatchedLog, seq: number): Promise<boolean> {
+  const event = await log.event(seq).catch(() => undefined)
+  if (!event || (event.type === 'assistant/message' && isAppendSurfaceEvent(event))) return false
+  return isSurfaceEvent(event) || event.type.startsWith('compaction/')
 }
 
-export async function requestAt(log: WatchedLog, outlines: Outlines, { step, at }: StepChoice): Promise<Request> {
-  const outline = await outlines.ready(log, ({ steps }) =>
-    step === undefined ? (steps.at(-1)?.seq ?? 0) > (at ?? Infinity) : steps.length > step,
-  )
-  const { steps, next } = outline
-  const chosen =
-    step === undefined ? (at === undefined ? Infinity : steps.findLastIndex(({ seq }) => seq <= at)) : step - 1
-  const index = Math.max(0, Math.min(chosen, steps.length))
-  const lengthAt = (place: number): number => (place < 0 ? 0 : (steps[place]?.askedAt ?? next))
-  const closers = index === steps.length ? log.closers.filter(isSurfaceEvent).map(({ seq }) => seq) : []
-  const seqs = [...spokenAfter(outline, lengthAt(index)), ...closers]
-  return { outline, index, length: lengthAt(index), earlierLength: lengthAt(index - 1), seqs }
+async function stepFor(log: WatchedLog, outlines: Outlines, { step, at }: StepChoice): Promise<[Outline, number]> {
+  if (step !== undefined || at === undefined)
+    return [await outlines.ready(log, ({ steps }) => steps.length > (step ?? Infinity)), (step ?? Infinity) - 1]
+  const isLater = ({ isSilent, askedAt = Infinity }: Outline['steps'][number]): boolean => !isSilent && askedAt > at
+  const outline = await outlines.ready(log, ({ steps }) => steps.slice(-4, -1).some(isLater))
+  const { steps } = outline
+  if (!(await isInput(log, at))) return [outline, steps.findLastIndex(({ seq }) => seq <= at)]
+  const first = steps.findIndex(isLater)
+  return [outline, first < 0 ? Infinity : first]
 }
 
-function settingsOf({ config, system, tools = [] }: RequestHeader): RequestSettings {
+/** A message that is only in a request gets a new id each time. */
+const identityOf = ({ event, message }: SentMessage): unknown => event?.seq ?? JSON.stringify(message.content)
+
+export async function requestAt(log: WatchedLog, outlines: Outlines, choice: StepChoice): Promise<Request> {
+  const [outline, chosen] = await stepFor(log, outlines, choice)
+  const index = Math.max(0, Math.min(chosen, outline.steps.length))
+  const earlierIndex = outline.steps.findLastIndex(({ isSilent }, place) => place < index && !isSilent)
+  const [earlier, request] = [await sentRequest(log, outline, earlierIndex), await sentRequest(log, outline, index)]
+  const known = new Set(earlier.messages.map(identityOf))
+  return { ...request, outline, index, earlier, areNew: request.messages.map((each) => !known.has(identityOf(each))) }
+}
+
+function settingsOf({ header }: SentRequest): RequestSettings | undefined {
+  if (!header) return undefined
+  const { config, settings, system, tools = [] } = header
   const toTool = (tool: unknown): RequestSettings['tools'][number] => {
     const { name = tool, description, parameters } = fieldsOf(tool)
     return {
@@ -53,28 +63,32 @@ function settingsOf({ config, system, tools = [] }: RequestHeader): RequestSetti
       parameters: JSON.stringify(parameters, null, 2) ?? '',
     }
   }
-  return { config, system: asText(system), tools: [tools].flat().map(toTool) }
+  return { config: { ...config, ...settings }, system: asText(system), tools: [tools].flat().map(toTool) }
 }
 
 export async function requestView(log: WatchedLog, outlines: Outlines, choice: StepChoice): Promise<RequestView> {
-  const { outline, index, length, earlierLength, seqs } = await requestAt(log, outlines, choice)
-  const headerAfter = async (count: number): Promise<RequestHeader | undefined> => {
-    const seq = outline.headerSeqs.findLast((each) => each < count)
-    return seq === undefined ? undefined : headerIn(await log.event(seq))
-  }
-  const [header, earlier] = [await headerAfter(length), await headerAfter(earlierLength)]
-  const added = seqs.filter((seq) => seq >= earlierLength)
-  const present = new Set(seqs)
+  const request = await requestAt(log, outlines, choice)
+  const { outline, index, earlier, messages, areNew, leftOut } = request
+  const [settings, earlierSettings] = [settingsOf(request), settingsOf(earlier)]
+  const present = new Set(messages.map(identityOf))
+  const { askedAt = Infinity } = outline.steps[index] ?? {}
+  const lastReplacement = outline.links.nodes.findLast(([seq, place]) => seq !== place && seq < askedAt)?.[0]
   return {
     number: index + 1,
     stepCount: outline.next < log.length ? undefined : outline.steps.length,
     step: outline.steps[index],
-    settings: header && settingsOf(header),
-    earlierSettings: header && earlier && !headerEquals(header, earlier) ? settingsOf(earlier) : undefined,
-    messageCount: seqs.length,
-    addedCount: added.length,
-    firstAdded: added.length > 0 ? seqs.indexOf(added[0]!) : seqs.length,
-    removed: spokenAfter(outline, earlierLength).filter((seq) => !present.has(seq)),
-    generation: outline.links.nodes.findLast(([seq, place]) => seq !== place && seq < length)?.[0] ?? 0,
+    settings,
+    earlierSettings:
+      settings && JSON.stringify(settings) !== JSON.stringify(earlierSettings) ? earlierSettings : undefined,
+    messageCount: messages.length,
+    addedCount: areNew.filter(Boolean).length,
+    firstAdded: areNew.includes(true) ? areNew.indexOf(true) : messages.length,
+    removed: earlier.messages.flatMap(({ event }) => (event && !present.has(event.seq) ? event.seq : [])),
+    leftOut,
+    generation: [
+      lastReplacement,
+      leftOut.length,
+      messages.flatMap(({ remark }, place) => (remark ? place : [])),
+    ].join(),
   }
 }

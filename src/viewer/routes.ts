@@ -12,17 +12,18 @@ import { isBlobHash } from '../store/blobs.ts'
 import { SessionNotFoundError } from '../contract/errors.ts'
 import { problemFrom } from '../store/problems.ts'
 import { blobsBeside } from '../maintenance/carry-blobs.ts'
+import { withStoreNamed } from '../projections/wording.ts'
 import type { Answers } from './api.ts'
 import { contentOf } from './content.ts'
 import { eventsPage } from './events-page.ts'
+import { listRequestIn, type SessionSource } from './list/request.ts'
 import { messagesPage } from './messages-page.ts'
 import { OpenLogs } from './open-logs.ts'
 import { OutlinePending, Outlines } from './outlines.ts'
 import { type Query, textIn, needed, numberIn, seqIn, choiceIn, positionIn } from './parameters.ts'
-import { requestView } from './request-view.ts'
+import { requestAt, requestView } from './request-view.ts'
 import { furthestFrom } from './scan.ts'
 import { Search } from './search.ts'
-import type { SessionList } from './session-list.ts'
 import { transcriptPage } from './transcript-page.ts'
 import type { WatchedLog } from './watched-log.ts'
 
@@ -31,18 +32,19 @@ type Handlers = { [Name in keyof Answers]: (query: Query) => Promise<Answers[Nam
 function statusOf(error: unknown): 400 | 404 | 422 | 500 {
   const code = error instanceof SessionQueryError ? error.code : ''
   if (error instanceof SessionNotFoundError || code.endsWith('NOT_FOUND')) return 404
-  if (error instanceof SessionValidationError || /INVALID_QUERY|CURSOR/.test(code)) return 400
+  if (error instanceof SessionValidationError || /INVALID_|CURSOR/.test(code)) return 400
   return problemFrom('', error).kind === 'unreadable' ? 500 : 422
 }
 
-function answerFailure(error: Error, context: Context): Response {
+function answerFailure(error: Error, context: Context, location: string): Response {
   if (error instanceof OutlinePending) return context.json(error.progress, 202)
-  return context.json({ error: withoutPasswords(messageOf(error)) }, statusOf(error))
+  return context.json({ error: withStoreNamed(withoutPasswords(messageOf(error)), location) }, statusOf(error))
 }
 
-export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap<string, string>): Hono {
+export function dataRoutes(store: Turnlog, list: SessionSource, files: ReadonlyMap<string, string>): Hono {
   const logs = new OpenLogs(store.sessions.core.reader, files)
   const outlines = new Outlines(store.sessions.core.backend.cache)
+  const location = withoutPasswords(store.location)
   const search = new Search(store.query)
   const withLog = <T>(query: Query, use: (log: WatchedLog) => Promise<T>): Promise<T> =>
     logs.with(needed(textIn(query, 'id'), 'id'), use)
@@ -54,10 +56,8 @@ export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap
   const ofPage = (query: Query): number => furthestFrom(positionIn(query))
 
   const handlers: Handlers = {
-    sessions: async (query) => ({
-      ...(await list.changesSince(numberIn(query, 'since') ?? 0)),
-      indexing: search.indexing,
-    }),
+    server: async () => ({ indexing: search.indexing }),
+    sessions: async (query) => ({ location, ...(await list.page(listRequestIn(query))) }),
     search(query) {
       const sessionId = textIn(query, 'id')
       if (files.has(sessionId!))
@@ -71,6 +71,9 @@ export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap
     }),
     transcript: ofLog((log, query) => transcriptPage(log, positionIn(query)), ofPage),
     content: ofLog(async (log, query) => {
+      const place = numberIn(query, 'place')
+      if (place !== undefined)
+        return contentOf((await requestAt(log, outlines, choiceIn(query))).messages[place]?.message, { isWhole: true })
       const event = await log.event(seqIn(query))
       return contentOf(isSurfaceEvent(event) ? messageIn(event) : undefined, { isWhole: true })
     }),
@@ -94,7 +97,7 @@ export function dataRoutes(store: Turnlog, list: SessionList, files: ReadonlyMap
     }),
   }
 
-  const routes = new Hono().onError(answerFailure)
+  const routes = new Hono().onError((error, context) => answerFailure(error, context, location))
   for (const [name, answer] of Object.entries(handlers))
     routes.get(`/${name}`, async (context) => context.json(await answer(new URL(context.req.url).searchParams)))
 

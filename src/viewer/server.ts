@@ -7,8 +7,9 @@ import { getRequestListener } from '@hono/node-server'
 import { Hono } from 'hono'
 import type { Turnlog } from '../open.ts'
 import { needsToken, ownPageOnly, strictHeaders } from './access.ts'
+import { ListedStore } from './list/listed-store.ts'
+import { PagedStore } from './list/paged-store.ts'
 import { dataRoutes } from './routes.ts'
-import { SessionList } from './session-list.ts'
 
 /** The build puts these beside the bundle. They hold nothing from a store, so they need no token. */
 const PAGE_FILES = [
@@ -34,7 +35,7 @@ export interface Viewer {
 export async function serveViewer(store: Turnlog, { port, session }: ViewerOptions): Promise<Viewer> {
   const token = randomBytes(24).toString('hex')
   const closing = new AbortController()
-  const list = new SessionList(store, closing.signal)
+  const list = store.sessions.core.backend.summaries ? new PagedStore(store) : new ListedStore(store, closing.signal)
   const files = new Map(session?.file === undefined ? [] : [[session.id, session.file]])
 
   const app = new Hono().use(strictHeaders, ownPageOnly)

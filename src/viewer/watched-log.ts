@@ -1,17 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { quote } from '../events/errors.ts'
 import type { SessionEvent } from '../events/event.ts'
-import type { StorageRecord } from '../events/packed-rows.ts'
+import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import { odditiesOf } from '../projections/wording.ts'
 import { queryError } from '../query/errors.ts'
 import { eventsIn, exactRecords, type RecordHint } from '../session/event-log.ts'
 import type { StoredLog } from '../contract/log.ts'
+import { overviewUnit } from '../projections/overview-unit.ts'
 import { History } from '../store/history.ts'
 import { Semaphore } from '../store/queues.ts'
 import type { ReadLog, SessionRef, StoreReader } from '../store/reader.ts'
 import type { SessionStatus } from './api.ts'
 
 const LOOK_AGAIN_MS = 10
+const LAST_EVENTS = 200
 /** A log that has a snapshot loads well within this. */
 const QUICK_LOAD_MS = 100
 
@@ -26,7 +28,7 @@ export class WatchedLog {
   readonly #turns = new Semaphore(1)
   readonly #firstLoad: Promise<void>
   #history: History
-  #loaded: (ReadLog & { readonly revision: string }) | undefined
+  #loaded: (ReadLog & { readonly revision: string; state?: 'idle' | 'waiting' }) | undefined
   #hasOwner = false
 
   constructor(reader: StoreReader, ref: SessionRef, stored: StoredLog) {
@@ -75,7 +77,8 @@ export class WatchedLog {
     const { log, fingerprint } = this.#history
     return {
       header: log.header,
-      state: this.#loaded && (this.#hasOwner ? 'running' : this.closers.length > 0 ? 'crashed' : 'idle'),
+      state:
+        this.#loaded && (this.#hasOwner ? 'running' : this.closers.length > 0 ? 'crashed' : await this.#stateAtRest()),
       length: this.length,
       fingerprint,
       wasReplaced: isReplaced,
@@ -97,6 +100,18 @@ export class WatchedLog {
     const [event] = eventsIn(records, seq, seq + 1)
     if (!event) throw queryError('EVENT_NOT_FOUND', `session ${quote(this.stored.header.id)} has no event ${seq}`)
     return event
+  }
+
+  /** Ratings and labels may follow the end of the last turn, but seldom many. */
+  async #stateAtRest(): Promise<'idle' | 'waiting'> {
+    const loaded = this.#loaded!
+    if (loaded.state) return loaded.state
+    const last = await this.records(Math.max(0, this.length - LAST_EVENTS), this.length, { skipChunks: true })
+    const overview = last.reduce(
+      (state, record) => (isPackedRow(record) ? state : overviewUnit.apply(state, record)),
+      overviewUnit.init(),
+    )
+    return (loaded.state = overview.isWaiting ? 'waiting' : 'idle')
   }
 
   /** What loading found, which holds only while nobody writes. */

@@ -124,6 +124,7 @@ onBackends(
       const log = await openStore(newStore())
       await importChat(log, { id: 's', ...SAMPLES[format] })
       await eraseText(log, 's', 'Oslo')
+      expect((await importChat(log, { id: 's', ...SAMPLES[format] })).isNew).toBe(false)
       expect(await placesHolding(log.root, 'Oslo')).toEqual([])
       // Anthropic's format has no place for reasoning that has lost its signature.
       const unsigned = (value) =>
@@ -195,6 +196,19 @@ describe('UI messages', () => {
     await chat.branch(page.shown[1].id, 'fork')
     await page.sendMessage({ text: 'Other', messageId: page.shown[2].id })
     expect([page.shown.length, plain((await chat.load()).messages)]).toEqual([4, page.shown])
+  })
+
+  test('messages of AI SDK 4 are refused, and chats with no id that differ only in their titles are two', async () => {
+    const log = await openStore()
+    await expect(importChat(log, [{ role: 'assistant', content: '', toolInvocations: [] }])).rejects.toThrow('AI SDK 4')
+    expect(
+      (
+        await importChats(
+          log,
+          ['a', 'b'].map((title) => ({ title, messages: [user('u', 'Hi')] })),
+        )
+      ).imported,
+    ).toBe(2)
   })
 
   test('a missing or repeated id is replaced, and what cannot be sent is reported', async () => {

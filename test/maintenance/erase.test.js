@@ -15,16 +15,7 @@ import * as agents from '../../src/integrations/openai-agents/index.ts'
 import { Secret } from '../../src/maintenance/erase/secret.ts'
 import { onBackends } from '../support/backends.js'
 import { chatAgent } from '../support/chat-agent.js'
-import {
-  addTurn,
-  addUnfinishedTurn,
-  APPEND,
-  assistantMessage,
-  closeStep,
-  openStep,
-  text,
-  userMessage,
-} from '../support/events.js'
+import { addTurn, addUnfinishedTurn, APPEND, text, userMessage } from '../support/events.js'
 import { frame, lines } from '../support/files.js'
 import { Page } from '../support/page.js'
 import { FAMILY, payingAgent, plant, TENANT } from '../support/planted.js'
@@ -295,6 +286,7 @@ describe('what a secret may be', () => {
   test.each([
     ['4711', '{"pin":4711,"n":1}', '{"pin":"[erased]","n":1}'],
     ['a/b\nc', JSON.stringify({ k: JSON.stringify('a/b\r\nc') }).replace('/', '\\/'), '{"k":"\\"[erased]\\""}'],
+    ['p@ss word', 'a=p%40ss+word&b', 'a=[erased]&b'],
     ['pass\\', '{"k":"pass\\\\\\"x"}', '{"k":"[erased]\\"x"}'],
     ['{"a":"b"}', 'it is {"a":"b"}', 'it is [erased]'],
     ['é'.repeat(16_384), `x${'\\u00E9'.repeat(16_384)}`, 'x[erased]'],
@@ -337,30 +329,51 @@ describe('what a secret may be', () => {
     expect((await nextPrompt(log, 's')).match(/EARLY|LATE|Hm\./g)).toEqual(['Hm.', 'EARLY'])
   })
 
-  test('a long message is erased where it is quoted, and in a copy that a rewind restored', async () => {
+  test('a message goes from a summary of it, a copy that a rewind restored and a subagent, and other messages are only named', async () => {
     const log = await openStore()
     const [session, prompt] = [log.sessions.create('s'), `My address is ${END} street number 5`]
     session.append('user/message', userMessage(prompt, 'm'), APPEND)
     session.append('agent/inbox/spliced', { inserted: [userMessage(prompt, 'm')] })
-    const at = openStep(session)
-    session.append('assistant/message', { ...at, message: assistantMessage([text(`You said: ${prompt}!`)]) }, APPEND)
-    closeStep(session, at)
-    const recorder = log.recorder(addTurn(addTurn(session, 'second'), 'third'))
+    const recorder = log.recorder(addTurn(addTurn(addTurn(session, 'filler '.repeat(50)), 'second'), 'third'))
     await recorder.compact({
-      summarize: async () => 'Short.',
-      budget: 60,
+      summarize: async () => prompt,
+      budget: 90,
       keep: 20,
       config: { provider: 'p', model: 'm' },
     })
+    const summary = session.surface.nodes[0]
     await recorder.rewind('u2')
     expect(session.deriveMessages()[0].source.restoredFrom).toBe(0)
-    await log.sessions.release(session)
-    await eraseMessage(log, 's', 'm')
-    expect((await log.sessions.resume('s')).deriveMessages().map(({ content }) => content[0].text)).toEqual([
-      '[erased]',
-      'You said: [erased]!',
-    ])
+    const subagent = log.sessions.create('sub', { meta: { parentSession: 's', origin: 'subagent' } })
+    await Promise.all([session, addTurn(subagent, `Look up: ${prompt}`)].map((each) => log.sessions.release(each)))
+    expect((await eraseMessage(log, 's', 'm')).unreached[0]).toContain(
+      `other words; erase the message at seq ${summary} too`,
+    )
     expect(await placesHolding(log.root, END)).toEqual([])
+
+    const twice = addTurn(addTurn(log.sessions.create('twice'), prompt), prompt)
+    await log.sessions.release(twice)
+    expect((await eraseMessage(log, 'twice', 'u2')).unreached[0]).toContain(
+      'the message at seq 2 has the same text, and stays',
+    )
+    expect((await loaded(log, 'twice'))[0].parts).toEqual([text(prompt)])
+  })
+
+  test('a page that is older than an erasure does not undo it, and an answer goes with those that it replaced', async () => {
+    const log = await openStore()
+    const chat = crashSafe(log, 's')
+    const page = new Page('s', { fetch: (_, { body }) => chat.respond(JSON.parse(body), chatAgent()) })
+    const words = []
+    await page.sendMessage({ text: 'first' })
+    await page.sendMessage({ text: `mine is ${END}` })
+    await eraseText(log, 's', END)
+    for (let version = 0; version < 3; version++) {
+      if (version > 0) await page.regenerate()
+      words.push(page.lastMessage.parts.at(-1).text.split(' ')[1])
+    }
+    await eraseMessage(log, 's', page.lastMessage.id)
+    for (const gone of [END, ...words]) expect(await placesHolding(log.root, gone), gone).toEqual([])
+    expect((await loaded(log, 's')).slice(0, 2)).toEqual(page.shown.slice(0, 2))
   })
 })
 

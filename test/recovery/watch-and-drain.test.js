@@ -101,6 +101,21 @@ onBackends(
       ])
     })
 
+    test('turns that failed together have their last attempts apart, so that one cannot take the others with it', async () => {
+      const store = newStore()
+      for (const id of ['a', 'b', 'c']) await interrupt(store, id)
+      const [log, lastAttempts] = [await openStore(store), []]
+      let running = 0
+      async function handler({ attempt }) {
+        running++
+        await sleep(60)
+        if (attempt === 3) lastAttempts.push(running)
+        running--
+      }
+      log.watchInterrupted(handler, QUICK)
+      await vi.waitFor(() => expect(lastAttempts).toEqual([1, 1, 1]), soon)
+    })
+
     test('a drain lets a tool finish, and the page gets the rest from another process', async () => {
       const store = newStore()
       const execute = vi.fn(() => sleep(150, 'done'))

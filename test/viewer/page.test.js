@@ -1,9 +1,7 @@
-// The page in a real browser. Each test also fails on a script error, a dialog, or a request to anywhere else.
 import { readFileSync } from 'node:fs'
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
+import { expect, onTestFinished, test } from 'vitest'
 import { batches } from '../../peers/bench/workload.mjs'
 import { onBackends } from '../support/backends.js'
-import { chromiumPath, launchChromium } from '../support/browser.js'
 import {
   addTurn,
   APPEND,
@@ -21,43 +19,11 @@ import { plainLog } from '../support/files.js'
 import { start } from '../support/processes.js'
 import { chart, writeSampleStore } from '../support/sample-store.js'
 import { logPath, openStore, putFile, scratch } from '../support/stores.js'
-import { startWeb } from '../support/web.js'
+import { browser, inBrowser, isInSight, link, soon, texts, visit } from '../support/viewer.js'
 
-let browser
-
-async function visit(store, query = {}, options = {}) {
-  const web = await startWeb(store)
-  const context = await browser.newContext({ viewport: { width: 1200, height: 800 }, ...options })
-  const page = await context.newPage()
-  const mishaps = []
-  page.on('pageerror', (error) => mishaps.push(error))
-  page.on('dialog', (dialog) => mishaps.push(dialog.message()))
-  page.on('console', (message) => /Content Security Policy/.test(message.text()) && mishaps.push(message.text()))
-  page.on('request', (request) => new URL(request.url()).origin !== web.origin && mishaps.push(request.url()))
-  onTestFinished(async () => {
-    await context.close()
-    await web.stop()
-    expect(mishaps).toEqual([])
-  })
-  await page.goto(web.at(query))
-  return { page, web }
-}
-
-const soon = (read) => expect.poll(read, { timeout: 20_000 })
-const texts = (page, selector) => soon(() => page.locator(selector).allTextContents())
-const link = (page, name) => page.getByRole('link', { name }).first()
-const isInSight = (locator) =>
-  locator.evaluate((element) => {
-    const { top } = element.getBoundingClientRect()
-    const frame = element.closest('.scroller').getBoundingClientRect()
-    return top >= frame.top - 1 && top < frame.bottom
-  })
 const sample = () => writeSampleStore(scratch())
 
-describe.skipIf(!chromiumPath)('the page', () => {
-  beforeAll(async () => void (browser = await launchChromium()), 60_000)
-  afterAll(() => browser.close())
-
+inBrowser('the page', () => {
   onBackends(
     (newStore) => {
       test('lists a tree, and a search leads to the marked event', async () => {
@@ -82,12 +48,12 @@ describe.skipIf(!chromiumPath)('the page', () => {
         await page.getByLabel('All states').selectOption('crashed')
         await texts(page, '.session-row .id').toEqual(['second-try'])
 
-        await page.getByRole('searchbox').fill('readme')
+        await page.getByRole('search').getByRole('searchbox').fill('readme')
         await page.keyboard.press('Enter')
         await texts(page, '.hit mark').toEqual(['README', 'README'])
         await link(page, /Checkout times out/).click()
         await texts(page, '.target pre mark').toEqual(['README'])
-        await page.getByRole('searchbox').fill('latency')
+        await page.getByRole('search').getByRole('searchbox').fill('latency')
         await page.keyboard.press('Enter')
         await link(page, /back to normal/).click()
         await texts(page, '.target mark').toEqual(['latency'])
@@ -135,13 +101,13 @@ describe.skipIf(!chromiumPath)('the page', () => {
     const { page } = await visit(log.root, { session: 's' })
     await texts(page, '.heading .badge, .call b').toEqual(['running', 'wait'])
     await holder.kill()
-    await texts(page, '.heading .badge, .tool .tag, .turn-end').toEqual([
+    await texts(page, '.heading .badge, .tool .tag, .turn-note').toEqual([
       'crashed',
       'TOOL_OUTCOME_UNKNOWN',
       'Turn 1 was interrupted by a crash',
     ])
     await log.sessions.release(addTurn(await log.sessions.resume('s')))
-    await texts(page, '.heading .badge, .turn-end').toEqual([
+    await texts(page, '.heading .badge, .turn-note').toEqual([
       'idle',
       'Turn 1 was interrupted by a crash',
       'Turn 2 completed',
@@ -151,7 +117,7 @@ describe.skipIf(!chromiumPath)('the page', () => {
   test('the transcript has Markdown, images and folds, and marks crashes and compactions', async () => {
     const { page } = await visit(await sample(), { session: 'checkout' })
     await texts(page, '.markdown :is(em, th)').toEqual(['without a limit', 'Lookups for one order', 'Before', 'Now'])
-    await texts(page, '.turn-end.error, .replacement .label').toEqual([
+    await texts(page, '.turn-note.error, .replacement .label').toEqual([
       'Turn 2 was interrupted by a crash',
       expect.stringMatching(/^Compaction/),
     ])
@@ -170,8 +136,8 @@ describe.skipIf(!chromiumPath)('the page', () => {
     await page.getByRole('link', { name: 'What the model saw' }).nth(7).click()
     await texts(page, '.toolbar h2, .diff :is(del, ins)').toEqual([
       'Turn 4, step 1',
-      'Run the tests before you deploy.\n',
-      'Do not deploy.\n',
+      'Run the tests before you',
+      'Do not',
     ])
     expect(await page.getByLabel('Changes').textContent()).toMatch(
       /2 messages added.*13 messages removed.*deploy was removed.*plot was added/s,
@@ -188,8 +154,15 @@ describe.skipIf(!chromiumPath)('the page', () => {
 
   test('the timeline has each step’s times, and its plot leads to the step', async () => {
     const { page } = await visit(await sample(), { session: 'checkout', view: 'timeline' })
-    await texts(page, '[data-row="3"] :is(.number, .figure)').toEqual(['2.1', '580 ms', '1.2 s', '4.2 s', '8.7K'])
-    await texts(page, '.remarks .tag').toEqual(['crash', '1 error', 'compacted'])
+    await texts(page, '[data-row="3"] :is(.number, .figure)').toEqual([
+      '2.1',
+      '5.4 s',
+      '580 ms',
+      '1.2 s',
+      '4.2 s',
+      '8.7K',
+    ])
+    await texts(page, '.remarks .tag').toEqual(['crash', 'compacted'])
     await texts(page, '.plot .about').toEqual(['largest at turn 3, step 2: 14,100 tokens of 32,000 (44%)'])
     await page.locator('.plot svg').click({ position: { x: 60, y: 40 } })
     await texts(page, '.toolbar h2').toEqual(['Turn 1, step 1'])
@@ -269,11 +242,10 @@ describe.skipIf(!chromiumPath)('the page', () => {
     await soon(() => page.locator('main img').evaluateAll((all) => all.map((image) => image.naturalWidth))).toEqual([
       240,
     ])
-    await texts(page, '.user .file').toEqual([
-      'Not fetched: remote',
-      'Not fetched: own',
+    await texts(page, '.file').toEqual([
       `${html}, image/svg+xmlSave`,
       `Not fetched: ${remote}`,
+      ...Array(2).fill(['Not fetched: remote', 'Not fetched: own']).flat(),
     ])
     expect(await link(page, 'far').getAttribute('rel')).toContain('noreferrer')
     const [saved] = await Promise.all([
@@ -321,8 +293,10 @@ describe.skipIf(!chromiumPath)('the page', () => {
     putFile(logPath(root, 'long', 'none'), plainLog('long', [...batches({ turns: 40, compactEvery: 20 })].flat()))
     const { page } = await visit(root)
     await texts(page, 'h1, progress').toEqual(['401 sessions'])
-    await page.keyboard.press('End')
-    await soon(() => isInSight(page.getByText('s0', { exact: true }))).toBe(true)
+    const oldest = page.getByText('s0', { exact: true })
+    await soon(async () => (await page.keyboard.press('End'), (await oldest.count()) > 0 && isInSight(oldest))).toBe(
+      true,
+    )
     expect(await page.getByRole('listitem').count()).toBeLessThan(50)
     for (const key of ['Home', 'Enter']) await page.keyboard.press(key)
     await link(page, 'Timeline').click()
@@ -414,7 +388,9 @@ describe.skipIf(!chromiumPath)('the page', () => {
     await texts(page, '.state h2, .note').toEqual(['1 damaged session could not be searched.', 'Nothing matches'])
     await link(page, '1 damaged session').click()
     await link(page, /events are missing/).click()
-    await soon(() => page.getByRole('alert').textContent()).toMatch(/cannot be opened.*line 3.*turnlog doctor/)
+    await soon(() => page.getByRole('alert').textContent()).toMatch(
+      /cannot be opened.*line 3.*turnlog doctor --store \//,
+    )
 
     const stranger = await browser.newPage()
     onTestFinished(() => stranger.close())

@@ -20,6 +20,8 @@ export interface ExportedChat {
   readonly tenant?: string
   readonly title?: string
   readonly labels?: Readonly<Record<string, string>>
+  /** Of a subagent's session: the chat that began it. Importing does not keep this. */
+  readonly subagentOf?: string
   readonly createdAt: string
   readonly updatedAt: string
   /** In Anthropic's format. */
@@ -69,6 +71,7 @@ async function chatOf(
     ...(tenant !== undefined && { tenant }),
     ...(title !== null && { title }),
     ...(Object.keys(labels).length > 0 && { labels }),
+    ...(header.origin === 'subagent' && { subagentOf: header.parentSession }),
     createdAt: new Date(header.createdAt).toISOString(),
     updatedAt: new Date(lastActivity).toISOString(),
     ...(system.length > 0 && {

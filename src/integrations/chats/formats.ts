@@ -23,6 +23,8 @@ const isOpenAi = ({ role, tool_calls: calls }: Fields): boolean => calls !== und
 
 /** A chat of text alone reads the same in both providers' formats. */
 export function formatOf(messages: readonly Fields[], system: unknown): ChatFormat {
+  if (messages.some(({ toolInvocations, experimental_attachments: files }) => toolInvocations ?? files))
+    refuse('these are messages of AI SDK 4; convert them to those of version 5 or later first')
   if (messages.some(({ parts }) => parts !== undefined)) return 'ui'
   const blocks = messages.flatMap(blocksOf)
   if (blocks.some(({ type }) => type === 'tool-call' || type === 'tool-result'))

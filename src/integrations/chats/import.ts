@@ -2,8 +2,11 @@ import { isDeepStrictEqual } from 'node:util'
 import { SessionExistsError, SessionLockedError } from '../../contract/errors.ts'
 import type { StoredLog } from '../../contract/log.ts'
 import { quote } from '../../events/errors.ts'
+import type { Envelope } from '../../events/event.ts'
 import { createHeader, type SessionHeader } from '../../events/header.ts'
+import { fieldsOf, itemsOf } from '../../events/json.ts'
 import { checkOptions } from '../../events/options.ts'
+import { ERASURE_EVENT } from '../../events/vocabulary.ts'
 import { carryBlobs } from '../../maintenance/carry-blobs.ts'
 import type { Turnlog } from '../../open.ts'
 import { readEvents } from '../../session/event-log.ts'
@@ -42,15 +45,21 @@ export interface ImportedChat {
   readonly notes: string[]
 }
 
-/** Whether a stored session is this chat, even if it has gone on since, or was itself the source of the export. */
+/** Whether a stored session is this chat, even if it has gone on or had something erased since, or was itself the source of the export. */
 async function isSameChat(log: Turnlog, stored: StoredLog, chat: ReadChat): Promise<boolean> {
   const { timeline } = await loadLog(stored)
-  const length = Math.min(chat.messageEvents, timeline.state.seq)
-  await timeline.log.fetch(0, length)
-  const present = readEvents(timeline.log, 0, length)
-  const isSameEvent = (index: number): boolean =>
-    isDeepStrictEqual({ ...present[index], time: 0 }, { ...chat.log.events[index], time: 0 })
-  if (length > 0 && length === chat.messageEvents && present.every((_, index) => isSameEvent(index))) return true
+  const { seq } = timeline.state
+  await timeline.log.fetch(0, seq)
+  const present = readEvents(timeline.log, 0, Math.min(chat.messageEvents, seq))
+  const erasures = [...timeline.log.records(0, seq, { skipChunks: true })].filter(({ type }) => type === ERASURE_EVENT)
+  const erased = new Set(erasures.flatMap(({ data }) => itemsOf(fieldsOf(data).seqs)))
+  const isSameEvent = (event: Envelope, index: number): boolean => {
+    const given = chat.log.events[index]!
+    return erased.has(index)
+      ? event.type === given.type
+      : isDeepStrictEqual({ ...event, time: 0 }, { ...given, time: 0 })
+  }
+  if (present.length > 0 && present.length === chat.messageEvents && present.every(isSameEvent)) return true
   const messages = await messagesOf(log, chat.id, chat.format, () => {})
   return isDeepStrictEqual(messages.slice(0, chat.messages.length || undefined), chat.messages)
 }

@@ -49,7 +49,8 @@ async function addMessages(
   const { format, messages } = chat
   const lastPrompt = messages.findLastIndex(({ role }) => role === 'user')
   const ids = new Set<string>()
-  function uniqueId({ id }: Fields): string {
+  function uniqueId({ id: given }: Fields): string {
+    const id = isInt(given) ? String(given) : given
     const isUsable = isName(id) && !ids.has(id)
     if (!isUsable) note('a message with no id, or with the id of an earlier one, was given a new id')
     const unique = isUsable ? id : `${log.nextId()}-message`
@@ -99,6 +100,8 @@ export async function readChat(
   const hasSystem = system !== undefined && system !== null
   for (const key of Object.keys(unknown).concat(hasSystem && format === 'ui' ? 'system' : []))
     note(`a chat's key ${quote(key)} has no place, and was left out`)
+  if (tenant === null && viewTenant === undefined)
+    note('a chat whose tenant is null belongs to no tenant; "turnlog assign" gives it one')
   const messages = hasSystem && format !== 'ui' ? [{ role: 'system', content: system }, ...own] : own
 
   const [began, ended] = [timeAt('createdAt', createdAt), timeAt('updatedAt', updatedAt)]
@@ -111,7 +114,7 @@ export async function readChat(
   addTitleAndLabels(log, title, labels)
   return {
     // The same chat gets the same id each time, so that it is not stored twice.
-    id: idAt('id', id) ?? `chat-${hashOf(JSON.stringify([tenant ?? viewTenant, messages])).slice(0, 16)}`,
+    id: idAt('id', id) ?? `chat-${hashOf(JSON.stringify([tenant ?? viewTenant, title, began, messages])).slice(0, 16)}`,
     tenant: idAt('tenant', tenant),
     createdAt: start,
     format,

@@ -7,7 +7,8 @@ import type { Store } from '../guard.ts'
 import { withoutTextInBlobs } from './blobs.ts'
 import { checkEraseOptions, type EraseOptions, type ErasureReport, runErasure } from './erasure.ts'
 import { eventsOfMessage, targetIn } from './message-events.ts'
-import { quotationsOf, withoutMessage, withoutQuotations } from './message.ts'
+import { withoutMessage } from './message.ts'
+import { Quotations } from './quotations.ts'
 import { eventsAmong } from './records.ts'
 import { Secret } from './secret.ts'
 import { type Eraser, recordsOf } from './session.ts'
@@ -24,7 +25,7 @@ function textEraser(core: StoreCore, text: string): Eraser {
       const { binary, ...result } = await withoutTextInBlobs(erased, secret, core.blobsOf(header))
       const unreached = [
         ...(isInIdentifier ? ['an id, a name or the working directory has the text, and those never change.'] : []),
-        ...(binary > 0 ? ['a file that is not plain text has it; erase the message that the file came with.'] : []),
+        ...(binary > 0 ? ['a file that is not UTF-8 text has it; erase the message that the file came with.'] : []),
       ]
       return { ...result, unreached }
     },
@@ -87,13 +88,14 @@ export async function eraseMessage(
   }))
   const target = targetIn(events, messageIdOrSeq)
   if (!target) throw new MessageNotFoundError(id, messageIdOrSeq)
-  const quotations = quotationsOf(eventsOfMessage(events, target))
+  const quotations = new Quotations(eventsOfMessage(events, target))
   const eraser: Eraser = {
     kind: 'message',
-    isIn: (line) => quotations.some((secret) => secret.isIn(line)),
-    erase: async (records) => ({
-      records: withoutQuotations(withoutMessage(records, eventsOfMessage(eventsAmong(records), target)), quotations),
-    }),
+    isIn: (line) => quotations.areIn(line),
+    async erase(records, ofSession) {
+      const found = eventsOfMessage(eventsAmong(records), target)
+      return quotations.erasedFrom(withoutMessage(records, found), found, ofSession)
+    },
   }
   // The named session goes last, because a run that follows a kill reads the message's text from it.
   return runErasure(core, eraser, () => relativesOf(core, header), options, id)

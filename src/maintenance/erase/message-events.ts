@@ -25,13 +25,27 @@ function idOf(event: Envelope): unknown {
 
 const keyOf = (event: Envelope): string => `${event.time} ${String(idOf(event))}`
 
-/** An answer that has no stored id is known to a page by the seq at which it begins. */
+/** The answer that begins at a seq, by which a page knows one that has no stored id. */
 function answerFrom(events: readonly Envelope[], seq: number): Envelope[] {
   const later = events.filter((event) => event.seq >= seq)
   const end = later.findIndex(
     (event) => event.type === REWIND_EVENT || (isNewMessage(event) && messageIn(event).source.kind === 'user'),
   )
-  return later.slice(0, end < 0 ? undefined : end).filter(isNewMessage)
+  return later
+    .slice(0, end < 0 ? undefined : end)
+    .filter((event) => isNewMessage(event) || (event.type === UI_EVENT && idOf(event)))
+}
+
+/** The answers that a regenerate took back. A page no longer has their ids, so they go with the one in their place. */
+function earlierVersionsOf(events: readonly Envelope[], first: Envelope): Envelope[] {
+  const rewinds = events.filter(({ type, seq }) => type === REWIND_EVENT && seq < first.seq)
+  const last = rewinds.at(-1)
+  if (!last || !answerFrom(events, last.seq + 1).includes(first)) return []
+  const { from } = fieldsOf(last.data)
+  const starts = rewinds.filter(({ data }) => fieldsOf(data).from === from).map(({ seq }) => seq + 1)
+  const versions = [Number(from), ...starts].flatMap((seq) => answerFrom(events, seq))
+  // An imported answer may follow another with no prompt between them, and is no version of it.
+  return versions.some(({ data }) => fieldsOf(data).standsAlone) ? [] : versions
 }
 
 export function targetIn(events: readonly Envelope[], idOrSeq: string | number): MessageTarget | undefined {
@@ -43,7 +57,9 @@ export function targetIn(events: readonly Envelope[], idOrSeq: string | number):
   const [, from] = (found.length === 0 && /^answer-(\d+)$/.exec(String(id))) || []
   const all = from ? answerFrom(events, Number(from)) : found
   if (all.length === 0) return undefined
-  return { keys: new Set(all.map(keyOf)), isWholeAnswer: !!from || all.some(({ type }) => type === UI_EVENT) }
+  const isWholeAnswer = !!from || all.some(({ type }) => type === UI_EVENT)
+  const versions = isWholeAnswer ? [...all, ...earlierVersionsOf(events, all[0]!)] : all
+  return { keys: new Set(versions.map(keyOf)), isWholeAnswer }
 }
 
 export function eventsOfMessage(events: readonly Envelope[], { keys, isWholeAnswer }: MessageTarget): MessageEvents {

@@ -9,12 +9,8 @@ import { contentOf, type Erased, messageOf, stepOf, textsIn } from './message-co
 import type { MessageEvents } from './message-events.ts'
 import { withoutOnPage } from './page-parts.ts'
 import { eventsAmong, mapPayloads, type Records } from './records.ts'
-import { ERASED, ERASED_ARGUMENTS, ERASED_BLOCK, LONGEST_SECRET, Secret } from './secret.ts'
+import { ERASED, ERASED_ARGUMENTS, ERASED_BLOCK } from './secret.ts'
 import { mapStreams, type Stream } from './streams.ts'
-import { withoutText } from './text.ts'
-
-/** A shorter text, such as "yes", may well be in another message without being a quotation. */
-const SHORTEST_QUOTATION = 32
 
 function emptyBlock({ type, id, name, toolCallId, isError }: Fields): Fields {
   if (type === 'tool-call') return { type, id, name, arguments: ERASED_ARGUMENTS }
@@ -125,12 +121,3 @@ export function withoutMessage(records: Records, found: MessageEvents): Records 
     return type === UI_PROMPT_EVENT ? (isAfterIt ? {} : data) : payloadWithout(event, erased, turn)
   })
 }
-
-/** The texts of a message that are long enough to be erased wherever they are quoted. */
-export const quotationsOf = ({ messages }: MessageEvents): Secret[] =>
-  textsIn(messages)
-    .filter((text) => text.trim().length >= SHORTEST_QUOTATION && text.length <= LONGEST_SECRET)
-    .map((text) => new Secret(text))
-
-export const withoutQuotations = (records: Records, quotations: readonly Secret[]): Records =>
-  quotations.reduce((left, secret) => withoutText(left, secret), records)

@@ -9,7 +9,7 @@ export const ERASED_ARGUMENTS = JSON.stringify({ arguments: ERASED })
 
 /** Shorter text is part of too many other words. */
 const SHORTEST = 4
-export const LONGEST_SECRET = 16_384
+const LONGEST_SECRET = 16_384
 
 const SHORT_ESCAPES: Readonly<Record<string, string>> = {
   '"': '"',
@@ -30,7 +30,7 @@ const hexOf = (unit: string): string => unit.charCodeAt(0).toString(16).padStart
 const inAnyCase = (hex: string): string =>
   hex.replace(/[a-f]/gi, (digit) => `[${digit.toLowerCase()}${digit.toUpperCase()}]`)
 
-/** A character as itself, as a JSON escape, or as a URL has it. */
+/** A character as itself, as a JSON escape, or as a URL or a form has it. */
 function anyFormOf(character: string): string {
   if (/^[A-Za-z\d]$/.test(character)) return character
   const units = character.split('').map(hexOf)
@@ -38,6 +38,7 @@ function anyFormOf(character: string): string {
     character === '\\' ? '\\\\{1,16}' : units.map((hex) => `\\u${hex}`).join(''),
     units.map((hex) => `${BACKSLASHES}u${inAnyCase(hex)}`).join(''),
     inAnyCase(Buffer.from(character).toString('hex').replace(/../g, '%$&')),
+    ...(character === ' ' ? ['\\+'] : []),
     ...(character in SHORT_ESCAPES ? [BACKSLASHES + SHORT_ESCAPES[character]] : []),
   ]
   return `${character === '\n' ? `${anyFormOf('\r')}?` : ''}(?:${forms.join('|')})`
@@ -62,12 +63,17 @@ export class Secret {
   readonly #patterns: readonly RegExp[]
   readonly #text: string
 
+  static canBe(text: string): boolean {
+    return text.trim().length >= SHORTEST && text.length <= LONGEST_SECRET && !ERASED.includes(text)
+  }
+
   /** No error quotes the text, because errors are logged. */
   constructor(text: unknown) {
     if (typeof text !== 'string') refuse('the text to erase must be a string')
-    if (text.trim().length < SHORTEST || text.length > LONGEST_SECRET)
-      refuse(`the text to erase must have from ${SHORTEST} to 16,384 characters; for more, erase its message`)
-    if (ERASED.includes(text)) refuse(`the text to erase cannot be part of the marker ${ERASED}`)
+    if (!Secret.canBe(text))
+      refuse(
+        `the text to erase must have from ${SHORTEST} to 16,384 characters, and be no part of the marker ${ERASED}`,
+      )
     this.#text = text
     this.#patterns = patternsFor(text)
   }

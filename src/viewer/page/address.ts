@@ -7,6 +7,8 @@ export interface Address {
   readonly query: URLSearchParams
   /** Counts navigations, so that a link to where the page already is still scrolls there. */
   readonly visit: number
+  /** Names the entry of the browser's history, which Back and a reload return to. */
+  readonly entry: string
 }
 
 export const queryOf = (parameters: Parameters): URLSearchParams =>
@@ -16,8 +18,15 @@ export const queryOf = (parameters: Parameters): URLSearchParams =>
 
 export const hrefOf = (parameters: Parameters): string => `/?${queryOf(parameters)}`.replace(/\?$/, '')
 
+const newEntry = (): { entry: string } => ({ entry: Math.random().toString(36).slice(2) })
+
+function currentAddress(visit: number): Address {
+  if (!history.state) history.replaceState(newEntry(), '')
+  return { query: new URLSearchParams(location.search), visit, entry: (history.state as { entry: string }).entry }
+}
+
 export function go(href: string, { replace = false } = {}): void {
-  history[replace ? 'replaceState' : 'pushState'](null, '', href)
+  history[replace ? 'replaceState' : 'pushState'](newEntry(), '', href)
   dispatchEvent(new PopStateEvent('popstate'))
 }
 
@@ -34,11 +43,9 @@ function followOwnLink(event: MouseEvent): void {
 }
 
 export function useAddress(): Address {
-  const [address, setAddress] = useState({ query: new URLSearchParams(location.search), visit: 0 })
+  const [address, setAddress] = useState(() => currentAddress(0))
   useLayoutEffect(() => {
-    addEventListener('popstate', () =>
-      setAddress(({ visit }) => ({ query: new URLSearchParams(location.search), visit: visit + 1 })),
-    )
+    addEventListener('popstate', () => setAddress(({ visit }) => currentAddress(visit + 1)))
     addEventListener('click', followOwnLink)
   }, [])
   return address

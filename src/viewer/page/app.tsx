@@ -1,10 +1,15 @@
 import type { VNode } from 'preact'
-import { useErrorBoundary, useRef } from 'preact/hooks'
+import { useErrorBoundary, useRef, useState } from 'preact/hooks'
+import type { Progress } from '../api.ts'
 import { type Address, go, hrefOf, useAddress } from './address.ts'
+import { get, statusOf } from './client.ts'
 import { Help } from './help.tsx'
 import { useKeys } from './hooks.ts'
 import { ListPage } from './list/list-page.tsx'
-import { Failure } from './parts/states.tsx'
+import { Indexing } from './list/search-results.tsx'
+import { scrollByScreens } from './parts/scrolling.ts'
+import { Alert, Failure } from './parts/states.tsx'
+import { usePoll } from './requests.ts'
 import { SessionPage } from './session/session-page.tsx'
 import { ThemeButton } from './theme.tsx'
 
@@ -40,9 +45,16 @@ function Content({ address }: { address: Address }): VNode {
   return id === null ? <ListPage address={address} /> : <SessionPage id={id} address={address} />
 }
 
+const SERVER_POLL_MS = 500
+
 export function App(): VNode {
   const address = useAddress()
-  useKeys({ u: () => go('/') })
+  const [indexing, setIndexing] = useState<Progress>()
+  const error = usePoll(async (signal) => {
+    setIndexing((await get('server', {}, { signal })).indexing)
+    return SERVER_POLL_MS
+  }, [])
+  useKeys({ u: () => go('/'), PageDown: () => scrollByScreens(1), PageUp: () => scrollByScreens(-1) })
   return (
     <>
       <header class="top">
@@ -55,7 +67,14 @@ export function App(): VNode {
         <Help />
       </header>
       <main>
-        <Content key={address.query.get('session')} address={address} />
+        {error && statusOf(error) === 401 ? (
+          <Failure error={error} isOfConnection />
+        ) : (
+          <Indexing value={indexing}>
+            {error && <Alert error={error} />}
+            <Content key={address.query.get('session')} address={address} />
+          </Indexing>
+        )}
       </main>
     </>
   )

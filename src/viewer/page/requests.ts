@@ -2,7 +2,7 @@
 import { useLayoutEffect, useRef, useState } from 'preact/hooks'
 import type { Answers, Progress } from '../api.ts'
 import { type Parameters, queryOf } from './address.ts'
-import { get } from './client.ts'
+import { get, isConnectionError, statusOf } from './client.ts'
 
 export interface Loaded<Data> {
   readonly data?: Data
@@ -12,7 +12,10 @@ export interface Loaded<Data> {
   readonly isStale?: boolean
 }
 
-/** Asks again when `news` changes, but never before the last answer has come, nor within `pauseMs` of it. */
+/**
+ * Asks again when `news` changes, but never before the last answer has come, nor within `pauseMs` of it. If the server or
+ * its store cannot be reached, it keeps the last answer and goes on trying.
+ */
 export function useAnswer<Name extends keyof Answers>(
   name: Name,
   parameters: Parameters,
@@ -32,8 +35,10 @@ export function useAnswer<Name extends keyof Answers>(
           (data) => ({ data }),
           (error: Error) => ({ error }),
         )
-        if (!signal.aborted) setLoaded({ ...result, key })
-        await Promise.all([woken, sleep(pauseMs)])
+        const isTransient = 'error' in result && (isConnectionError(result.error) || statusOf(result.error) === 500)
+        if (!signal.aborted)
+          setLoaded((before) => ({ data: isTransient && before.key === key ? before.data : undefined, ...result, key }))
+        await (isTransient ? sleep(RETRY_MS) : Promise.all([woken, sleep(pauseMs)]))
       }
     },
     [key],

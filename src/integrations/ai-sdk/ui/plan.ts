@@ -19,7 +19,7 @@ import {
   liveTails,
   storedTails,
 } from './conversation.ts'
-import { promptMessage, saysTheSame } from './prompts.ts'
+import { hasErasedText, promptMessage, saysTheSame } from './prompts.ts'
 import { hasUnaskedReply, repliesIn, type Reply } from './replies.ts'
 import type { ChatRequest } from './request-body.ts'
 import { badRequest, RequestError } from './request-error.ts'
@@ -136,8 +136,8 @@ async function planRegenerate(chat: ChatAddress, session: Session, { prompt, mes
     throw messageId ? new MessageNotFoundError(chat.id, messageId) : outOfDate('there is no prompt to answer')
   }
   const stored = await promptMessage(exchange.prompt, chat.files)
-  // Some pages edit a prompt in their own list, and then regenerate.
-  if (prompt && !saysTheSame(prompt, stored)) return editOf(chat, exchange, prompt)
+  // Some pages edit a prompt in their own list, and then regenerate. One that is merely older than an erasure must not undo it.
+  if (prompt && !saysTheSame(prompt, stored) && !hasErasedText(stored)) return editOf(chat, exchange, prompt)
   if (isRefused(exchange)) return editOf(chat, exchange, stored)
   const isRegenerated =
     messageId !== undefined && !hasMessage(exchange, messageId) && exchange.answerFrom > exchange.afterPrompt

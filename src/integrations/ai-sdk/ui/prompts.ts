@@ -2,7 +2,9 @@ import { isDeepStrictEqual } from 'node:util'
 import type { UIMessage } from 'ai'
 import { blocksOf } from '../../../events/content.ts'
 import { asJson, type Fields, fieldsOf, type JsonValue } from '../../../events/json.ts'
+import { ERASED } from '../../../maintenance/erase/secret.ts'
 import type { SessionFiles } from '../../../recorder/model-call.ts'
+import { fileAt } from '../../adapter/stored-file.ts'
 import type { Prompt } from './conversation.ts'
 import { uiFile } from './derived-chunks.ts'
 import { withLoadedFile, withStoredFile } from './file-urls.ts'
@@ -58,3 +60,7 @@ export function saysTheSame(first: UIMessage, second: UIMessage): boolean {
     parts.map((part) => (part.type === 'text' ? part.text : part.type === 'file' ? part.url : part))
   return isDeepStrictEqual(contentOf(first), contentOf(second))
 }
+
+/** Whether a part of it, or a text file in it, has the marker of an erasure. */
+export const hasErasedText = ({ parts }: UIMessage): boolean =>
+  parts.some((part) => (part.type === 'file' ? fileAt(part.url, '')?.bytes : JSON.stringify(part))?.includes(ERASED))

@@ -15,9 +15,9 @@ interface RowProps extends TreeRow {
 }
 
 export function SessionRowView({ session, depth, childCount, isFolded, onToggle }: RowProps): VNode {
-  const { id, title, cwd, parent, isSubagent, state, cause, lastActivity, tokens } = session
+  const { id, title, cwd, tenant, labels = {}, parent, isSubagent, state, cause, lastActivity, tokens } = session
   return (
-    <div class="session-row columns">
+    <div class="session-row columns" data-key={`session ${id}`}>
       <div class="name" style={{ '--depth': Math.min(depth, DEEPEST_INDENT) }}>
         {childCount > 0 ? (
           <button
@@ -40,7 +40,13 @@ export function SessionRowView({ session, depth, childCount, isFolded, onToggle 
               {cause}
             </bdi>
           ) : (
-            title !== undefined && <bdi class="id">{id}</bdi>
+            <span class="facts">
+              {title !== undefined && <bdi class="id">{id}</bdi>}
+              {tenant !== undefined && <bdi class="tenant">tenant {tenant}</bdi>}
+              {Object.entries(labels).map((entry) => (
+                <bdi>{entry.join('=')}</bdi>
+              ))}
+            </span>
           )}
         </a>
       </div>

@@ -1,14 +1,20 @@
 import type { VNode } from 'preact'
 import { useMemo, useState } from 'preact/hooks'
-import type { SessionRow } from '../../api.ts'
 import { useKeys } from '../hooks.ts'
 import { focusedRow, Rows } from '../parts/rows.tsx'
+import type { Bookmark } from '../places.ts'
 import { ROW_HEIGHT, SessionRowView } from './session-row.tsx'
 import { treeOf } from './tree.ts'
+import type { Sessions } from './use-sessions.ts'
 
-const left = { top: 0, folded: new Set<string>() }
+/** How many rows are loaded past the last in sight. */
+export const ROWS_AHEAD = 100
 
-export function SessionTable({ sessions }: { sessions: readonly SessionRow[] }): VNode {
+/** It outlives the list's page, so that coming back finds the same families folded. */
+const left = { folded: new Set<string>() }
+
+export function SessionTable({ list, bookmark }: { list: Sessions; bookmark: Bookmark }): VNode {
+  const { sessions, hasMore, want } = list
   const [folded, setFolded] = useState(left.folded)
   const rows = useMemo(() => treeOf(sessions, folded), [sessions, folded])
   const fold = (index: number | undefined, isFolded: boolean): void => {
@@ -33,7 +39,16 @@ export function SessionTable({ sessions }: { sessions: readonly SessionRow[] }):
         <span class="when">Last activity</span>
         <span class="tokens">Tokens</span>
       </div>
-      <Rows label="Sessions" count={rows.length} height={ROW_HEIGHT} row={row} place={left} />
+      <Rows
+        label="Sessions"
+        count={rows.length}
+        height={ROW_HEIGHT}
+        row={row}
+        keyOf={(index) => rows[index]!.session.id}
+        bookmark={bookmark}
+        isGrowing={hasMore || !!list.counts?.unread}
+        onScrollTo={(first, last) => want(rows[first]?.session.id, sessions.length - rows.length + last + ROWS_AHEAD)}
+      />
     </>
   )
 }

@@ -2,9 +2,10 @@ import type { ComponentChildren, VNode } from 'preact'
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks'
 import type { Page, Position } from '../../api.ts'
 import { useKeys } from '../hooks.ts'
+import type { Place } from '../places.ts'
 import { RETRY_MS, sleep } from '../requests.ts'
 import { PageWindow, type Side } from './page-window.ts'
-import { isAtBottom, keepInSight, pixelsBelow, topOf } from './scrolling.ts'
+import { firstInSight, isAtBottom, keepInSight, pixelsBelow, scrollToOffset, takeFocus, topOf } from './scrolling.ts'
 import { Banner, Waiting } from './states.tsx'
 
 /** Past the end of any list. */
@@ -16,6 +17,8 @@ interface FeedProps<Item> {
   readonly label: string
   /** The position to begin at, or `END`. */
   readonly at: number
+  /** Where the reader was, if that is to be restored. `at` is then its position. */
+  readonly place?: Place
   /** Changes when the list may have grown. */
   readonly news: unknown
   load(position: Position): Promise<Page<Item>>
@@ -25,7 +28,7 @@ interface FeedProps<Item> {
   /** Of the items on the first pages, the place of the one to scroll to, or -1 for the last. */
   targetIn(items: Item[]): number
   /** Called with the first item in sight, or with none at the very end. */
-  onScrollTo?(item: Item | undefined): void
+  onScrollTo?(item: Item | undefined, offset: number): void
   readonly empty: ComponentChildren
 }
 
@@ -40,7 +43,8 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
     pages: new PageWindow(props.load),
     isBusy: false,
     isPlaced: false,
-    wasAtEnd: false,
+    /** It holds while the reader stays at the bottom, even if more has come than one page brings. */
+    isFollowing: false,
     news: props.news,
     props,
   }))
@@ -50,10 +54,7 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
   feed.props = props
 
   const rows = (): HTMLElement[] => [...(list.current?.children ?? [])] as HTMLElement[]
-  function firstInSight(): number {
-    const top = topOf(scroller.current!) + 1
-    return rows().findIndex((row) => row.getBoundingClientRect().bottom > top)
-  }
+  const top = (): { index: number; offset: number } => firstInSight(scroller.current!, rows())
 
   function wantedSide(element: Element): Side | undefined {
     if ((!pages.isAtEnd || feed.news !== feed.props.news) && pixelsBelow(element) < NEAR_PIXELS) return 'after'
@@ -80,22 +81,24 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
 
   function place(element: HTMLElement): void {
     const target = props.at > 0 && props.at !== END ? rows()[props.targetIn(items)] : undefined
-    if (target) keepInSight(element, target)
+    const left = rows()[items.findIndex((item) => String(props.keyOf(item)) === props.place?.key)]
+    if (left) scrollToOffset(element, left, props.place!.offset)
+    else if (target) keepInSight(element, target)
     else element.scrollTop = props.at > 0 ? element.scrollHeight : 0
-    if (document.activeElement === document.body) element.focus()
+    takeFocus(element)
   }
 
   // Measured before this render reaches the document, so that what is being read stays where it is.
-  const anchor = scroller.current ? rows()[firstInSight()] : undefined
+  const anchor = scroller.current ? rows()[top().index] : undefined
   const anchorTop = anchor && topOf(anchor)
-  const isFollowing = feed.wasAtEnd && isAtBottom(scroller.current!)
+  const isFollowing = feed.isFollowing && isAtBottom(scroller.current!)
   useLayoutEffect(() => {
     const element = scroller.current!
     if (!feed.isPlaced && pages.isStarted) place(element)
     else if (isFollowing) element.scrollTop = element.scrollHeight
     else if (anchor?.isConnected && topOf(anchor) !== anchorTop) element.scrollTop += topOf(anchor) - anchorTop!
     feed.isPlaced = pages.isStarted
-    feed.wasAtEnd = pages.isAtEnd
+    feed.isFollowing = pages.isAtEnd || isFollowing
     void loadMore()
     // A scroll that undoes this adjustment within the frame raises no event.
     requestAnimationFrame(loadMore)
@@ -103,7 +106,7 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
 
   const move = (by: number) => () => {
     const current = rows().findIndex((row) => row.contains(document.activeElement))
-    const next = rows()[current < 0 ? firstInSight() : current + by]
+    const next = rows()[current < 0 ? top().index : current + by]
     ;(next?.querySelector<HTMLElement>('summary') ?? next)?.focus({ preventScroll: true })
     next?.scrollIntoView({ block: 'nearest' })
   }
@@ -112,7 +115,9 @@ export function Feed<Item>(props: FeedProps<Item>): VNode {
   const onScroll = (): void => {
     // A scroll event arrives a frame late, when the list may be gone.
     if (!scroller.current) return
-    props.onScrollTo?.(pages.isAtEnd && isAtBottom(scroller.current) ? undefined : items[firstInSight()])
+    const { index, offset } = top()
+    if (feed.isPlaced)
+      props.onScrollTo?.(feed.isFollowing && isAtBottom(scroller.current) ? undefined : items[index], offset)
     void loadMore()
   }
   /** An image takes its room late, which would leave the end behind. */

@@ -1,23 +1,58 @@
 // Links, images and files that a log names. Nothing is ever fetched but from the store.
 import type { ComponentChildren, VNode } from 'preact'
-import { useState } from 'preact/hooks'
+import { useContext, useState } from 'preact/hooks'
 import type { FilePart } from '../../api.ts'
 import { request } from '../client.ts'
 import { useTask } from '../requests.ts'
+import { Marked, Marks } from './text.tsx'
 
-export const OutsideLink = ({ url, children }: { url: string; children: ComponentChildren }): VNode =>
-  /^(https?:\/\/|mailto:)/i.test(url) ? (
+/** An address that a search matched is shown too, or nothing would be marked. */
+export function OutsideLink({ url, children }: { url: string; children: ComponentChildren }): VNode {
+  const pattern = useContext(Marks)
+  const address = pattern && url.search(pattern) >= 0 && (
+    <>
+      {' '}
+      (<Marked text={url.slice(0, 2000)} />)
+    </>
+  )
+  return /^(https?:\/\/|mailto:)/i.test(url) ? (
     <a href={url} title={url} target="_blank" rel="noreferrer noopener">
       {children}
+      {address}
     </a>
   ) : (
     <span class="dead-link" title={url}>
       {children}
+      {address}
     </span>
   )
+}
+
+/** A click shows it over the whole page, at its own size. */
+function Image({ url, name, onError }: { url: string; name: string; onError?(): void }): VNode {
+  const [isLarge, setLarge] = useState(false)
+  return (
+    <>
+      <button class="enlarge" aria-label={`Enlarge ${name}`} onClick={() => setLarge(true)}>
+        <img class="picture" src={url} alt={name} onError={onError} />
+      </button>
+      {isLarge && (
+        <dialog
+          class="large"
+          aria-label={name}
+          ref={(dialog) => void (dialog?.open || dialog?.showModal())}
+          onClick={() => setLarge(false)}
+          onClose={() => setLarge(false)}
+        >
+          <img src={url} alt="" />
+        </dialog>
+      )}
+    </>
+  )
+}
 
 export function Picture({ url, name }: { url: string; name?: string }): VNode {
-  if (/^data:image\/(png|jpeg|gif|webp);/.test(url)) return <img class="picture" src={url} alt={name || 'Image'} />
+  if (/^data:image\/(png|jpeg|gif|webp);/.test(url)) return <Image url={url} name={name || 'Image'} />
   return (
     <span class="file">
       Not fetched: <OutsideLink url={url}>{name || url.slice(0, 200)}</OutsideLink>
@@ -48,7 +83,7 @@ function StoredFile({ sessionId, file: { hash, name, mediaType } }: { sessionId:
     },
     [hash],
   )
-  if (url) return <img class="picture" src={url} alt={name ?? 'Image'} onError={() => setUrl(undefined)} />
+  if (url) return <Image url={url} name={name ?? 'Image'} onError={() => setUrl(undefined)} />
   const save = async (): Promise<void> => {
     const bytes = await fetchBytes()
     if (bytes) download(bytes, name ?? hash!.slice(0, 12))

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact'
 import type { Progress, SessionState } from '../../api.ts'
-import { RequestError } from '../client.ts'
+import { isConnectionError, RequestError } from '../client.ts'
 import { sentence } from '../format.ts'
 
 const HEADINGS: Readonly<Record<number, string>> = {
@@ -21,20 +21,24 @@ export const Empty = ({ heading, children }: { heading: string; children?: Compo
   </div>
 )
 
-export const Failure = ({ error }: { error: Error }): VNode => (
-  <div class="state failure" role="alert">
-    <h2>{headingOf(error)}</h2>
-    <p>{sentence(error.message)}</p>
-  </div>
+/** A failure to reach the server is shown once, for the whole page, which then gives `isOfConnection`. */
+export const Failure = ({ error, isOfConnection = false }: { error: Error; isOfConnection?: boolean }): VNode | null =>
+  isConnectionError(error) && !isOfConnection ? null : (
+    <div class="state failure" role="alert">
+      <h2>{headingOf(error)}</h2>
+      <p>{sentence(error.message)}</p>
+    </div>
+  )
+
+export const Alert = ({ error }: { error: Error }): VNode => (
+  <p class="banner failure" role="alert">
+    <strong>{headingOf(error)}.</strong> {sentence(error.message)}
+  </p>
 )
 
 /** For a failure beside what was loaded before it. */
 export const Banner = ({ error }: { error: Error | undefined }): VNode | null =>
-  error ? (
-    <p class="banner failure" role="alert">
-      <strong>{headingOf(error)}.</strong> {sentence(error.message)}
-    </p>
-  ) : null
+  error && !isConnectionError(error) ? <Alert error={error} /> : null
 
 export const Bar = ({ progress }: { progress: Progress }): VNode => (
   <progress value={progress.done} max={progress.total} />

@@ -1,4 +1,4 @@
-import { diffLines } from 'diff'
+import { type Change, diffLines, diffWords, diffWordsWithSpace } from 'diff'
 import type { VNode } from 'preact'
 import { useMemo } from 'preact/hooks'
 import type { RequestSettings, RequestView } from '../../api.ts'
@@ -9,23 +9,33 @@ import { valueText } from './settings.tsx'
 
 const DIFF_MS = 200
 
-/** The lines that went and came. If finding them takes too long, all of the one text went and all of the other came. */
+const viewOf = ({ value, added, removed }: Pick<Change, 'value' | 'added' | 'removed'>): VNode | string =>
+  added ? <ins>{value}</ins> : removed ? <del>{value}</del> : value
+
+/** Lines that took the place of others are compared word by word. If that takes too long, all of the one went and all of the other came. */
+function wordChanges(before: string, after: string): (VNode | string)[] {
+  const whole = [
+    { value: before, added: false, removed: true },
+    { value: after, added: true, removed: false },
+  ]
+  // The first comparison keeps a changed phrase in one piece, but cannot see a change of white space alone.
+  const isSpacing = before.replace(/\s/g, '') === after.replace(/\s/g, '')
+  return ((isSpacing ? diffWordsWithSpace : diffWords)(before, after, { timeout: DIFF_MS }) ?? whole).map(viewOf)
+}
+
+function blocksOf(before: string, after: string): VNode[] {
+  const lines = diffLines(`${before}\n`, `${after}\n`, { timeout: DIFF_MS })
+  if (!lines) return [<div>{wordChanges(before, after)}</div>]
+  return lines.flatMap((change, index) => {
+    const next = lines[index + 1]
+    if (change.added && lines[index - 1]?.removed) return []
+    if (change.removed && next?.added) return <div>{wordChanges(change.value, next.value)}</div>
+    return <div>{change.added || change.removed ? viewOf(change) : '⋯'}</div>
+  })
+}
+
 function Diff({ before, after }: { before: string; after: string }): VNode {
-  const changes = useMemo(
-    () =>
-      diffLines(`${before}\n`, `${after}\n`, { timeout: DIFF_MS }) ?? [
-        { value: before, added: false, removed: true },
-        { value: after, added: true, removed: false },
-      ],
-    [before, after],
-  )
-  return (
-    <pre class="diff">
-      {changes.map(({ value, added, removed }) =>
-        added ? <ins>{value}</ins> : removed ? <del>{value}</del> : <span>⋯</span>,
-      )}
-    </pre>
-  )
+  return <pre class="diff">{useMemo(() => blocksOf(before, after), [before, after])}</pre>
 }
 
 const changed = (label: string, before: string, after: string, startsOpen = false): VNode => (
@@ -58,7 +68,7 @@ function settingChanges(before: RequestSettings, after: RequestSettings): (VNode
 }
 
 export function Changes({ id, request }: { id: string; request: RequestView }): VNode {
-  const { number, addedCount, removed, settings, earlierSettings } = request
+  const { number, addedCount, removed, leftOut, settings, earlierSettings } = request
   const found = earlierSettings && settings ? settingChanges(earlierSettings, settings) : []
   return (
     <section aria-label="Changes" class="changes">
@@ -69,6 +79,13 @@ export function Changes({ id, request }: { id: string; request: RequestView }): 
           <li class="removed">
             <Fold label={<span class="label">{counted(removed.length, 'message')} removed</span>}>
               <SeqLinks id={id} seqs={removed} />
+            </Fold>
+          </li>
+        )}
+        {leftOut.length > 0 && (
+          <li class="changed">
+            <Fold label={<span class="label">{counted(leftOut.length, 'message')} of the log not sent</span>}>
+              <SeqLinks id={id} seqs={leftOut} />
             </Fold>
           </li>
         )}

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact'
-import { useMemo } from 'preact/hooks'
+import { useContext, useMemo } from 'preact/hooks'
 import type { EventRow } from '../../api.ts'
 import { hrefOf } from '../address.ts'
 import { clock, dayAndTime } from '../format.ts'
@@ -9,9 +9,12 @@ import { Banner, Bar } from '../parts/states.tsx'
 import { Verbatim } from '../parts/text.tsx'
 import { useAnswer } from '../requests.ts'
 import { type Run, SeqLinks } from './seq-links.tsx'
+import { News } from './view.ts'
+
+const LINKS_PAUSE_MS = 500
 
 function EventLinks({ id, seq }: { id: string; seq: number }): VNode | null {
-  const { data, progress } = useAnswer('links', { id, seq })
+  const { data, progress } = useAnswer('links', { id, seq }, useContext(News), LINKS_PAUSE_MS)
   if (!data) return progress ? <Bar progress={progress} /> : null
   const kinds = {
     Cites: data.cited.flatMap((run): (number | Run)[] => (run[1] === run[0] + 1 ? run : [run])),

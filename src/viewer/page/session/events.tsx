@@ -49,7 +49,8 @@ export function Events(props: ViewProps): VNode {
           view={{ session: id, view: 'events', type }}
           load={(position) => get('events', { id, type, also, ...position })}
           keyOf={({ seq }) => seq}
-          row={(event, isTarget) => <EventView id={id} event={event} isTarget={isTarget} />}
+          seqsOf={({ seq }) => [seq]}
+          row={(event, target) => <EventView id={id} event={event} isTarget={target !== undefined} />}
           empty={<Empty heading="No such events" />}
         />
       </div>

@@ -4,8 +4,12 @@ import type { Page, Position } from '../../api.ts'
 import { go, hrefOf, numberIn, type Parameters } from '../address.ts'
 import { useKeys } from '../hooks.ts'
 import { END, Feed } from '../parts/feed.tsx'
+import { scrollByScreens } from '../parts/scrolling.ts'
 import { Marks, patternOf } from '../parts/text.tsx'
+import { useBookmark } from '../places.ts'
 import type { ViewProps } from './view.ts'
+
+const SCREENS: Readonly<Record<string, number>> = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }
 
 interface LogFeedProps<Item> extends ViewProps {
   readonly label: string
@@ -13,7 +17,10 @@ interface LogFeedProps<Item> extends ViewProps {
   readonly view: Parameters
   load(position: Position): Promise<Page<Item>>
   keyOf(item: Item): string | number
-  row(item: Item, isTarget: boolean): VNode
+  /** The events that an item shows. */
+  seqsOf(item: Item): number[]
+  /** `target` is given if a link led to one of those. */
+  row(item: Item, target: number | undefined): VNode
   readonly empty: ComponentChildren
 }
 
@@ -23,13 +30,18 @@ export function LogFeed<Item extends { readonly seq: number }>({
   status,
   view,
   row,
+  seqsOf,
   ...feed
 }: LogFeedProps<Item>): VNode {
   const slider = useRef<HTMLInputElement>(null)
   const target = numberIn(address, 'at')
+  const bookmark = useBookmark(address, view)
   // A session that is over is read from its start. Of any other, the end is what matters.
   const at = useMemo(
-    () => target ?? (address.query.get('at') === 'end' || (status.state ?? 'idle') !== 'idle' ? END : 0),
+    () =>
+      bookmark.saved?.position ??
+      target ??
+      (address.query.get('at') === 'end' || (status.state ?? 'idle') !== 'idle' ? END : 0),
     [address],
   )
   const [start, end] = [hrefOf({ ...view, at: 0 }), hrefOf({ ...view, at: 'end' })]
@@ -38,20 +50,33 @@ export function LogFeed<Item extends { readonly seq: number }>({
   const last = Math.max(1, status.length - 1)
   const jump = (seq: number): void => go(seq < last ? hrefOf({ ...view, at: seq }) : end, { replace: true })
   const marked = (item: Item): VNode =>
-    item.seq === target ? (
-      <Marks value={patternOf(address.query.getAll('mark'))}>{row(item, true)}</Marks>
+    target !== undefined && seqsOf(item).includes(target) ? (
+      <Marks value={patternOf(address.query.getAll('mark'))}>{row(item, target)}</Marks>
     ) : (
-      row(item, false)
+      row(item, undefined)
     )
+  const onScrollTo = (item: Item | undefined, offset: number): void => {
+    slider.current!.valueAsNumber = item?.seq ?? last
+    bookmark.save(
+      item ? { key: String(feed.keyOf(item)), offset, position: item.seq } : { key: '', offset: 0, position: END },
+    )
+  }
+  // The slider's own step is one event, which is seldom enough to reach the next item.
+  const onKeyDown = (event: KeyboardEvent): void => {
+    if (!Object.hasOwn(SCREENS, event.key)) return
+    event.preventDefault()
+    scrollByScreens(SCREENS[event.key]!)
+  }
   return (
     <>
       <Feed
         {...feed}
         key={address.visit}
         at={at}
+        place={bookmark.saved}
         row={marked}
-        targetIn={(items) => items.findIndex(({ seq }) => seq >= at)}
-        onScrollTo={(item) => (slider.current!.valueAsNumber = item?.seq ?? last)}
+        targetIn={(items) => items.findIndex((item) => seqsOf(item).some((seq) => seq >= at))}
+        onScrollTo={onScrollTo}
       />
       <div class="scrubber">
         <a href={start}>Start</a>
@@ -61,6 +86,7 @@ export function LogFeed<Item extends { readonly seq: number }>({
           aria-label="Position in the log"
           max={last}
           defaultValue="0"
+          onKeyDown={onKeyDown}
           onChange={(event) => jump(event.currentTarget.valueAsNumber)}
         />
         <a href={end}>End</a>

@@ -11,7 +11,7 @@ function Links({ id, entry: { seq, time, voice, kind }, isVerbatim }: MessagePro
       {voice === 'assistant' && kind !== 'replacement' && !isVerbatim && (
         <a href={hrefOf({ session: id, view: 'model', at: seq })}>What the model saw</a>
       )}
-      <a href={hrefOf({ session: id, at: seq })} title={dayAndTime(time)}>
+      <a class="time" href={hrefOf({ session: id, at: seq })} title={dayAndTime(time)}>
         {clock(time)}
       </a>
       <a href={hrefOf({ session: id, view: 'events', at: seq })}>#{seq}</a>
@@ -19,7 +19,17 @@ function Links({ id, entry: { seq, time, voice, kind }, isVerbatim }: MessagePro
   )
 }
 
-function labelOf({ kind, voice, source, isError, isCompaction, isStreaming, parts }: MessageEntry): ComponentChildren {
+function labelOf({
+  kind,
+  voice,
+  source,
+  agent,
+  isError,
+  isRefused,
+  isCompaction,
+  isStreaming,
+  parts,
+}: MessageEntry): ComponentChildren {
   if (kind === 'unfinished')
     return (
       <>
@@ -38,7 +48,7 @@ function labelOf({ kind, voice, source, isError, isCompaction, isStreaming, part
   if (voice === 'tool')
     return (
       <>
-        {isError ? 'Error' : 'Result'} <b>{source}</b>
+        {isRefused ? 'Refused' : isError ? 'Error' : 'Result'} <b>{source}</b>
       </>
     )
   return voice === 'context' ? (
@@ -46,16 +56,18 @@ function labelOf({ kind, voice, source, isError, isCompaction, isStreaming, part
       Context <b>{source}</b>
     </>
   ) : (
-    sentence(voice)
+    (agent ?? sentence(voice))
   )
 }
 
 export function Message(props: MessageProps): VNode {
-  const { entry, isTarget } = props
+  const { entry, target } = props
+  const isTarget = entry.seq === target
+  const body = <Parts {...props} resultView={(result) => <Message {...props} entry={result} />} />
   const { kind, voice, source, isError, isNew, remark, parts } = entry
   const label = (
     <span class="label">
-      {labelOf(entry)}
+      <bdi>{labelOf(entry)}</bdi>
       {remark && <span class="tag warning">{remark}</span>}
       {isNew && <span class="tag new">new</span>}
     </span>
@@ -73,7 +85,7 @@ export function Message(props: MessageProps): VNode {
             preview={text?.kind === 'text' && kind !== 'replacement' ? firstLine(text.text) : undefined}
             startsOpen={isTarget || parts.some((part) => part.kind === 'file')}
           >
-            <Parts {...props} />
+            {body}
           </Fold>
         </>
       ) : (
@@ -83,7 +95,7 @@ export function Message(props: MessageProps): VNode {
             {voice === 'assistant' && <bdi class="source">{source}</bdi>}
             <Links {...props} />
           </header>
-          <Parts {...props} />
+          {body}
         </>
       )}
     </article>

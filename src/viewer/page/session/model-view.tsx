@@ -1,5 +1,5 @@
 import type { VNode } from 'preact'
-import type { MessageEntry, RequestView } from '../../api.ts'
+import type { MessageEntry, RequestView, Step } from '../../api.ts'
 import { go, hrefOf, numberIn } from '../address.ts'
 import { get } from '../client.ts'
 import { count, counted, roughly } from '../format.ts'
@@ -35,7 +35,7 @@ function StepPicker({
       <button aria-label="Next step" disabled={from === last} onClick={() => show(from + 1)}>
         →
       </button>
-      <h2>{step ? `Turn ${step.turn}, step ${step.step}` : 'The next request'}</h2>
+      <h2>{step ? `Turn ${step.turn}${step.step > 0 ? `, step ${step.step}` : ''}` : 'The next request'}</h2>
       <span class="about">
         {stepCount !== undefined &&
           (step ? `${count(number)} of ${count(stepCount)}` : `after ${counted(stepCount, 'step')}`)}
@@ -56,6 +56,13 @@ function StepPicker({
   )
 }
 
+const silenceOf = ({ step, tools }: Step): string =>
+  step === 0
+    ? 'This turn has no step.'
+    : tools.length > 0
+      ? 'This step only settled the calls of an earlier answer.'
+      : 'This step only stored messages.'
+
 export function ModelView({ id, news, address }: ViewProps): VNode {
   const choice = { step: numberIn(address, 'step'), at: numberIn(address, 'at') }
   // A step is shown as soon as the outline reaches it. The rest of the outline is needed only to count the steps.
@@ -63,33 +70,42 @@ export function ModelView({ id, news, address }: ViewProps): VNode {
   const { data: request, error, progress, isStale } = useAnswer('request', { id, ...choice }, `${news} ${!rest.data}`)
   if (!request) return error ? <Failure error={error} /> : <Waiting progress={progress} />
 
-  const { number, messageCount, firstAdded, generation } = request
+  const { number, step, messageCount, firstAdded, generation } = request
   const firstNew = (items: MessageEntry[]): number => items.findIndex(({ isNew }) => isNew)
   return (
     <>
       <StepPicker id={id} request={request} asked={isStale && choice.step ? choice.step : number} />
       {isStale && progress && <Bar progress={progress} />}
       <Banner error={error} />
-      <div class="split model">
-        <aside>
-          <Changes id={id} request={request} />
-          <Settings settings={request.settings} />
-        </aside>
-        <div class="pane">
-          <h3>{counted(messageCount, 'message')}</h3>
-          <Feed
-            key={`${number} ${generation}`}
-            label="Messages"
-            at={firstAdded}
-            news={messageCount}
-            load={(position) => get('messages', { id, step: number, ...position })}
-            keyOf={({ seq }) => seq}
-            row={(entry) => <Message id={id} entry={entry} isVerbatim />}
-            targetIn={firstNew}
-            empty={<Empty heading="No messages" />}
-          />
+      {step?.isSilent ? (
+        <Empty heading="No request was sent">{silenceOf(step)}</Empty>
+      ) : (
+        <div class="split model">
+          <aside>
+            <Changes id={id} request={request} />
+            <Settings settings={request.settings} />
+          </aside>
+          <div class="pane">
+            <h3>
+              {counted(messageCount, 'message')}
+              {step?.ending === 'interrupted' &&
+                step.model?.to === undefined &&
+                ', which a crash may have kept from being sent'}
+            </h3>
+            <Feed
+              key={`${number} ${generation}`}
+              label="Messages"
+              at={firstAdded}
+              news={messageCount}
+              load={(position) => get('messages', { id, step: number, ...position })}
+              keyOf={({ key }) => key}
+              row={(entry) => <Message id={id} entry={entry} isVerbatim />}
+              targetIn={firstNew}
+              empty={<Empty heading="No messages" />}
+            />
+          </div>
         </div>
-      </div>
+      )}
     </>
   )
 }

@@ -10,7 +10,7 @@ const SUMMARY_PAUSE_MS = 2000
 
 export function SessionHeading({ id, status: { header, state }, news }: ViewProps): VNode {
   const { data } = useAnswer('summary', { id }, news, SUMMARY_PAUSE_MS)
-  const { cwd, createdAt, parentSession, origin } = header
+  const { cwd, createdAt, parentSession, origin, tenant } = header
   const title = data?.title ?? id
   useTitle(title)
   return (
@@ -29,6 +29,7 @@ export function SessionHeading({ id, status: { header, state }, news }: ViewProp
             <a href={hrefOf({ session: parentSession })}>{parentSession}</a>
           </span>
         )}
+        {tenant !== undefined && <a href={hrefOf({ tenant })}>tenant {tenant}</a>}
         {cwd && <a href={hrefOf({ project: cwd })}>{cwd}</a>}
         <span>{dayAndTime(createdAt)}</span>
         {data && <span>{counted(data.turns, 'turn')}</span>}

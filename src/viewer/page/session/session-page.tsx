@@ -2,7 +2,7 @@ import type { VNode } from 'preact'
 import { useState } from 'preact/hooks'
 import type { SessionStatus } from '../../api.ts'
 import { type Address, go, hrefOf } from '../address.ts'
-import { get } from '../client.ts'
+import { get, statusOf } from '../client.ts'
 import { sentence } from '../format.ts'
 import { useKeys } from '../hooks.ts'
 import { SearchResults } from '../list/search-results.tsx'
@@ -13,6 +13,7 @@ import { ModelView } from './model-view.tsx'
 import { SessionHeading } from './session-heading.tsx'
 import { Timeline } from './timeline.tsx'
 import { Transcript } from './transcript.tsx'
+import { News } from './view.ts'
 
 const VIEWS = [
   { name: undefined, label: 'Transcript', View: Transcript },
@@ -48,11 +49,12 @@ export function SessionPage({ id, address }: { id: string; address: Address }): 
   const current = query ? undefined : (VIEWS.find(({ name }) => name === address.query.get('view')) ?? VIEWS[0]!)
   const hrefs = VIEWS.map(({ name }) => hrefOf({ session: id, view: name }))
   useKeys(Object.fromEntries(hrefs.map((href, index) => [index + 1, () => go(href)])))
-  if (!status) return error ? <Failure error={error} /> : <Waiting />
+  // A session that has been deleted must not stay on the page.
+  if (!status || statusOf(error) === 404) return error ? <Failure error={error} /> : <Waiting />
 
   const props = { id, status, address, news: newsOf(status) }
   return (
-    <>
+    <News key={epoch} value={props.news}>
       <SessionHeading {...props} />
       <nav class="tabs" aria-label="Views">
         {VIEWS.map((view, index) => (
@@ -65,7 +67,7 @@ export function SessionPage({ id, address }: { id: string; address: Address }): 
       {status.oddities.map((text) => (
         <p class="banner">{sentence(text)}.</p>
       ))}
-      {current ? <current.View key={epoch} {...props} /> : <SearchResults key={query} query={query!} sessionId={id} />}
-    </>
+      {current ? <current.View {...props} /> : <SearchResults key={address.visit} address={address} sessionId={id} />}
+    </News>
   )
 }

@@ -1,3 +1,4 @@
+import { createContext } from 'preact'
 import type { SessionStatus } from '../../api.ts'
 import type { Address } from '../address.ts'
 
@@ -9,3 +10,6 @@ export interface ViewProps {
   readonly news: string
   readonly address: Address
 }
+
+/** A view's `news`, for a part of a row, which is otherwise drawn only once. */
+export const News = createContext('')

@@ -1,12 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import { withoutPasswords } from '../events/errors.ts'
-import type { SessionHeader } from '../events/header.ts'
-import type { Turnlog } from '../open.ts'
-import { totalTokens } from '../projections/usage-unit.ts'
-import type { Summarised } from '../query/summaries.ts'
-import type { Listing, StoreProblem } from '../contract/backend.ts'
-import type { SessionSnapshot } from '../contract/log.ts'
-import type { ListChanges, SessionRow } from './api.ts'
+import type { Listing } from '../../contract/backend.ts'
+import type { SessionSnapshot } from '../../contract/log.ts'
+import type { Turnlog } from '../../open.ts'
+import { lastActiveFirst } from '../../query/page-request.ts'
+import type { SessionPage, SessionRow } from '../api.ts'
+import { cursorOf, isPast, type ListRequest, positionOf, type SessionSource } from './request.ts'
+import { causeOf, rowOf, unreadRow } from './rows.ts'
 
 /** A request waits this long for logs to be read. The rest of them come with later requests. */
 const WAIT_MS = 60
@@ -14,44 +13,17 @@ const WAIT_MS = 60
 const [LEAST_PAUSE_MS, PAUSE_FACTOR] = [500, 10]
 
 interface Known {
-  /** Absent once the session is gone. */
-  readonly row: SessionRow | undefined
+  readonly row: SessionRow
   /** Of the log that the row is true of. Absent if it must be read again even so. */
   readonly revision?: string
-  readonly version: number
 }
 
-const unreadRow = ({ id, cwd, parentSession, origin, createdAt }: SessionHeader): SessionRow => ({
-  id,
-  cwd,
-  parent: parentSession,
-  isSubagent: origin === 'subagent' || undefined,
-  lastActivity: createdAt,
-})
-
-/** A path would fill the row before the cause began. */
-const causeOf = ({ path, message }: StoreProblem): string =>
-  message.replace(`${path}: `, '').replace(`${path} is`, 'The log is')
-
-function rowOf({ summary, problem }: Summarised): SessionRow {
-  const { header, title, state, lastActivity, usage } = summary
-  const tokens = totalTokens(usage)
-  return {
-    ...unreadRow(header),
-    title: title ?? undefined,
-    state,
-    lastActivity,
-    tokens,
-    cause: problem && causeOf(problem),
-  }
-}
-
-/** The rows of the list. Only the sessions that changed are read again, and only their rows are sent. */
-export class SessionList {
+/** The list of a store that keeps no order, such as a folder. Only the sessions that changed are read again. */
+export class ListedStore implements SessionSource {
   readonly #log: Turnlog
   readonly #signal: AbortSignal
   readonly #known = new Map<string, Known>()
-  #version = 0
+  #sorted: SessionRow[] | undefined
   #problems: string[] = []
   #refresh: { readonly listed: Promise<unknown>; readonly read: Promise<unknown> } | undefined
   #dueAt = 0
@@ -61,28 +33,29 @@ export class SessionList {
     this.#signal = signal
   }
 
-  /** Begins to read the store, and rejects if that fails at once, as with a wrong location. */
   async start(): Promise<void> {
     this.#refreshIfDue()
     await Promise.race([this.#refresh?.listed, sleep(WAIT_MS)])
   }
 
-  async changesSince(version: number): Promise<ListChanges> {
+  async page({ after, until, limit, matches }: ListRequest): Promise<Omit<SessionPage, 'location'>> {
     this.#refreshIfDue()
     const refresh = this.#refresh
     await refresh?.listed
     await Promise.race([refresh?.read, sleep(WAIT_MS, undefined, { ref: false })])
-    const changes = { sessions: [] as SessionRow[], removed: [] as string[], unread: 0 }
-    for (const [id, { row, version: changedAt }] of this.#known) {
-      if (row && !row.state) changes.unread++
-      if (changedAt <= version) continue
-      if (row) changes.sessions.push(row)
-      else changes.removed.push(id)
-    }
+    const all = (this.#sorted ??= Array.from(this.#known.values(), ({ row }) => row).sort((a, b) =>
+      lastActiveFirst(positionOf(a), positionOf(b)),
+    ))
+    const matching = all.filter(matches)
+    const later = after ? matching.filter((row) => isPast(row, after)) : matching
+    const inRange = later.slice(0, limit + 1).filter((row) => !isPast(row, until))
+    const sessions = inRange.slice(0, limit)
+    const end = until && inRange.length <= limit ? until : sessions.length > 0 && positionOf(sessions.at(-1)!)
+    const countOf = (state: SessionRow['state']): number => all.filter((row) => row.state === state).length
     return {
-      location: withoutPasswords(this.#log.location),
-      version: this.#version,
-      ...changes,
+      sessions,
+      next: end && later.length > sessions.length ? cursorOf(end) : undefined,
+      counts: { matching: matching.length, all: all.length, unread: countOf(undefined), damaged: countOf('damaged') },
       problems: this.#problems,
     }
   }
@@ -112,9 +85,9 @@ export class SessionList {
         this.#set(id, { id, state: 'damaged', cause: causeOf(problem) })
       }
     }
-    for (const id of this.#known.keys()) if (!present.has(id)) this.#set(id, undefined)
+    for (const id of this.#known.keys()) if (!present.has(id)) this.#forget(id)
     const changed = sessions.filter(({ header, revision }) => this.#known.get(header.id)?.revision !== revision)
-    for (const { header } of changed) if (!this.#known.get(header.id)?.row) this.#set(header.id, unreadRow(header))
+    for (const { header } of changed) if (!this.#known.has(header.id)) this.#set(header.id, unreadRow(header))
     return changed
   }
 
@@ -128,9 +101,13 @@ export class SessionList {
     }
   }
 
-  #set(id: string, row: SessionRow | undefined, revision?: string): void {
-    const before = this.#known.get(id)
-    const isSame = before !== undefined && JSON.stringify(before.row) === JSON.stringify(row)
-    this.#known.set(id, { row, revision, version: isSame ? before.version : ++this.#version })
+  #set(id: string, row: SessionRow, revision?: string): void {
+    this.#known.set(id, { row, revision })
+    this.#sorted = undefined
+  }
+
+  #forget(id: string): void {
+    this.#known.delete(id)
+    this.#sorted = undefined
   }
 }
