@@ -1,83 +1,130 @@
-import { closeSync, constants, existsSync, fstatSync, openSync, statSync, unlinkSync, writeSync } from 'node:fs'
-import { createRequire } from 'node:module'
+// Node has no call that locks a file, but its SQLite takes the kernel's lock on any database, even an empty one.
+// A lock is therefore an exclusive transaction on an empty file. It writes nothing, and is never committed.
+import { randomUUID } from 'node:crypto'
+import fs from 'node:fs'
+import { dirname, join, toNamespacedPath } from 'node:path'
+import type { DatabaseSync } from 'node:sqlite'
 import { codeOf } from '../events/errors.ts'
-import { FILE_MODE } from './folders.ts'
+import { isWindows } from './platform.ts'
+import { connect, createIfAbsent, isBusy, resultCodeOf, SQLITE } from './sqlite/driver.ts'
 import { isOutOfDescriptors } from './system-errors.ts'
 
-interface KernelLocks {
-  tryLock(fd: number, options?: { shared: boolean }): boolean
-  unlock(fd: number): void
+/** Linux's flag for a descriptor that only names a file. Closing any other kind would drop this process's lock on it. */
+const O_PATH = 0o10000000
+/** SQLite opens no path of more than 504 bytes, counted after it has followed symbolic links. */
+const LONGEST_PATH = 400
+/** The first statement fails at once if there is an owner. The wait is only for a probe, or a rival of the same instant. */
+const TAKE = 'PRAGMA journal_mode = MEMORY; PRAGMA busy_timeout = 10; BEGIN EXCLUSIVE'
+
+/** A file whose path is too long for SQLite is opened by a second name, which it has only for that moment. */
+function connectTo(path: string, readOnly: boolean): DatabaseSync {
+  if (isWindows() || Buffer.byteLength(path) <= LONGEST_PATH) return connect(toNamespacedPath(path), readOnly)
+  let folder = dirname(path)
+  while (Buffer.byteLength(folder) > LONGEST_PATH) folder = dirname(folder)
+  const alias = join(folder, `.lock-${randomUUID()}`)
+  fs.linkSync(path, alias)
+  try {
+    return connect(alias, readOnly)
+  } finally {
+    fs.unlinkSync(alias)
+  }
 }
 
-const kernel = createRequire(import.meta.url)('fs-native-extensions') as KernelLocks
-
-function tryLock(fd: number, shared: boolean): boolean {
+/** SQLite does not say why it cannot open a file, so this has the system say it. */
+function openLockFile(path: string, readOnly: boolean): DatabaseSync {
   try {
-    return kernel.tryLock(fd, { shared })
+    return connectTo(path, readOnly)
   } catch (error) {
-    // Windows says so where other systems say EAGAIN.
-    if (codeOf(error) === 'EBUSY') return false
+    if (resultCodeOf(error) === SQLITE.CANTOPEN) {
+      fs.opendirSync(dirname(path)).closeSync()
+      fs.accessSync(path)
+    }
     throw error
   }
 }
 
 /** The kernel's lock on a file. It ends with the process, so a crash never leaves one behind. */
 export class FileLock {
-  readonly #path: string
-  #fd: number | undefined
+  /** Whoever moves the file's folder must change it. */
+  path: string
+  #connection: DatabaseSync | undefined
 
-  private constructor(path: string, fd: number) {
-    this.#path = path
-    this.#fd = fd
+  private constructor(path: string, connection: DatabaseSync) {
+    this.path = path
+    this.#connection = connection
   }
 
-  /** `undefined` if someone holds it, or if its folder has just gone. */
-  static tryTake(path: string): FileLock | undefined {
-    let fd: number | undefined
+  /** `undefined` if someone holds it, or if its folder has just gone. Any text in the file goes to `onText`. */
+  static tryTake(path: string, onText?: (text: string) => void): FileLock | undefined {
+    try {
+      return FileLock.#take(path)
+    } catch (error) {
+      if (isBusy(error) || codeOf(error) === 'ENOENT') return undefined
+      if (resultCodeOf(error) !== SQLITE.NOTADB) throw error
+    }
+    // Nobody holds it, or SQLite could not have read it.
+    const text = fs.readFileSync(path, 'latin1')
+    if (text) onText?.(text)
+    fs.truncateSync(path)
+    return FileLock.tryTake(path)
+  }
+
+  static #take(path: string): FileLock | undefined {
+    createIfAbsent(path)
+    // On a file that it may only read, SQLite would begin the transaction without the lock.
+    fs.accessSync(path, fs.constants.W_OK)
+    // Linux gives a deleted file's inode to the next new one, unless a descriptor still names it.
+    const pin = process.platform === 'linux' ? fs.openSync(path, O_PATH) : undefined
+    let connection: DatabaseSync | undefined
     let lock: FileLock | undefined
     try {
-      fd = openSync(path, constants.O_RDWR | constants.O_CREAT, FILE_MODE)
+      const { ino } = pin === undefined ? fs.statSync(path) : fs.fstatSync(pin)
+      connection = openLockFile(path, false)
+      connection.exec(TAKE)
       // A lock on a file that its last owner has removed would keep nobody out.
-      if (tryLock(fd, false) && fstatSync(fd).ino === statSync(path).ino) lock = new FileLock(path, fd)
-    } catch (error) {
-      if (codeOf(error) !== 'ENOENT') throw error
+      if (fs.statSync(path).ino === ino) lock = new FileLock(path, connection)
+      return lock
     } finally {
-      if (!lock && fd !== undefined) closeSync(fd)
+      if (!lock) connection?.close()
+      if (pin !== undefined) fs.closeSync(pin)
     }
-    return lock
   }
 
   /** Holds the lock shared for an instant. A file that cannot be opened is taken for no owner. */
   static isHeld(path: string): boolean {
-    let fd: number | undefined
+    if (!fs.existsSync(path)) return false
+    let connection: DatabaseSync | undefined
     try {
-      return existsSync(path) && !tryLock((fd = openSync(path, 'r')), true)
+      connection = openLockFile(path, true)
+      connection.exec('PRAGMA schema_version')
+      return false
     } catch (error) {
       if (isOutOfDescriptors(error)) throw error
-      return false
+      return isBusy(error)
     } finally {
-      if (fd !== undefined) closeSync(fd)
+      connection?.close()
     }
   }
 
   get isHeld(): boolean {
-    return this.#fd !== undefined
+    return this.#connection !== undefined
   }
 
-  write(text: string): void {
-    if (this.#fd !== undefined) writeSync(this.#fd, text, 0)
+  /** Also removes the file, which makes the next probe as cheap as a look at its folder. */
+  release(): void {
+    if (!this.#connection) return
+    // Windows deletes no file that SQLite has open, so there it goes only if no other process has just opened it.
+    if (!isWindows()) this.#removeFile()
+    this.#connection.close()
+    this.#connection = undefined
+    if (isWindows()) this.#removeFile()
   }
 
-  release({ remove = false } = {}): void {
-    if (this.#fd === undefined) return
+  #removeFile(): void {
     try {
-      if (remove) unlinkSync(this.#path)
+      fs.unlinkSync(this.path)
     } catch {
       // A lock file that stays behind holds nothing.
     }
-    // A child process that is being spawned shares the descriptor for a moment, and closing alone would not unlock.
-    kernel.unlock(this.#fd)
-    closeSync(this.#fd)
-    this.#fd = undefined
   }
 }

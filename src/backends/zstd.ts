@@ -1,7 +1,7 @@
 // Zstandard from node:zlib. Node 20 has none, and there the optional package zstd-napi stands in.
-import { createRequire } from 'node:module'
 import zlib from 'node:zlib'
 import { codeOf } from '../events/errors.ts'
+import { loadStandIn } from './platform.ts'
 
 const MIB = 1024 * 1024
 /** Room for the largest event, or for a long log that was compressed in one piece, but not for a small file that explodes. */
@@ -107,13 +107,8 @@ interface Binding {
 }
 
 function standIn(): Zstd | Error {
-  let binding: Binding
-  try {
-    binding = createRequire(import.meta.url)('zstd-napi/binding.js') as Binding
-  } catch (cause) {
-    const advice = 'use Node 22.15 or later, or install zstd-napi with its install script allowed'
-    return new Error(`Node ${process.versions.node} has no Zstandard: ${advice}`, { cause })
-  }
+  const binding = loadStandIn<Binding>('zstd-napi/binding.js', 'Zstandard', 'zstd-napi@0.0.13')
+  if (binding instanceof Error) return binding
   const encoder = new binding.CCtx()
   const decoder = new binding.DCtx()
   encoder.setParameter(binding.CParameter.checksumFlag, 1)

@@ -12,6 +12,6 @@ export interface Catalog {
   peek(id: string): Promise<SessionSnapshot>
   /** Which of these stored sessions are locked now. */
   owned(ids: readonly string[]): Promise<Set<string>>
-  /** The sessions that have a parent. With `mayLag`, those that another process made moments ago may be missing. */
+  /** The sessions that have a parent. With `mayLag`, those that another program made moments ago may be missing. */
   children(options?: { readonly mayLag?: boolean; readonly scope?: Scope }): Promise<SessionHeader[]>
 }

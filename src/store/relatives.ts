@@ -31,7 +31,7 @@ export async function subagentFinder({
   backend,
 }: StoreCore): Promise<(parent: Pick<SessionHeader, 'id' | 'tenant'>) => string[]> {
   const byParent = new Map<unknown, SessionHeader[]>()
-  for (const header of await backend.catalog.children())
+  for (const header of await backend.catalog.children({ mayLag: true }))
     if (header.origin === 'subagent' && !byParent.get(header.parentSession)?.push(header))
       byParent.set(header.parentSession, [header])
   return ({ id, tenant }) => {

@@ -1,14 +1,14 @@
-// The only module that uses the OpenTelemetry SDK. It is imported only when telemetry is on.
+// This module brings in the OpenTelemetry SDK, so it is imported only when telemetry is on.
 import http from 'node:http'
 import https from 'node:https'
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
-import { OTLPLogExporter } from '@opentelemetry/exporter-logs-otlp-http'
 import { detectResources, envDetector, resourceFromAttributes } from '@opentelemetry/resources'
 import { BatchLogRecordProcessor, LoggerProvider, type ReadableLogRecord } from '@opentelemetry/sdk-logs'
 import manifest from '../../package.json' with { type: 'json' }
 import { messageOf } from '../events/errors.ts'
 import { anonymousUserId } from './anonymous-id.ts'
 import { loadMasker, maskValue } from './credentials.ts'
+import { logExporter } from './otlp-exporter.ts'
 import type { Pipeline } from './plan.ts'
 import type { TelemetryRecord } from './records.ts'
 import type { ExportSettings } from './settings.ts'
@@ -129,18 +129,14 @@ export class OtlpPipeline implements Pipeline {
 
   /** The exporter's retries keep a process alive, so each batch gets one whose time ends by the deadline. */
   #post(records: ReadableLogRecord[]): Promise<void> {
-    const { url, exporter: given, shutdownTimeoutMillis } = this.#settings
+    const { url, protocol, exporter: given, shutdownTimeoutMillis } = this.#settings
     const wanted =
       given?.timeoutMillis ??
       (Number(process.env.OTEL_EXPORTER_OTLP_LOGS_TIMEOUT ?? process.env.OTEL_EXPORTER_OTLP_TIMEOUT) || Infinity)
     const timeoutMillis = Math.min(wanted, shutdownTimeoutMillis, this.#deadline - Date.now())
     if (timeoutMillis <= 0) throw new Error('the collector did not take them in time')
-    const exporter = new OTLPLogExporter({
-      ...(!usesCertificates() && { httpAgentOptions: () => this.#agent }),
-      ...given,
-      url,
-      timeoutMillis,
-    })
+    const agent = usesCertificates() ? {} : { httpAgentOptions: () => this.#agent }
+    const exporter = logExporter(protocol, { ...agent, ...given, url, timeoutMillis }, this.#lost)
     return new Promise((resolve, reject) =>
       exporter.export(records, ({ code, error }) => (code === FAILED ? reject(error) : resolve())),
     )

@@ -1,4 +1,3 @@
-import { codeOf } from '../events/errors.ts'
 import type { Warn } from '../store/warnings.ts'
 import type { TelemetryRecord } from './records.ts'
 import { exportSettings, type TelemetryMode, telemetryMode, type TelemetryOptions } from './settings.ts'
@@ -18,18 +17,6 @@ export interface TelemetryPlan {
   readonly warn: (reason: string) => void
 }
 
-const ADVICE =
-  'telemetry needs OpenTelemetry 2.12 or later: npm install @opentelemetry/api @opentelemetry/resources ' +
-  '@opentelemetry/sdk-logs @opentelemetry/exporter-logs-otlp-http'
-
-/** The manifest allows any version, because a range would keep turnlog out of every application that has another. */
-async function loadSdk(): Promise<typeof import('./otlp-pipeline.ts')> {
-  const { defaultResource } = await import('@opentelemetry/resources')
-  const version = String(defaultResource?.().attributes['telemetry.sdk.version'] ?? 1)
-  if (version.localeCompare('2.12', 'en', { numeric: true }) < 0) throw new Error(`${ADVICE} (found ${version})`)
-  return import('./otlp-pipeline.ts')
-}
-
 /** Checks the options and loads the SDK if they ask for it. It comes before the store is opened. */
 export async function planTelemetry(options: TelemetryOptions, onWarning: Warn): Promise<TelemetryPlan> {
   const mode = telemetryMode(options).value
@@ -41,8 +28,6 @@ export async function planTelemetry(options: TelemetryOptions, onWarning: Warn):
   }
   if (mode === 'DISABLED') return { mode, warn }
   const settings = exportSettings(options)
-  const { OtlpPipeline } = await loadSdk().catch((cause: unknown) => {
-    throw codeOf(cause) === 'ERR_MODULE_NOT_FOUND' ? new Error(ADVICE, { cause }) : cause
-  })
+  const { OtlpPipeline } = await import('./otlp-pipeline.ts')
   return { mode, warn, pipeline: await OtlpPipeline.start(settings, warn) }
 }

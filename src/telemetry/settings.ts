@@ -4,12 +4,17 @@ import { isUint } from '../events/json.ts'
 const MODES = ['FULL', 'FEEDBACK_ONLY', 'DISABLED'] as const
 export type TelemetryMode = (typeof MODES)[number]
 
+const PROTOCOLS = ['http/json', 'http/protobuf'] as const
+export type Protocol = (typeof PROTOCOLS)[number]
+
 export interface TelemetryOptions {
   /** Default: `TURNLOG_TELEMETRY_MODE`, then `'DISABLED'`. */
   readonly mode?: TelemetryMode
   /** For the OTLP/HTTP log exporter. The standard `OTEL_EXPORTER_OTLP_*` variables work too. There is no default URL. */
   readonly exporter?: {
     readonly url?: string
+    /** Default: `OTEL_EXPORTER_OTLP_PROTOCOL`, then `'http/json'`. */
+    readonly protocol?: Protocol
     readonly headers?: Record<string, string>
     readonly timeoutMillis?: number
   }
@@ -60,6 +65,7 @@ export function telemetryUrl({ exporter }: TelemetryOptions): Sourced<string> | 
 
 export interface ExportSettings extends Pick<TelemetryOptions, 'exporter' | 'serviceName'> {
   readonly url: string
+  readonly protocol: Protocol
   readonly processor: Required<NonNullable<TelemetryOptions['processor']>>
   readonly shutdownTimeoutMillis: number
   readonly maskCredentials: boolean
@@ -71,6 +77,18 @@ function positive(name: string, given: number | undefined, variableName: string,
   throw new TypeError(`telemetry's ${given === undefined ? variableName : name} must be a whole number above 0`)
 }
 
+function protocolOf({ exporter }: TelemetryOptions): Protocol {
+  const { value, source } = exporter?.protocol
+    ? { value: exporter.protocol, source: 'exporter.protocol' }
+    : (variable('OTEL_EXPORTER_OTLP_LOGS_PROTOCOL') ??
+      variable('OTEL_EXPORTER_OTLP_PROTOCOL') ?? { value: 'http/json', source: 'default' })
+  const protocol = PROTOCOLS.find((each) => each === value)
+  if (protocol) return protocol
+  throw new TypeError(
+    `telemetry speaks ${PROTOCOLS.join(' or ')}, usually to port 4318, but ${source} is ${quote(value)}`,
+  )
+}
+
 export function exportSettings(options: TelemetryOptions): ExportSettings {
   const url = telemetryUrl(options)?.value ?? ''
   if (!URL.canParse(url) || !/^https?:$/.test(new URL(url).protocol)) {
@@ -80,6 +98,7 @@ export function exportSettings(options: TelemetryOptions): ExportSettings {
   return {
     ...options,
     url,
+    protocol: protocolOf(options),
     processor: {
       maxQueueSize: positive('maxQueueSize', maxQueueSize, 'OTEL_BLRP_MAX_QUEUE_SIZE', 8192),
       maxExportBatchSize: positive('maxExportBatchSize', maxExportBatchSize, 'OTEL_BLRP_MAX_EXPORT_BATCH_SIZE', 256),

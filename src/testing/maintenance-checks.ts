@@ -48,7 +48,7 @@ export const MAINTENANCE_CHECKS: Checks = {
     same((await removeSessions(second, ['s'])).removed, [])
     await first.sessions.release(session)
     same([await found(first, 'secret'), (await first.query.readTitle('s'))?.title.slice(0, 6)], [['s'], 'secret'])
-    same(await removeSessions(second, ['s']), { removed: ['s'], forks: [], problems: [] })
+    same(await removeSessions(second, ['s']), { removed: ['s'], subagents: [], forks: [], problems: [] })
     same([await first.persistence.list(), await found(first, 'secret')], [[], []])
     await rejects(first.sessions.resume('s'), named('SessionNotFoundError'))
     same((await removeSessions(second, ['s'])).problems.length, 1)

@@ -53,7 +53,7 @@ onBackends(
         expect((await crashSafe(reader, 's').load({ limit: 3 })).messages).toHaveLength(3)
       }
       await worker.blobs.put('s', Buffer.from('a file'))
-      expect(await removeTenant(worker, 'a')).toEqual({ removed: ['s'], forks: [], problems: [] })
+      expect(await removeTenant(worker, 'a')).toEqual({ removed: ['s'], subagents: [], forks: [], problems: [] })
     })
 
     test('a reader pages sessions of layout 1 that have no summary yet, as a writer then does', async () => {

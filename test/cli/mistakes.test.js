@@ -32,7 +32,7 @@ test('a command that changes a session takes the start of its id only after aski
   expect([fingerprint(root), turnlog('show', 'chat-1', '--store', root).status]).toEqual([before, 0])
   expect(runNode([pathOf('dist/cli.js'), 'rm', 'chat-1', '--store', root], { input: 'y\n' })).toMatchObject({
     stdout: 'deleted chat-10\n',
-    stderr: expect.stringContaining('Delete chat-10 for good?'),
+    stderr: expect.stringContaining('Delete chat-10, with any subagents, for good?'),
   })
 })
 

@@ -103,7 +103,8 @@ class User {
   #checkRequest(prompt, onPage) {
     const isSummary = ({ content }) => content[1]?.text === 'Gist.'
     const sent = gist(prompt.filter((message) => !isSummary(message)))
-    const lastStep = this.page.lastMessage.parts.findLastIndex(({ type }) => type === 'step-start')
+    // A stopped answer ends with an empty step, for which nothing was sent.
+    const lastStep = this.page.lastMessage.parts.slice(0, -1).findLastIndex(({ type }) => type === 'step-start')
     const beforeLastStep = this.page.shown.with(-1, {
       ...this.page.lastMessage,
       parts: this.page.lastMessage.parts.slice(0, lastStep),

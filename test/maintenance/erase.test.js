@@ -44,9 +44,9 @@ function comparable(events) {
   const streams = { 'assistant/chunk': '', 'turnlog/ui': '' }
   const jsonOf = (event) =>
     JSON.stringify(event, function (key, value) {
-      if (isStreamed(event) && /-delta$/.test(this.type) && (key === 'text' || key === 'delta'))
+      if (isStreamed(event) && String(this.type).endsWith('-delta') && (key === 'text' || key === 'delta'))
         streams[event.type] += value
-      return dropped.has(key) && (key !== 'text' || /-delta$/.test(this.type)) ? undefined : value
+      return dropped.has(key) && (key !== 'text' || String(this.type).endsWith('-delta')) ? undefined : value
     })
   const kept = events.filter(({ type }) => type !== 'turnlog/erasure')
   return [...kept.map(jsonOf), ...Object.values(streams)]

@@ -50,7 +50,12 @@ onBackends(
           (name) => statSync(join(folder, name)).isFile() && readFileSync(join(folder, name)).includes('zzyplugh'),
         )
       if (folder) expect(holding().length).toBeGreaterThan(1)
-      expect(await removeSessions(log, ['doomed'])).toEqual({ removed: ['doomed'], forks: ['kid'], problems: [] })
+      expect(await removeSessions(log, ['doomed'])).toEqual({
+        removed: ['doomed'],
+        subagents: [],
+        forks: ['kid'],
+        problems: [],
+      })
       if (folder) expect(holding()).toEqual([])
       expect((await log.query.searchSessions({ query: 'xyzzyplugh*' })).items).toEqual([])
       expect((await log.sessions.resume('kid')).deriveMessages().map(textOf)).toContain('shared')
@@ -116,7 +121,12 @@ test('rm asks first, and prune takes only what is old and not running', async ()
   expect(turnlog('prune', '--older-than', '30d', '--dry-run', '--store', log.root).stdout).toMatch(
     /^would delete old\nfork new stays/,
   )
-  expect(await pruneSessions(log, { before: 2000 })).toEqual({ removed: ['old'], forks: ['new'], problems: [] })
+  expect(await pruneSessions(log, { before: 2000 })).toEqual({
+    removed: ['old'],
+    subagents: [],
+    forks: ['new'],
+    problems: [],
+  })
   expect((await log.persistence.list()).map(({ id }) => id).sort()).toEqual(['new', 'running'])
 })
 

@@ -36,14 +36,16 @@ onBackends(
       const admin = await openStore(app.root)
       const { catalog } = admin.sessions.core.backend
       const children = catalog.children.bind(catalog)
-      // The forks are looked up after the choice, and before the first deletion.
+      // Subagents are looked up after the choice, and before the first deletion.
       catalog.children = async (options) => {
+        catalog.children = children
         await app.sessions.release(addTurn(await app.sessions.resume('a'), 'I am back'))
         await app.sessions.resume('b')
         return children(options)
       }
       expect(await pruneSessions(admin, { before: Date.now() + 1 })).toEqual({
         removed: ['c'],
+        subagents: [],
         forks: [],
         problems: [],
       })
@@ -212,7 +214,7 @@ test('a deletion whose last step fails is not reported as done', async () => {
     removed: [],
     problems: [{ message: expect.stringMatching(/may remain: no space/) }],
   })
-  expect(await removeSessions(log, ['doomed'])).toEqual({ removed: ['doomed'], forks: [], problems: [] })
+  expect(await removeSessions(log, ['doomed'])).toEqual({ removed: ['doomed'], subagents: [], forks: [], problems: [] })
 })
 
 test('a deletion takes what a killed fork had copied', async () => {
@@ -269,6 +271,16 @@ describe.each(['one project', 'a project each'])('in a large folder with %s', (l
     }
     expect(costs[0][0]).toBeGreaterThan(0)
     expect(costs[1]).toEqual(costs[0])
+  })
+
+  test('a subagent that another process has just made is deleted with its parent', async () => {
+    const root = storeOf(100)
+    const [admin, app] = [await openStore(root), await openStore(root)]
+    await removeSessions(admin, ['s1'])
+    await app.sessions.release(
+      addTurn(app.sessions.create('sub', { meta: { parentSession: 's2', origin: 'subagent' } })),
+    )
+    expect(await removeSessions(admin, ['s2'])).toMatchObject({ subagents: ['sub'], problems: [] })
   })
 
   test('an id stays unique across processes and directories, and a log that is put there by hand is found', async () => {

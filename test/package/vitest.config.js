@@ -1,4 +1,11 @@
 import { defineConfig } from 'vitest/config'
 import main from '../../vitest.config.js'
 
-export default defineConfig({ test: { ...main.test, hookTimeout: 300_000, include: ['test/package/installed.js'] } })
+export default defineConfig({
+  test: {
+    ...main.test,
+    hookTimeout: 400_000,
+    globalSetup: [...main.test.globalSetup, 'test/package/pack.js'],
+    include: ['test/package/*.check.js'],
+  },
+})

@@ -63,6 +63,7 @@ const READS_AND_CHANGES = {
     await v.query.pageSessions({ cursor: t.pageCursor, labels: { project: SECRET } }),
   ],
   'query.totals': (v, t) => v.query.totals(byId(t)),
+  'query.totalsWithSubagents': (v, t) => v.query.totalsWithSubagents(t.id),
   'query.totalsByTenant': (v) => v.query.totalsByTenant(),
   'query.readSession': (v, t) => v.query.readSession(t.id),
   'query.readSurface': (v, t) => v.query.readSurface(t.id),

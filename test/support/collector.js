@@ -1,6 +1,6 @@
 import { once } from 'node:events'
 import { createServer } from 'node:http'
-import { json } from 'node:stream/consumers'
+import { buffer, json } from 'node:stream/consumers'
 import { onTestFinished, vi } from 'vitest'
 import { scratch } from './stores.js'
 
@@ -16,13 +16,15 @@ function decode({ stringValue, intValue, doubleValue, boolValue, arrayValue, kvl
 }
 const fieldsOf = (values) => decode({ kvlistValue: { values } })
 
-/** An OTLP/HTTP collector on loopback. With `answers: false`, it takes requests and never answers. */
-export async function startCollector({ answers = true } = {}) {
+/** An OTLP/HTTP collector on loopback. With `answers: false`, it takes requests and never answers. It decodes only JSON. */
+export async function startCollector({ answers = true, reply = '{}' } = {}) {
   // The anonymous id is kept in the home folder.
   vi.stubEnv('HOME', scratch())
-  const collector = { records: [], connections: 0 }
+  const collector = { records: [], protobuf: [], connections: 0 }
   const server = createServer(async (request, response) => {
-    for (const { resource, scopeLogs } of (await json(request)).resourceLogs) {
+    const isProtobuf = request.headers['content-type'] === 'application/x-protobuf'
+    if (isProtobuf) collector.protobuf.push(await buffer(request))
+    for (const { resource, scopeLogs } of isProtobuf ? [] : (await json(request)).resourceLogs) {
       for (const { scope, logRecords } of scopeLogs) {
         const common = {
           scope: scope.name,
@@ -40,7 +42,7 @@ export async function startCollector({ answers = true } = {}) {
           })
       }
     }
-    if (answers) response.end('{}')
+    if (answers) response.end(reply)
   })
   await once(server.on('connection', () => collector.connections++).listen(0, '127.0.0.1'), 'listening')
   onTestFinished(() => (vi.unstubAllEnvs(), server.closeAllConnections(), void server.close()))

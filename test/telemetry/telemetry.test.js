@@ -167,6 +167,36 @@ describe('from the environment', () => {
   })
 })
 
+describe('the protocol', () => {
+  // Field 1 of the response holds field 1, a count of 2, and field 2, the text "too old".
+  const protobufRejection = Buffer.from([0x0a, 11, 0x08, 2, 0x12, 7, ...Buffer.from('too old')])
+
+  test.each([
+    ['http/json', JSON.stringify({ partialSuccess: { rejectedLogRecords: '2', errorMessage: 'too old' } })],
+    ['http/protobuf', protobufRejection],
+  ])('%s is spoken, and records that are rejected give a warning', async (protocol, reply) => {
+    vi.stubEnv('OTEL_EXPORTER_OTLP_PROTOCOL', protocol)
+    const { collector, log } = await reporting('FULL', {}, { reply })
+    addTurn(log.sessions.create('s'), 'a prompt')
+    await log.close()
+    const hasPrompt = (sent) => sent.includes('a prompt')
+    expect([hasPrompt(JSON.stringify(collector.records)), hasPrompt(Buffer.concat(collector.protobuf))]).toEqual([
+      protocol === 'http/json',
+      protocol === 'http/protobuf',
+    ])
+    expect(log.warnings).toMatchObject([
+      { code: 'TURNLOG_TELEMETRY_LOST', message: expect.stringContaining('too old') },
+    ])
+  })
+
+  test('grpc is refused, unless the variable for logs overrides it', async () => {
+    vi.stubEnv('OTEL_EXPORTER_OTLP_PROTOCOL', 'grpc')
+    await expect(reporting('FULL')).rejects.toThrow('OTEL_EXPORTER_OTLP_PROTOCOL is "grpc"')
+    vi.stubEnv('OTEL_EXPORTER_OTLP_LOGS_PROTOCOL', 'http/json')
+    expect((await reporting('FULL')).log.telemetry.sharing).toBe('full')
+  })
+})
+
 test('an unknown mode or a missing URL fails before anything is read', async () => {
   const path = `${scratch()}/store`
   const exporter = {

@@ -15,6 +15,7 @@ import { quote, refuse, type SessionLocation } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { retry } from '../../store/retry.ts'
 import { makeFolders } from '../folders.ts'
+import { isWindows } from '../platform.ts'
 import { explain, explaining } from '../system-errors.ts'
 import { removeIfAbandoned } from './abandoned-folder.ts'
 import { blobFiles } from './blob-files.ts'
@@ -31,7 +32,14 @@ import { LaterLog } from './later-log.ts'
 import { type FolderStore, LockedFolder } from './locked-folder.ts'
 import { LogFile, peekAt } from './log-file.ts'
 import { mailboxFiles } from './mailbox-files.ts'
-import { DERIVED_FOLDER, idFolderName, isTemporaryName, MAX_NAME_LENGTH, properFolder } from './paths.ts'
+import {
+  DERIVED_FOLDER,
+  idFolderName,
+  isReservedOnWindows,
+  isTemporaryName,
+  MAX_NAME_LENGTH,
+  properFolder,
+} from './paths.ts'
 import { readableLines } from './salvage.ts'
 import { type InspectedFolder, inspectFolder, logIn } from './session-folder.ts'
 import { SnapshotFiles } from './snapshot-files.ts'
@@ -99,7 +107,10 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
   }
 
   checkHeader({ id }: SessionHeader): void {
-    if (idFolderName(id).length <= MAX_NAME_LENGTH) return
+    const name = idFolderName(id)
+    if (isWindows() && isReservedOnWindows(name))
+      refuse(`the id ${quote(id)} cannot name a folder on Windows, which reserves device names and a final dot`)
+    if (name.length <= MAX_NAME_LENGTH) return
     refuse(
       `the id ${quote(id)} is too long for a folder's name: at most 255, where a character outside A-Z a-z 0-9 . _ - counts as 5`,
     )
@@ -163,13 +174,13 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
 
   async copiesOf(id: string): Promise<string[]> {
     const { folder: own, fileName } = await this.#findStored(id)
-    const log = realpathSync(join(this.#root, own, fileName))
+    const log = realpathSync.native(join(this.#root, own, fileName))
     return (await this.#folders.foldersOf(id)).flatMap((folder) =>
       readdirSync(join(this.#root, folder), { withFileTypes: true })
         .filter((entry) => entry.isFile() && (entry.name.startsWith('session.') || isTemporaryName(entry.name)))
         .map(({ name }) => join(this.#root, folder, name))
-        // A folder may be a link to the session's own.
-        .filter((path) => realpathSync(path) !== log),
+        // A folder may be a link to the session's own, or its name in another case.
+        .filter((path) => realpathSync.native(path) !== log),
     )
   }
 
@@ -178,6 +189,7 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
       const snapshots = new SnapshotFiles(this.#root, id)
       const stored = isFreshId ? undefined : await this.#folders.find(id, { snapshots, isLikelyNew: !!header })
       if (!stored && !header) throw this.#isBeingCreated(id) ? new SessionLockedError(id) : new SessionNotFoundError(id)
+      if (!stored && !isFreshId) this.#checkNoTwinOf(id)
       const folder = stored?.folder ?? this.#makeFolder(header!)
       const lock = FolderLock.tryTake(join(this.#root, folder))
       if (!lock) throw new SessionLockedError(id)
@@ -216,6 +228,15 @@ export class JsonlBackend implements Backend, Catalog, LogFiles {
     const folder = await this.#folders.find(id, options)
     if (!folder) throw new SessionNotFoundError(id)
     return folder
+  }
+
+  /** Where names ignore case, as on Windows and macOS, two such ids would share the files that are named after them. */
+  #checkNoTwinOf(id: string): void {
+    for (const folder of this.#folders.namedFolders(id)) {
+      const other = inspectFolder(this.#root, folder)?.header?.id
+      if (other !== id && other?.toLowerCase() === id.toLowerCase())
+        refuse(`the id ${quote(id)} differs only by case from that of a stored session, and this disk ignores case`)
+    }
   }
 
   #makeFolder(header: SessionHeader): string {

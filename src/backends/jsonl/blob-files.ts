@@ -7,7 +7,7 @@ import { retry } from '../../store/retry.ts'
 import { FileLock } from '../file-lock.ts'
 import { makeFolders } from '../folders.ts'
 import { explain } from '../system-errors.ts'
-import { type FileSystem, isAbsent, syncFolder, withFileAsync, writeAll } from './file-system.ts'
+import { type FileSystem, isAbsent, renameWhenClosed, syncFolder, withFileAsync, writeAll } from './file-system.ts'
 import { BLOB_FOLDER } from './paths.ts'
 
 const LOCK_WAIT_MS = 30_000
@@ -71,7 +71,7 @@ export function blobFiles(root: string, disk: FileSystem): BlobStore {
         await addReferences(owner, [hash])
         if (!(await get(hash))?.equals(bytes)) {
           await withFileAsync(temporary, 'ax', (fd) => writeAll(disk, fd, bytes).then(() => disk.sync(fd)))
-          await disk.rename(temporary, join(folder, hash))
+          await renameWhenClosed(disk, temporary, join(folder, hash))
         }
         await syncFolder(disk, folder)
       }),
@@ -86,7 +86,7 @@ export function blobFiles(root: string, disk: FileSystem): BlobStore {
         if (moved.length === 0) return
         // Renaming the folder needs no free space, so it is used whenever it does the job.
         if (kept.length === 0 && !fs.existsSync(join(owners, to)))
-          await disk.rename(join(owners, from), join(owners, to))
+          await renameWhenClosed(disk, join(owners, from), join(owners, to))
         else {
           await addReferences(to, moved)
           for (const hash of moved) fs.rmSync(join(owners, from, hash))

@@ -1,12 +1,16 @@
+import { appendFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
 import type { Listing, StoreProblem } from '../../contract/backend.ts'
 import { quote } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
+import { FILE_MODE } from '../folders.ts'
 import { CatalogFile } from './catalog-file.ts'
+import { makeFoldersFor } from './derived-files.ts'
+import { revisionOf, statIfPresent } from './file-system.ts'
 import { addHint, hintedProjects, removeHints } from './folder-hints.ts'
 import { FEW_FOLDERS, FolderIndex } from './folder-index.ts'
-import { idFolderName } from './paths.ts'
+import { DERIVED_FOLDER, idFolderName } from './paths.ts'
 import {
   chooseCopy,
   idOf,
@@ -39,9 +43,13 @@ export class FolderCatalog {
   #unsaved: ReadableFolder[] = []
   #listed = new Map<string, SessionFolder>()
   #projectCount = 0
+  /** A file that grows by a byte for each fork or subagent, and how it stood when the index last read them. */
+  readonly #childCounter: string
+  #childCount: string | undefined
 
   constructor(root: string) {
     this.#root = root
+    this.#childCounter = `${root}/${DERIVED_FOLDER}/children`
     this.#folders = new StoreFolders(root)
     this.#file = new CatalogFile(root)
     this.#index = new FolderIndex(this.#folders, (folder) => this.#headerIn(folder))
@@ -87,7 +95,14 @@ export class FolderCatalog {
   }
 
   async children({ mayLag = false } = {}): Promise<SessionHeader[]> {
-    if (mayLag) return (await this.#currentIndex()).children()
+    if (mayLag) {
+      const announced = statIfPresent(this.#childCounter)
+      const count = announced && revisionOf(announced)
+      if (count !== this.#childCount) this.#index.expire()
+      const index = await this.#currentIndex()
+      this.#childCount = count
+      return index.children()
+    }
     const { sessions } = await this.list()
     return sessions.flatMap(({ header }) => (header.parentSession === undefined ? [] : [header]))
   }
@@ -109,6 +124,16 @@ export class FolderCatalog {
     this.#index.set(folder, header)
     if (this.#projectCount <= FEW_FOLDERS / 2) this.#projects()
     return this.#projectCount <= FEW_FOLDERS / 2 || addHint(this.#root, header.id, dirname(folder))
+  }
+
+  /** Tells every process that a session with a parent has been stored, so that deleting the parent finds it. */
+  announceChild(): void {
+    try {
+      makeFoldersFor(this.#root, this.#childCounter)
+      appendFileSync(this.#childCounter, '.', { mode: FILE_MODE })
+    } catch {
+      // They then find it within seconds, as they do another program's.
+    }
   }
 
   /** Adds a session that this process wrote to the catalog file, so that no listing has to open it. */

@@ -6,7 +6,7 @@ import type { FirstBatch } from '../../contract/lock.ts'
 import { SessionExistsError, SessionOwnershipLostError } from '../../contract/errors.ts'
 import { blockRuns } from './block-reader.ts'
 import { encodingOf } from './encodings.ts'
-import { type FileSystem, statIfPresent, syncFolder, withFileAsync, writeAll } from './file-system.ts'
+import { type FileSystem, renameWhenClosed, statIfPresent, syncFolder, withFileAsync, writeAll } from './file-system.ts'
 import { emptyLayout, type FoundLog, LogFile } from './log-file.ts'
 import type { Layout } from './scanner.ts'
 import { type WriteTarget, writeRecords } from './write-records.ts'
@@ -47,7 +47,7 @@ async function publish(disk: FileSystem, temporary: string, path: string, id: st
     if (statIfPresent(path)) throw new SessionExistsError(id, 'stored')
     if (!NO_HARD_LINKS.includes(codeOf(error))) throw error
     // The session's lock keeps other writers out between that look and this rename.
-    await disk.rename(temporary, path)
+    await renameWhenClosed(disk, temporary, path)
   }
 }
 

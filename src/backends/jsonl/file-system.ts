@@ -5,10 +5,17 @@
 // 4. `link` and `rename` are atomic, and durable once the folder is synced.
 // 5. A lock on an open file ends with its process.
 // 6. Any change to a file or folder moves its change time.
+//
+// What Windows does not allow, and so is done on no system unless the code says so:
+// 1. Truncating a file that was opened for appending, or syncing one that was opened for reading.
+// 2. Syncing a folder. NTFS journals a folder's entries itself.
+// 3. Renaming over a file that is open, or renaming a folder that holds one.
 import fs from 'node:fs'
 import { promisify } from 'node:util'
 import { codeOf } from '../../events/errors.ts'
+import { retry } from '../../store/retry.ts'
 import { FILE_MODE } from '../folders.ts'
+import { isWindows } from '../platform.ts'
 
 /** Every call that can change a log. Tests replace these to make any one of them fail. */
 export interface FileSystem {
@@ -65,7 +72,7 @@ export async function withFileAsync<T>(
 }
 
 export async function syncFolder(disk: FileSystem, path: string): Promise<void> {
-  if (process.platform === 'win32') return
+  if (isWindows()) return
   try {
     await withFileAsync(path, 'r', (fd) => disk.sync(fd))
   } catch (error) {
@@ -73,6 +80,13 @@ export async function syncFolder(disk: FileSystem, path: string): Promise<void> 
     if (codeOf(error) !== 'EINVAL' && codeOf(error) !== 'ENOTSUP') throw error
   }
 }
+
+const OPEN_FILE_WAIT_MS = 5000
+const isInUse = (error: unknown): boolean => isWindows() && /^(EPERM|EACCES|EBUSY)$/.test(String(codeOf(error)))
+
+/** On Windows, this waits for a reader or a virus scanner that has the file open. */
+export const renameWhenClosed = (disk: FileSystem, from: string, to: string): Promise<void> =>
+  retry(() => disk.rename(from, to), { waitMs: OPEN_FILE_WAIT_MS, longestPauseMs: 50, isTransient: isInUse })
 
 /** Up to `length` bytes; fewer if the file ends first. */
 export function readAt(fd: number, offset: number, length: number, into: Buffer = Buffer.allocUnsafe(length)): Buffer {

@@ -15,7 +15,7 @@ import { removeIfAbandoned } from './abandoned-folder.ts'
 import { removeDerived } from './cache-files.ts'
 import type { FolderCatalog } from './catalog.ts'
 import { createLog } from './create-log.ts'
-import { type FileSystem, isAbsent, statIfPresent, syncFolder } from './file-system.ts'
+import { type FileSystem, isAbsent, renameWhenClosed, statIfPresent, syncFolder } from './file-system.ts'
 import { FolderLock } from './folder-lock.ts'
 import { locationOf } from './header-line.ts'
 import { OwnedLogFile } from './owned-log-file.ts'
@@ -84,7 +84,7 @@ export class LockedFolder implements LogLock, LockedFile {
 
   #create(header: SessionHeader, batch: FirstBatch): Promise<StoredLog> {
     return this.#explaining('store', async () => {
-      const { root, disk, fileName, unsynced } = this.#store
+      const { root, disk, catalog, fileName, unsynced } = this.#store
       const { lock } = this.#session
       const { folder } = lock
       if (this.#fileName !== undefined) throw new SessionExistsError(header.id, 'stored')
@@ -99,6 +99,7 @@ export class LockedFolder implements LogLock, LockedFile {
           : error
       })
       for (const synced of above) unsynced.delete(synced)
+      if (header.parentSession !== undefined) catalog.announceChild()
       this.#fileName = fileName
       return (this.#log = new OwnedLogFile(disk, lock, found, new SnapshotFiles(root, header.id), layout))
     })
@@ -146,11 +147,13 @@ export class LockedFolder implements LogLock, LockedFile {
       catalog.announce(to, header)
       const rename = async (): Promise<void> => {
         removeIfAbandoned(root, to)
-        await disk.rename(join(root, from), join(root, to))
+        await renameWhenClosed(disk, join(root, from), join(root, to))
       }
       // Someone who is creating this id there steps back as soon as they find this log.
       const isTransient = (error: unknown): boolean => codeOf(error) === 'ENOTEMPTY' && !inspectFolder(root, to)
-      await retry(rename, { waitMs: RIVAL_WAIT_MS, longestPauseMs: 20, isTransient })
+      await this.#session.lock.moveTo(join(root, to), statIfPresent(this.#path)?.size, () =>
+        retry(rename, { waitMs: RIVAL_WAIT_MS, longestPauseMs: 20, isTransient }),
+      )
       catalog.forgetFolder(from)
       this.#folder = to
       await Promise.all([from, to].map((folder) => syncFolder(disk, dirname(join(root, folder)))))
@@ -165,7 +168,7 @@ export class LockedFolder implements LogLock, LockedFile {
       const own = join(root, this.#folder)
       for (const folder of await catalog.foldersOf(id)) {
         const path = join(root, folder)
-        if (!fs.existsSync(path) || fs.realpathSync(path) === fs.realpathSync(own)) continue
+        if (!fs.existsSync(path) || fs.realpathSync.native(path) === fs.realpathSync.native(own)) continue
         fs.rmSync(path, { recursive: true })
         catalog.forgetFolder(folder)
       }

@@ -33,9 +33,7 @@ export class OwnedLogFile extends LogFile {
     return this.#change(async (fd) => {
       const { offset, length } = this.tornTail!
       const keptAt = await this.#keepAside(readAt(fd, offset, length), offset)
-      await this.#disk.truncate(fd, offset)
-      await this.#disk.sync(fd)
-      this.stats = fstatSync(fd)
+      await this.#cutTo(fd, offset)
       if (this.salvaged.length > 0) await this.#appendTo(fd, this.salvaged)
       this.salvaged = []
       this.tornTail = undefined
@@ -92,12 +90,20 @@ export class OwnedLogFile extends LogFile {
   async #rollBack(fd: number, size: number, reach: number, failure: unknown): Promise<void> {
     try {
       if (fstatSync(fd).size > reach) throw new Error('another program has written after it')
-      await this.#disk.truncate(fd, size)
-      await this.#disk.sync(fd)
-      this.stats = fstatSync(fd)
+      await this.#cutTo(fd, size)
     } catch (error) {
       throw this.#lost(`a write failed (${messageOf(failure)}) and could not be undone (${messageOf(error)})`, failure)
     }
+  }
+
+  /** Windows cannot truncate through a descriptor that appends. */
+  async #cutTo(appending: number, size: number): Promise<void> {
+    await withFileAsync(this.location.path, 'r+', async (fd) => {
+      if (fstatSync(fd).ino !== fstatSync(appending).ino) throw this.#lost('another program replaced its log')
+      await this.#disk.truncate(fd, size)
+      await this.#disk.sync(fd)
+    })
+    this.stats = fstatSync(appending)
   }
 
   /** The name follows from the bytes, so a repair that is interrupted and run again leaves one copy. */

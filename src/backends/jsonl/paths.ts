@@ -2,6 +2,7 @@
 import type { SessionHeader } from '../../events/header.ts'
 
 export const LOCK_FILE = 'turnlog.lock'
+export const WRITER_FILE = 'turnlog.writer'
 export const DERIVED_FOLDER = '.turnlog'
 export const BLOB_FOLDER = '.blobs'
 export const MAX_NAME_LENGTH = 255
@@ -11,6 +12,9 @@ const escape = (text: string): string => text.replace(/[^A-Za-z0-9._-]/g, escape
 
 export const idFolderName = (id: string): string =>
   id === '.' || id === '..' ? id.replace(/\./g, escapeUnit) : escape(id)
+
+/** Windows keeps these names for devices, with any extension, and most of its programs drop a final dot. */
+export const isReservedOnWindows = (name: string): boolean => /^(con|prn|aux|nul|com\d|lpt\d)(\.|$)|\.$/i.test(name)
 
 export const idOfFolderName = (name: string): string =>
   name.replace(/~([0-9A-F]{4})/g, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)))

@@ -6,8 +6,9 @@ import { refuse } from '../../events/errors.ts'
 import { headerLine } from '../../events/header.ts'
 import { encodeLines, linePieces } from '../../events/lines.ts'
 import { isPackedRow, type StorageRecord } from '../../events/packed-rows.ts'
+import { FILE_MODE } from '../folders.ts'
 import { encodingOf } from './encodings.ts'
-import { type FileSystem, syncFolder, withFileAsync, writeAll } from './file-system.ts'
+import { type FileSystem, renameWhenClosed, syncFolder, withFileAsync, writeAll } from './file-system.ts'
 import { LogFile, peekAt } from './log-file.ts'
 import { isTemporaryName } from './paths.ts'
 
@@ -41,7 +42,9 @@ export function removeTemporaryFiles(folder: string): void {
 async function keepOriginal(disk: FileSystem, path: string): Promise<string> {
   const keptAt = `${path}.original-${Date.now()}`
   await fs.promises.copyFile(path, keptAt, fs.constants.COPYFILE_EXCL)
-  await withFileAsync(keptAt, 'r', (fd) => disk.sync(fd))
+  // The copy has the log's mode, which may not allow the writing that a sync needs.
+  fs.chmodSync(keptAt, FILE_MODE)
+  await withFileAsync(keptAt, 'r+', (fd) => disk.sync(fd))
   await syncFolder(disk, dirname(keptAt))
   return keptAt
 }
@@ -71,7 +74,7 @@ export async function replaceLog(
     if (now.size !== before.size || now.mtimeMs !== before.mtimeMs)
       refuse(`another program wrote ${path} meanwhile, so it was left as it is`)
     beforeRename()
-    await disk.rename(temporary, path)
+    await renameWhenClosed(disk, temporary, path)
     await syncFolder(disk, dirname(path))
     return true
   } finally {

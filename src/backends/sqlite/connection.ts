@@ -1,6 +1,7 @@
 import { closeSync, fsyncSync, openSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { makeFolders } from '../folders.ts'
+import { isWindows } from '../platform.ts'
 import { Database, whenNotBusy } from './driver.ts'
 import { explainSqlite } from './errors.ts'
 import { LAYOUT_VERSION, layoutOf, migrate, upgradeForReading } from './layout.ts'
@@ -133,7 +134,7 @@ export class Connection {
 /** SQLite syncs the folder that holds its files, but not the ones above it. */
 export function makeDurableFolder(folder: string): void {
   for (const changed of makeFolders(folder)) {
-    if (process.platform === 'win32') return
+    if (isWindows()) return
     const fd = openSync(changed, 'r')
     try {
       fsyncSync(fd)

@@ -1,30 +1,35 @@
 // SQLite from node:sqlite. Node 20 has none, and there the optional package @photostructure/sqlite stands in.
 import { closeSync, openSync } from 'node:fs'
-import { createRequire } from 'node:module'
 import type { DatabaseSync, StatementSync } from 'node:sqlite'
 import { fieldsOf } from '../../events/json.ts'
 import { retry } from '../../store/retry.ts'
 import { FILE_MODE } from '../folders.ts'
+import { loadStandIn } from '../platform.ts'
 
 type Driver = typeof import('node:sqlite')
 
-function loadDriver(): Driver {
+function loadDriver(): Driver | Error {
   const { emitWarning } = process
   // Node 22 calls the module experimental on loading it, which would be noise on every user's stderr.
   process.emitWarning = () => {}
   try {
-    return process.getBuiltinModule('node:sqlite') ?? createRequire(import.meta.url)('@photostructure/sqlite')
-  } catch (cause) {
-    throw new Error(
-      `Node ${process.versions.node} has no SQLite: use Node 22.16 or later, or install @photostructure/sqlite@1`,
-      { cause },
+    return (
+      process.getBuiltinModule('node:sqlite') ??
+      loadStandIn('@photostructure/sqlite', 'SQLite', '@photostructure/sqlite@1')
     )
   } finally {
     process.emitWarning = emitWarning
   }
 }
 
+// Loaded on import, because a process that is out of descriptors could not load the stand-in later.
 const driver = loadDriver()
+
+/** Throws if there is no SQLite, which a PostgreSQL store does not need. */
+export function connect(path: string, readOnly: boolean): DatabaseSync {
+  if (driver instanceof Error) throw driver
+  return new driver.DatabaseSync(path, { readOnly })
+}
 
 export const SQLITE = {
   BUSY: 5,
@@ -57,7 +62,8 @@ export function resultCodeOf(error: unknown): number | undefined {
   return code === 'ERR_SQLITE_ERROR' ? MESSAGES.find(([start]) => String(message).startsWith(start))?.[1] : undefined
 }
 
-const isBusy = (error: unknown): boolean => resultCodeOf(error) === SQLITE.BUSY || resultCodeOf(error) === SQLITE.LOCKED
+export const isBusy = (error: unknown): boolean =>
+  resultCodeOf(error) === SQLITE.BUSY || resultCodeOf(error) === SQLITE.LOCKED
 
 /** Tries again while another connection holds the lock. SQLite's own waiting would block the event loop. */
 export const whenNotBusy = <T>(attempt: () => T, waitMs: number): Promise<T> =>
@@ -73,7 +79,7 @@ export class Database {
   /** A file is made for its owner alone first, because SQLite gives its journals the file's own mode. */
   constructor(path: string, { readOnly = false } = {}) {
     if (path !== '' && path !== ':memory:' && !readOnly) createIfAbsent(path)
-    this.#connection = new driver.DatabaseSync(path, { readOnly })
+    this.#connection = connect(path, readOnly)
   }
 
   exec(sql: string): void {
@@ -151,7 +157,7 @@ export class Database {
 }
 
 /** It never opens an existing file: closing any descriptor of one drops the locks that this process holds on it. */
-function createIfAbsent(path: string): void {
+export function createIfAbsent(path: string): void {
   try {
     closeSync(openSync(path, 'wx', FILE_MODE))
   } catch (error) {

@@ -1,3 +1,5 @@
+import './version.ts'
+
 export { type Chat, type ChatImportOptions, crashSafe } from './chat.ts'
 export { asModel, type ModelOptions } from './as-model.ts'
 export { asSummarizer, asTitleModel, asTools } from './bridges.ts'

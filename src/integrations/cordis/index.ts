@@ -1,4 +1,5 @@
 // turnlog as Cordis services, in place of dsh's session packages.
+import './version.ts'
 import { isDeepStrictEqual } from 'node:util'
 import type { Context } from '@deepseek-ai/cordis'
 import type { SessionEvent } from '../../events/event.ts'

@@ -1,3 +1,5 @@
+import './version.ts'
+
 export { type Chat, type ChatOptions, crashSafe } from './chat.ts'
 export { asSummarizer, asTitleModel, asTools } from './bridges.ts'
 export { safeToRepeat } from '../adapter/safe-to-repeat.ts'

@@ -1,49 +1,39 @@
-// The tarball in an empty folder, with install scripts blocked, used as the docs say. It needs the registry, and Node 24.
-import { exec, spawn } from 'node:child_process'
+// The examples and each sample in the docs, run on the tarball. So are those of the last release.
+import { execSync, spawn } from 'node:child_process'
 import { once } from 'node:events'
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
-import { tmpdir } from 'node:os'
-import { delimiter, dirname, join } from 'node:path'
+import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs'
+import { join } from 'node:path'
 import { createInterface } from 'node:readline'
-import { promisify } from 'node:util'
 import { Client } from '@modelcontextprotocol/client'
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest'
+import { beforeAll, expect, onTestFinished, test } from 'vitest'
 import { inNewSchema, urls } from '../support/backends.js'
 import { startCollector } from '../support/collector.js'
 import { pages, samplesIn } from '../support/docs.js'
 import { pathOf } from '../support/processes.js'
-import { scratch } from '../support/stores.js'
+import { project, tarball } from './support.js'
 
-const folder = mkdtempSync(join(tmpdir(), 'turnlog-package-'))
-const PATH = [join(folder, 'node_modules/.bin'), dirname(process.execPath), process.env.PATH].join(delimiter)
-const npmEnv = { ...process.env, PATH }
-const env = { ...npmEnv, HOME: folder, BROWSER: 'true', TURNLOG_STORE: '' }
+const { folder, env, run, install } = project()
+const RELEASE = '47352ae'
 const FRAMEWORKS =
   '@types/node@24 ai@7 @ai-sdk/react@4 react@19 @types/react@19 @openai/agents-core@0.20 @deepseek-ai/cordis@4 @deepseek-ai/dsh-scope@0.1.0-rc.8'
 
-const run = async (command, options) =>
-  (await promisify(exec)(`set -o pipefail; ${command}`, { cwd: folder, env, shell: 'bash', ...options })).stdout
-/** With the real home folder, which has npm's settings. */
-const install = (command, cwd = folder) => run(`${command} --ignore-scripts --no-audit --no-fund`, { env: npmEnv, cwd })
+const fromGit = (command) => execSync(`git ${command}`, { cwd: pathOf(''), encoding: 'utf8' })
+const releasedDocs = fromGit(`grep -h -e '' ${RELEASE} -- README.md 'docs/*.md'`)
+const releasedCommands = [...releasedDocs.matchAll(/^```sh\n([^]*?)\n```/gm)].flatMap(([, code]) => code.split('\n'))
 
 const linesOf = (language) =>
   pages.flatMap((page) => samplesIn(page, language).flatMap((code) => code.trim().split('\n')))
 
 beforeAll(async () => {
-  const tarball = (await run(`npm pack --silent --pack-destination ${folder}`, { cwd: pathOf(''), env: npmEnv })).trim()
-  writeFileSync(
-    join(folder, 'package.json'),
-    JSON.stringify({ type: 'module', overrides: { '@ai-sdk/react': { ai: '7' } } }),
-  )
-  await install(`npm install ./${tarball} ${FRAMEWORKS}`)
-  cpSync(pathOf('examples'), folder, { recursive: true })
+  await install(`npm install ${tarball} ${FRAMEWORKS}`)
+  cpSync(pathOf('examples'), folder, { recursive: true, filter: (path) => !path.includes('next-chat') })
   cpSync(pathOf('examples/01-record.ts'), join(folder, 'agent.ts'))
   for (const line of linesOf('sh')) if (line.startsWith('npm install')) await install(line)
+  await run(`git -C ${pathOf('')} archive --prefix released/ ${RELEASE} examples | tar x`)
   for (const store of ['', './sessions', '~/.dsh/sessions', 'sqlite:sessions.db'])
     await run(`TURNLOG_STORE=${store} node agent.ts`)
 })
-afterAll(() => rmSync(folder, { recursive: true, force: true }))
 
 test('the demo runs', async () => expect(await run('npx turnlog demo')).toContain('TOOL_OUTCOME_UNKNOWN'))
 
@@ -67,6 +57,11 @@ test.each(readdirSync(pathOf('examples')).filter((name) => name.endsWith('.ts') 
   async (name) => expect(await run(`TURNLOG_STORE=of-${name} node ${name}`)).toMatch(/\w/),
 )
 
+test.each(fromGit(`ls-tree --name-only ${RELEASE}:examples`).trim().split('\n'))(
+  '%s of the last release runs',
+  async (name) => expect(await run(`TURNLOG_STORE=of-released-${name} node released/examples/${name}`)).toMatch(/\w/),
+)
+
 async function checkWeb(line) {
   const child = spawn('bash', ['-c', `exec ${line}`], { cwd: folder, env })
   onTestFinished(() => child.kill())
@@ -78,7 +73,8 @@ async function checkWeb(line) {
 }
 
 // The README's two lines that begin with `npm ci` are for a checkout, and .ci/run runs them.
-test.each(linesOf('sh').filter((line) => !line.startsWith('npm ')))('%s', async (line) => {
+const commands = [...new Set([...linesOf('sh'), ...releasedCommands])].filter((line) => !line.startsWith('npm '))
+test.each(commands)('%s', async (line) => {
   if (line.startsWith('turnlog web')) return checkWeb(line)
   const collector = await startCollector()
   const local = line
@@ -107,18 +103,6 @@ test.each(linesOf('json'))('%s', async (settings) => {
 
 test('it carries the licences of what it bundles', () => {
   const licences = readFileSync(join(folder, 'node_modules/turnlog/dist/BUNDLED-LICENSES'), 'utf8')
-  for (const name of ['zod', 'preact', 'markdown-it', 'diff']) expect(licences).toMatch(new RegExp(`^${name}$`, 'm'))
-})
-
-test('it installs beside an older OpenTelemetry, which only telemetry refuses', async () => {
-  const cwd = scratch()
-  writeFileSync(join(cwd, 'package.json'), '{ "type": "module" }')
-  cpSync(join(folder, 'agent.ts'), join(cwd, 'agent.ts'))
-  await install('npm install @opentelemetry/api@1.9 @opentelemetry/resources@2.0 @opentelemetry/sdk-logs@0.200', cwd)
-  await install(`npm install ${folder}/*.tgz`, cwd)
-  expect(await run('TURNLOG_STORE=store node agent.ts', { cwd })).toMatch(/\w/)
-  const { origin } = await startCollector()
-  await expect(
-    run(`TURNLOG_TELEMETRY_MODE=FULL OTEL_EXPORTER_OTLP_ENDPOINT=${origin} node agent.ts`, { cwd }),
-  ).rejects.toThrow('needs OpenTelemetry 2.12 or later')
+  for (const name of ['zod', 'pg', '@opentelemetry/sdk-logs', 'preact', 'markdown-it', 'diff'])
+    expect(licences).toMatch(new RegExp(`^${name}$`, 'm'))
 })

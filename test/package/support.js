@@ -1,0 +1,42 @@
+// Folders in which the tarball is installed as a user would, with install scripts blocked. They need the registry.
+import { exec } from 'node:child_process'
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
+import { tmpdir } from 'node:os'
+import { delimiter, dirname, join } from 'node:path'
+import { promisify } from 'node:util'
+import { afterAll, inject } from 'vitest'
+
+export const tarball = inject('tarball')
+
+/** An empty project that lasts as long as the test file. */
+export function project() {
+  const folder = mkdtempSync(join(tmpdir(), 'turnlog-package-'))
+  afterAll(() => rmSync(folder, { recursive: true, force: true }))
+  writeFileSync(
+    join(folder, 'package.json'),
+    JSON.stringify({ type: 'module', overrides: { '@ai-sdk/react': { ai: '7' } } }),
+  )
+  const PATH = [join(folder, 'node_modules/.bin'), dirname(process.execPath), process.env.PATH].join(delimiter)
+  const env = {
+    ...process.env,
+    PATH,
+    HOME: folder,
+    BROWSER: 'true',
+    TURNLOG_STORE: '',
+    DATABASE_URL: undefined,
+    OPENAI_API_KEY: undefined,
+    OPENAI_AGENTS_DISABLE_TRACING: '1',
+    NEXT_TELEMETRY_DISABLED: '1',
+    DENO_NO_UPDATE_CHECK: '1',
+    DO_NOT_TRACK: '1',
+  }
+  const run = async (command, options) => {
+    const running = promisify(exec)(`set -o pipefail; ${command}`, { cwd: folder, env, shell: 'bash', ...options })
+    const { stdout } = await running.catch((error) => Promise.reject(new Error(error.message + error.stdout)))
+    return stdout
+  }
+  /** With the real home folder, which has npm's settings. */
+  const install = (command) =>
+    run(`${command} --ignore-scripts --no-audit --no-fund`, { env: { ...process.env, PATH } })
+  return { folder, env, run, install }
+}
