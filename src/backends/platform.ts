@@ -7,7 +7,8 @@ export const isWindows = (): boolean => process.platform === 'win32'
 /** Loads a package that stands in for a part of Node that Node 20 lacks. No bundler sees it, so none fails on it. */
 export function loadStandIn<Module>(specifier: string, lack: string, install: string): Module | Error {
   try {
-    return process.getBuiltinModule('node:module').createRequire(import.meta.url)(specifier)
+    // In a CommonJS bundle, import.meta is empty.
+    return process.getBuiltinModule('node:module').createRequire(import.meta.url ?? __filename)(specifier)
   } catch (cause) {
     const reason = messageOf(cause).split('\n')[0]
     const advice = `use Node 22.16 or later, or run "npm install ${install}" with install scripts allowed`

@@ -63,11 +63,11 @@ export function ls(flags: ListFlags): Promise<void> {
         array.add({ ...header, title, state, lastActivity, events, labels })
       array.end()
     } else if (sessions.length > 0) {
-      const rows = sessions.map(({ header, title, state, lastActivity }) => [
+      const rows = sessions.map(({ header, title, state, isWaiting, lastActivity }) => [
         header.id,
         ...(showsTenants ? [header.tenant ?? ''] : []),
         formatTime(lastActivity),
-        state,
+        state === 'idle' && isWaiting ? 'waiting' : state,
         title ?? '',
         header.cwd ?? '',
       ])

@@ -5,6 +5,7 @@ import type { Message, RequestHeader } from '../events/shapes.ts'
 import { describeCall, type Passage, type ToldCall, type ToldMessage } from '../projections/narrator.ts'
 import { type Part, partsOf } from '../projections/parts.ts'
 import { agentOf, isToolError, remarkOf, sourceNameOf, voiceOf } from '../projections/wording.ts'
+import { partitionPoint } from '../session/partition-point.ts'
 import { oneLine, print, type Style } from './output.ts'
 
 const STATES = { running: 'running', asked: 'asked for approval', waiting: 'waiting for its result' }
@@ -72,6 +73,23 @@ function printHeading(message: Message, toolName: string | undefined, remark: st
   )
 }
 
+const QUOTED_CHARACTERS = 60
+
+/** A terminal has no links, so a note about an earlier message quotes its start. */
+export function passagePrinter(): (passage: Passage) => void {
+  const starts: [seq: number, text: string][] = []
+  return (passage) => {
+    if (passage.kind === 'message')
+      starts.push([
+        passage.seq,
+        partsOf(passage.message).slice(0, 1).map(lineOf)[0]?.[0].slice(0, QUOTED_CHARACTERS) ?? '',
+      ])
+    if (passage.kind !== 'note' || passage.about === undefined) return printPassage(passage)
+    const start = starts[partitionPoint(starts.length, (index) => starts[index]![0] < passage.about!)]?.[1]
+    printPassage(start ? { ...passage, text: `${passage.text} (see "${start}")` } : passage)
+  }
+}
+
 export function printPassage(passage: Passage): void {
   switch (passage.kind) {
     case 'message': {
@@ -97,7 +115,8 @@ export function printRequest(header: RequestHeader | undefined, messages: readon
   if (header) printHeader(header)
   const names = new Map<unknown, string>()
   for (const message of messages) {
-    for (const { type, id, name } of blocksOf(message)) if (type === 'tool-call') names.set(id, asText(name))
+    for (const { type, id, name, arguments: text } of blocksOf(message))
+      if (type === 'tool-call') names.set(id, describeCall({ name: asText(name), arguments: asText(text) }))
     printHeading(message, names.get(fieldsOf(message.source).callId), isToolError(message) ? 'error' : undefined)
     printParts(message)
   }

@@ -6,12 +6,12 @@ import { Narrator } from '../projections/narrator.ts'
 import { findSession } from './names.ts'
 import { formatTime, jsonArrayPrinter, oneLine, print } from './output.ts'
 import { tellOddities } from './problems.ts'
-import { printPassage, printRequest } from './render.ts'
+import { passagePrinter, printRequest } from './render.ts'
 import { type CommonFlags, withLocation } from './store.ts'
 
 export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
   const array = json ? jsonArrayPrinter() : undefined
-  const transcriber = array ? new Transcriber((entry) => array.add(entry)) : new Narrator(printPassage)
+  const transcriber = array ? new Transcriber((entry) => array.add(entry)) : new Narrator(passagePrinter())
   const { id, createdAt, cwd } = stored.header
   if (!json) print(`${oneLine([`session ${id}`, formatTime(createdAt), cwd ?? ''].join('  ').trimEnd())}\n`, 'dim')
 

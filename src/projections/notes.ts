@@ -73,7 +73,7 @@ export function noteOf(event: Envelope, describeCall: (id: unknown) => string): 
     case STOP_EVENT:
       return note('warning', 'The user stopped the answer')
     case RATING_EVENT:
-      return note('plain', rating(data))
+      return noteAt(event, 'plain', rating(data), typeof data.seq === 'number' ? data.seq : undefined)
     case ERASURE_EVENT: {
       const seqs = itemsOf(data.seqs)
       const text = `A ${asText(data.kind)} was erased from ${seqs.length} ${seqs.length === 1 ? 'event' : 'events'}`

@@ -12,13 +12,14 @@ import {
 } from '../events/packed-rows.ts'
 import { APPROVAL_EVENT, HANDOVER_EVENT } from '../events/vocabulary.ts'
 import { addLinks, type EventLinks, noLinks } from '../query/event-links.ts'
+import { isRetraction } from '../recorder/replacements.ts'
 import { messageIn } from '../session/surface.ts'
 import type { Step } from './api.ts'
 import { isCompaction } from './entries.ts'
 import { addToStep, LONGEST_NAME, noteFailure, noteSilence, numberIn, type OpenStep, wantsToken } from './step-times.ts'
 
 /** Raise it when the shape or the meaning changes. */
-export const OUTLINE_VERSION = 2
+export const OUTLINE_VERSION = 3
 
 export interface Outline {
   /** The first event that it does not cover. */
@@ -45,10 +46,10 @@ export const emptyOutline = (): Outline => ({
   refusedIds: [],
 })
 
-function endStep({ steps }: Outline, seq: number): void {
+function endStep({ steps, open }: Outline, seq: number): void {
   const step = steps.at(-1)
   if (!step?.isOpen) return
-  step.askedAt ??= seq
+  step.askedAt ??= open?.retractedAt ?? seq
   step.isOpen = undefined
 }
 
@@ -86,12 +87,14 @@ function addEvent(outline: Outline, event: SessionEvent): void {
   if (type === HANDOVER_EVENT) outline.isHandedOver = true
   if (isSurfaceEvent(event) && isReplacementSurfaceEvent(event)) {
     outline.hasCompacted ||= isCompaction(messageIn(event))
+    if (outline.open && isRetraction(messageIn(event))) outline.open.retractedAt ??= seq
     return
   }
 
   const [step, open] = [outline.steps.at(-1), outline.open]
   if (!step || !open) return
   if (step.isOpen) {
+    if (isSurfaceEvent(event) || type === 'request/header') open.retractedAt = undefined
     const wasAsking = open.isAsking
     addToStep(step, open, event, outline.refusedIds)
     if (wasAsking && !step.isSilent) step.contextWindow = outline.contextWindow

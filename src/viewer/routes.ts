@@ -45,7 +45,7 @@ export function dataRoutes(store: Turnlog, list: SessionSource, files: ReadonlyM
   const logs = new OpenLogs(store.sessions.core.reader, files)
   const outlines = new Outlines(store.sessions.core.backend.cache)
   const location = withoutPasswords(store.location)
-  const search = new Search(store.query)
+  const search = new Search(store)
   const withLog = <T>(query: Query, use: (log: WatchedLog) => Promise<T>): Promise<T> =>
     logs.with(needed(textIn(query, 'id'), 'id'), use)
   /** `lastSeq` is the furthest that the answer may look, where that is not the whole log. */
@@ -62,7 +62,12 @@ export function dataRoutes(store: Turnlog, list: SessionSource, files: ReadonlyM
       const sessionId = textIn(query, 'id')
       if (files.has(sessionId!))
         refuse('a log file outside the store cannot be searched; "turnlog import" brings it in')
-      return search.page({ query: textIn(query, 'q') ?? '', sessionId, cursor: textIn(query, 'cursor') })
+      return search.page({
+        query: textIn(query, 'q') ?? '',
+        sessionId,
+        tenant: textIn(query, 'tenant'),
+        cursor: textIn(query, 'cursor'),
+      })
     },
     status: (query) => withLog(query, (log) => log.status(textIn(query, 'fingerprint'))),
     summary: ofLog(async ({ ref }) => {

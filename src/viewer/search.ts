@@ -1,11 +1,12 @@
+import type { Turnlog } from '../open.ts'
 import { findHits } from '../query/hits.ts'
 import { highlights } from '../query/matching.ts'
-import type { SessionQuery } from '../query/query.ts'
 import type { Answers, Progress } from './api.ts'
 
 export interface SearchRequest {
   readonly query: string
   readonly sessionId?: string
+  readonly tenant?: string
   readonly cursor?: string
 }
 
@@ -13,15 +14,16 @@ export interface SearchRequest {
 export class Search {
   /** While the index is being brought up to date. */
   indexing: Progress | undefined
-  readonly #query: SessionQuery
+  readonly #store: Turnlog
 
-  constructor(query: SessionQuery) {
-    this.#query = query
+  constructor(store: Turnlog) {
+    this.#store = store
   }
 
-  async page(request: SearchRequest): Promise<Answers['search']> {
+  async page({ tenant, ...request }: SearchRequest): Promise<Answers['search']> {
     const onProgress = (progress: Progress): void => void (this.indexing = progress)
-    const { items, nextCursor, problems } = await findHits(this.#query, request, { onProgress }).finally(
+    const { query } = tenant ? this.#store.tenant(tenant) : this.#store
+    const { items, nextCursor, problems } = await findHits(query, request, { onProgress }).finally(
       () => (this.indexing = undefined),
     )
     const hits = items.map((hit) => ({

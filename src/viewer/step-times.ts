@@ -15,6 +15,8 @@ export interface OpenStep {
   /** Whether the next output is the first of a request. */
   isAsking: boolean
   hasAnswer?: boolean
+  /** Where the step took a message back, if it added nothing afterwards. A refused request still had that message. */
+  retractedAt?: number
   /** The id of each of the step's tools. */
   readonly callIds: unknown[]
 }

@@ -16,7 +16,7 @@ import { project, tarball } from './support.js'
 const { folder, env, run, install } = project()
 const RELEASE = '47352ae'
 const FRAMEWORKS =
-  '@types/node@24 ai@7 @ai-sdk/react@4 react@19 @types/react@19 @openai/agents-core@0.20 @deepseek-ai/cordis@4 @deepseek-ai/dsh-scope@0.1.0-rc.8'
+  '@types/node@24 @hono/node-server@1 ai@7 @ai-sdk/react@4 react@19 @types/react@19 @openai/agents-core@0.20 @deepseek-ai/cordis@4 @deepseek-ai/dsh-scope@0.1.0-rc.8'
 
 const fromGit = (command) => execSync(`git ${command}`, { cwd: pathOf(''), encoding: 'utf8' })
 const releasedDocs = fromGit(`grep -h -e '' ${RELEASE} -- README.md 'docs/*.md'`)

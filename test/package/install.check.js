@@ -28,7 +28,9 @@ test.each([
     const collector = await startCollector()
     await run(`TURNLOG_TELEMETRY_MODE=FULL OTEL_EXPORTER_OTLP_ENDPOINT=${collector.origin} node agent.ts`)
     expect(collector.records).not.toEqual([])
-    await expect(run(`node -e "import('turnlog/ai-sdk')"`)).rejects.toThrow('needs ai 7.1')
-    await expect(run(`node -e "import('turnlog/openai-agents')"`)).rejects.toThrow('needs @openai/agents-core 0.20')
+    await expect(run(`node --input-type=module -e "import 'turnlog/ai-sdk'"`)).rejects.toThrow('needs ai 7.1')
+    await expect(run(`node --input-type=module -e "import 'turnlog/openai-agents'"`)).rejects.toThrow(
+      'needs @openai/agents-core 0.20',
+    )
   },
 )

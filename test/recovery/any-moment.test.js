@@ -27,7 +27,11 @@ const sdkOptions = (more) => {
     const step = STEPS[prompt.filter(({ role }) => role === 'assistant').length]
     return step ? [says(`Step ${step[0]} begins.`), ...step.map((id) => calls(id, nameOf(id)))] : [says(FINAL)]
   }
-  const tools = { read: safeToRepeat(toolOf()), write: toolOf({ needsApproval: more?.approves }), slow: toolOf() }
+  const tools = {
+    read: more?.approves ? toolOf({ replay: 'safe' }) : safeToRepeat(toolOf()),
+    write: toolOf({ needsApproval: more?.approves }),
+    slow: toolOf(),
+  }
   return { model: scriptedModel(answer, { paceMs: 1 }), tools, stopWhen: stepCountIs(3), ...more?.options }
 }
 

@@ -135,12 +135,17 @@ onBackends(
       })
       const sent = page.sendMessage({ text: 'Go.' })
       await vi.waitFor(() => expect(execute).toHaveBeenCalled(), soon)
+      const following = (await server(new Request('http://localhost/api/chat/s/stream'))).text()
       await Promise.all([logs[0].drain(), sent])
       const { id } = page.lastMessage
       expect(page.error.message).toContain('Reconnect')
       const refused = new Page('other', { fetch: (url, init) => server(new Request(url, init)) })
       await refused.sendMessage({ text: 'Go.' })
       expect(refused.error.statusCode).toBe(503)
+      // Neither a new stream nor one that was following may keep the old server open.
+      await page.resumeStream()
+      expect(page.error.statusCode).toBe(503)
+      expect(await following).toMatch(/Reconnect|Second/)
       server = servers[1]
       await page.resumeStream()
       expect([page.status, page.lastMessage.id, gist(page.shown).map(([, text]) => text)]).toEqual([

@@ -88,6 +88,15 @@ inBrowser('finding, and keeping one’s place', () => {
         await page.getByLabel('All states').selectOption('crashed')
         await page.getByText('No such sessions').waitFor()
 
+        // A filter that is applied only as the search box is clicked still holds for the search.
+        await page.goto(web.at({}))
+        await page.getByLabel('Tenant', { exact: true }).fill('user-1')
+        await page.locator('[role=search] input').click()
+        await page.keyboard.type('shared\n')
+        await soon(() => page.locator('.hit').count()).toBeGreaterThan(5)
+        const found = await page.locator('.hit .about').allTextContents()
+        expect(new Set(found.map((about) => /chat-(\d+)/.exec(about)[1] % 3))).toEqual(new Set([1]))
+
         await page.goto(web.at({ q: 'report quarter*' }))
         await texts(page, '.session-row .title').toHaveLength(5)
         await page.getByRole('button', { name: 'More sessions' }).click()

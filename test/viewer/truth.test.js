@@ -368,8 +368,27 @@ inBrowser('what is shown is true', () => {
       /were taken back.*Rated down, message .*: Vague.*The prompt failed.*failed: wrong key.*by a crash.*this turn continues turn 4.*A text was erased from/is
     await soon(async () => (await page.locator('.turn-note').allTextContents()).join()).toMatch(notes)
     expect(show(log)).toMatch(notes)
+    const ratedLink = await page.locator('.turn-note', { hasText: 'Rated' }).locator('a.about').textContent()
+    const answers = (await storedEvents(log.root, 's')).filter(
+      ({ type, surfaceOp }) => type === 'assistant/message' && surfaceOp === 'append',
+    )
+    expect(ratedLink).toBe(`#${answers[1].seq}`)
+    expect(show(log)).toMatch(/Vague \(see ".+"\)/)
     for (const tab of [page, ...others])
       await soon(async () => (await tab.locator('main').textContent()) + (await tab.title())).not.toContain('hunter2')
+  })
+
+  test('a request that the provider refused has the prompt that was then taken back', async () => {
+    const log = await openStore()
+    await record(log, {
+      prompt: 'Refuse me.',
+      model: () => Promise.reject(Object.assign(new Error('no'), { status: 400 })),
+    })
+    await record(log, { prompt: 'Answer me.', model: answering() })
+    const { page, web } = await visit(log.root, { session: 's', view: 'model', step: 1 })
+    await soon(() => page.locator('.scroller').textContent()).toContain('Refuse me.')
+    await page.goto(web.at({ session: 's', view: 'model', step: 2 }))
+    await soon(() => page.locator('.scroller').textContent()).toContain('Answer me.')
   })
 
   test('a summary leads to the first request that had it, and a hit marks whole words inside Markdown', async () => {

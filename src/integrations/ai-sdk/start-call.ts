@@ -11,7 +11,7 @@ import {
 } from 'ai'
 import type { CallSettings } from './call-settings.ts'
 import type { RecordedCall } from './recorded-call.ts'
-import type { AnyAgent } from './ui/options.ts'
+import type { AnyAgent, LooseAgent } from './ui/options.ts'
 
 type StepListener = (step: { response: { messages: ModelMessage[] } }) => unknown
 
@@ -30,7 +30,7 @@ export interface Streaming {
   toUIMessageStream(options?: UIMessageStreamOptions<UIMessage>): unknown
 }
 
-function recordedAgent({ settings }: AnyAgent, call: RecordedCall): AnyAgent {
+function recordedAgent({ settings }: Pick<LooseAgent, 'settings'>, call: RecordedCall): AnyAgent {
   const prepareCall = async (given: Parameters<NonNullable<typeof settings.prepareCall>>[0]): Promise<unknown> => {
     const prepared = (await settings.prepareCall?.(given)) ?? given
     return call.begin(prepared as typeof prepared & CallSettings)

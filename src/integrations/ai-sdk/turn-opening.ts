@@ -114,7 +114,9 @@ export async function openRecovery(
   tools: ToolSet = {},
 ): Promise<Opening> {
   const { session, openCalls } = run
-  const calls = plan.callsToRun(({ name }) => Object.hasOwn(tools, name) && isMarkedSafe(tools[name]))
+  const calls = plan.callsToRun(
+    ({ name }) => Object.hasOwn(tools, name) && (isMarkedSafe(tools[name]) || tools[name]?.replay === 'safe'),
+  )
   const { finalAnswer } = plan
   const turn = run.begin()
   page?.onTurn(turn)

@@ -13,19 +13,20 @@ import { usePoll } from './requests.ts'
 import { SessionPage } from './session/session-page.tsx'
 import { ThemeButton } from './theme.tsx'
 
-function SearchBox({ address: { query, visit } }: { address: Address }): VNode {
+function SearchBox({ address: { query } }: { address: Address }): VNode {
   const input = useRef<HTMLInputElement>(null)
   const session = query.get('session') ?? undefined
-  const label = session === undefined ? 'Search all sessions' : 'Search this session'
+  const tenant = query.get('tenant') ?? undefined
+  const label = `Search ${session !== undefined ? 'this session' : tenant ? `tenant ${tenant}` : 'all sessions'}`
   useKeys({ '/': () => input.current!.select() })
   const submit = (event: Event): void => {
     event.preventDefault()
-    go(hrefOf({ session, q: input.current!.value.trim() || undefined }))
+    go(hrefOf({ session, tenant, q: input.current!.value.trim() || undefined }))
   }
   return (
     <form role="search" onSubmit={submit}>
       <input
-        key={visit}
+        key={JSON.stringify([session, query.get('q')])}
         ref={input}
         type="search"
         aria-label={label}

@@ -1,13 +1,10 @@
 // Uses the library and both adapters. `begin` stops inside a tool until it is killed, and `finish` takes over.
 // It has no top-level await, so that it can be bundled as CommonJS.
-import { Agent, setTracingDisabled, Usage } from '@openai/agents-core'
 import { jsonSchema, stepCountIs, tool } from 'ai'
 import { MockLanguageModelV4 } from 'ai/test'
 import { open } from 'turnlog'
 import { crashSafe, safeToRepeat } from 'turnlog/ai-sdk'
-import { crashSafe as crashSafeAgent } from 'turnlog/openai-agents'
 
-setTracingDisabled(true)
 const [phase, location] = process.argv.slice(2)
 
 const usage = { inputTokens: {}, outputTokens: {} }
@@ -34,20 +31,17 @@ const untilKilled = () => new Promise(() => (console.log('digging'), setInterval
 const dig = tool({ inputSchema: jsonSchema({}), execute: phase === 'begin' ? untilKilled : () => 'a fossil' })
 const options = { model, tools: { dig: safeToRepeat(dig) }, stopWhen: stepCountIs(3) }
 
-const said = { type: 'message', role: 'assistant', content: [{ type: 'output_text', text: 'An ammonite.' }] }
-const agent = new Agent({ name: 'Guide', model: { getResponse: async () => ({ output: [said], usage: new Usage() }) } })
-
 async function main() {
   const log = await open(location, { leaseMs: 1000, lockWaitMs: 5000 })
   const chat = crashSafe(log, 'dig')
   if (phase === 'begin') return (await chat.streamText({ ...options, prompt: 'Dig here.' })).consumeStream()
   await log.sessions.release(await log.sessions.resume('dig'))
   const { text } = await chat.recover(options)
-  const { finalOutput } = await crashSafeAgent(log, 'tour').run(agent, 'What else is there?')
+  const finalOutput = process.env.WITHOUT_AGENTS_SDK ? undefined : await (await import('./guide.js')).askGuide(log)
   const found = []
   for (const query of ['trilobite', 'ammonite'])
     found.push(...(await log.query.searchSessions({ query })).items.map(({ header }) => header.id))
   await log.close()
   console.log(JSON.stringify({ text, finalOutput, found }))
 }
-void main()
+main().catch((error) => (console.error(error), process.exit(1)))

@@ -27,7 +27,7 @@ async function survivesAKill(location) {
   child.kill('SIGKILL')
   await once(child, 'exit')
   const session = await log.sessions.acquire('s', { lockWaitMs: 5000 })
-  assert.match(JSON.stringify(session.deriveMessages()), /TOOL_OUTCOME_UNKNOWN|unknown/)
+  assert.match(JSON.stringify(session.events), /TOOL_OUTCOME_UNKNOWN/)
   await log.sessions.release(session)
   assert.equal((await log.query.searchSessions({ query: 'secret' })).items.length, 1)
   assert.deepEqual((await eraseText(log, 's', 'a secret')).problems, [])
@@ -66,7 +66,13 @@ if (location) {
 
 const checks = [{ name: 'a torn log, repair and names', run: mendsLogs }]
 for (const newStore of [newFolder, newDatabase])
-  checks.push({ name: 'a kill, then maintenance', run: () => survivesAKill(newStore()) }, ...backendContract(newStore))
+  checks.push(
+    { name: 'a kill, then maintenance', run: () => survivesAKill(newStore()) },
+    ...backendContract(() => {
+      const store = newStore()
+      return () => store
+    }),
+  )
 for (const { name, run } of checks)
   await run().then(
     () => console.log(`ok ${process.platform}: ${name}`),

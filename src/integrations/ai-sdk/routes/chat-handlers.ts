@@ -37,6 +37,7 @@ async function load({ chat, query }: ChatCall): Promise<Response> {
  */
 async function stream({ chat, query }: ChatCall): Promise<Response> {
   const { core } = chat.log.sessions
+  core.engine.turns.draining.throwIfAborted()
   const promptId = query.get('after')
   try {
     const isWanted = ({ prompt }: Exchange): boolean => promptId === null || prompt?.id === promptId

@@ -67,7 +67,7 @@ export async function branchChat(chat: ChatAddress, messageId: string, newId: st
 
 export async function rateMessage(chat: ChatAddress, messageId: string, rating: unknown): Promise<void> {
   const { core } = chat.log.sessions
-  const edit = ratingEdit(messageId, rating)
-  await exchangeWith(chat, storedTails(core, chat.id), messageId)
-  await editSession(core, chat.id, edit)
+  const { prompt, events } = (await exchangeWith(chat, storedTails(core, chat.id), messageId)).exchange
+  const rated = prompt?.id === messageId ? prompt.event : events.findLast(({ type }) => type === 'assistant/message')
+  await editSession(core, chat.id, ratingEdit({ messageId, seq: rated?.seq }, rating))
 }

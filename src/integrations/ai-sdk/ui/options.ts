@@ -27,8 +27,11 @@ export interface UiOptions
   readonly responseInit?: UiResponseInit
 }
 
-// oxlint-disable-next-line typescript/no-explicit-any -- An agent's type parameters are invariant, so only `any` fits them all.
-export type AnyAgent = ToolLoopAgent<any, any, any, any>
+/* oxlint-disable typescript/no-explicit-any -- An agent's type parameters are invariant, so only `any` fits them all. */
+export type LooseAgent = ToolLoopAgent<any, any, any, any>
+/** Not even `any` fits the settings of an agent whose tools have types, because of its `toolApproval`. */
+export type AnyAgent = Omit<LooseAgent, 'settings'> & { readonly settings: any }
+/* oxlint-enable typescript/no-explicit-any */
 
 type StreamTextOptions<Tools extends ToolSet> = Without<
   Parameters<typeof streamText<Tools>>[0],

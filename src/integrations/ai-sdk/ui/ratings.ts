@@ -27,13 +27,13 @@ function checked(given: unknown): Rating {
 }
 
 /** The specification's `feedback/record` has only a text, so an event before it names the message. */
-export function ratingEdit(messageId: string, given: unknown): Edit {
-  if (given === null) return { events: [{ type: RATING_EVENT, data: { messageId } }] }
+export function ratingEdit(target: { messageId: string; seq: number | undefined }, given: unknown): Edit {
+  if (given === null) return { events: [{ type: RATING_EVENT, data: target }] }
   const { value, comment } = checked(given)
   const text = [value, comment].filter(Boolean).join(': ')
   return {
     events: [
-      { type: RATING_EVENT, data: { messageId, value, comment } },
+      { type: RATING_EVENT, data: { ...target, value, comment } },
       { type: 'feedback/record', data: { text } },
     ],
   }
@@ -43,7 +43,7 @@ export function ratingEdit(messageId: string, given: unknown): Edit {
 export function ratingsIn(events: readonly Envelope[]): Map<string, Rating | null> {
   const ratings = new Map<string, Rating | null>()
   for (const { type, data } of events) {
-    const { messageId, ...rating } = type === RATING_EVENT ? fieldsOf(data) : {}
+    const { messageId, seq: _, ...rating } = type === RATING_EVENT ? fieldsOf(data) : {}
     if (isName(messageId)) ratings.set(messageId, Object.keys(rating).length > 0 ? rating : null)
   }
   return ratings

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { UIMessageChunk } from 'ai'
-import { SessionNotFoundError } from '../../../contract/errors.ts'
+import { SessionNotFoundError, StoreDrainingError } from '../../../contract/errors.ts'
 import type { Envelope } from '../../../events/event.ts'
 import { fieldsOf } from '../../../events/json.ts'
 import { REWIND_EVENT } from '../../../events/vocabulary.ts'
@@ -33,9 +33,13 @@ async function isAbandoned({ log, id, watcher }: ChatAddress, waitedMs: number):
 async function* laterEvents(chat: ChatAddress, from: number, signal: AbortSignal): AsyncGenerator<Envelope> {
   const { sessions } = chat.log
   const events = sessions.follow(chat.id, { from, signal })
-  for (let next = events.next(), waitedMs = 0; ;) {
+  for (let next: ReturnType<typeof events.next> | undefined, waitedMs = 0; ;) {
+    // A stream that stayed open would keep the server from ending, and this process continues no answer any more.
+    sessions.core.engine.turns.draining.throwIfAborted()
     const timer = new AbortController()
-    const result = await Promise.race([next, sleep(OWNER_CHECK_MS, undefined, timer)]).finally(() => timer.abort())
+    const result = await Promise.race([(next ??= events.next()), sleep(OWNER_CHECK_MS, undefined, timer)]).finally(() =>
+      timer.abort(),
+    )
     if (!result) {
       waitedMs = (await sessions.core.reader.hasOwner(chat.id)) ? 0 : waitedMs + OWNER_CHECK_MS
       if (waitedMs > 0 && (await isAbandoned(chat, waitedMs))) return
@@ -44,7 +48,7 @@ async function* laterEvents(chat: ChatAddress, from: number, signal: AbortSignal
     if (result.done || isPrompt(result.value) || result.value.type === REWIND_EVENT) return
     yield result.value
     if ((endingOf(result.value) ?? 'interrupted') !== 'interrupted') return
-    next = events.next()
+    next = undefined
   }
 }
 
@@ -69,6 +73,7 @@ async function* followAnswer(chat: ChatAddress, from: number, signal: AbortSigna
       yield* await answer.add(event)
     }
   } catch (error) {
+    if (error instanceof StoreDrainingError) return yield { type: 'error', errorText: RECONNECT }
     if (!(error instanceof SessionNotFoundError)) throw error
   }
   const { closed } = chat.log.sessions.core.engine

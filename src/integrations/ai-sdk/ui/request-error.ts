@@ -41,8 +41,7 @@ function asRequestError(error: unknown): RequestError | undefined {
 export function refusalResponse(error: unknown): Response {
   const refusal = asRequestError(error)
   if (!refusal) throw error
-  return Response.json(
-    { error: refusal.message },
-    { status: refusal.status, headers: refusal.status === 503 ? { 'retry-after': '1' } : {} },
-  )
+  // On a connection that is kept alive, each retry would reach this same server, and keep it from closing.
+  const headers = refusal.status === 503 ? { 'retry-after': '1', connection: 'close' } : undefined
+  return Response.json({ error: refusal.message }, { status: refusal.status, headers })
 }

@@ -24,6 +24,7 @@ interface HitsProps {
   readonly query: string
   /** To search one session's events. */
   readonly sessionId: string | undefined
+  readonly tenant: string | undefined
   readonly cursor?: string
   /** How many pages are wanted, from this one on. */
   readonly pages: number
@@ -51,7 +52,11 @@ function HitView({ hit, isInSession }: { hit: Hit; isInSession: boolean }): VNod
 
 /** One page of hits, and the pages after it. */
 function Hits({ cursor, pages, ...props }: HitsProps): VNode {
-  const { data, error } = useAnswer('search', { q: props.query, id: props.sessionId, cursor }, props.news)
+  const { data, error } = useAnswer(
+    'search',
+    { q: props.query, id: props.sessionId, tenant: props.tenant, cursor },
+    props.news,
+  )
   const indexing = useContext(Indexing)
   if (!data && error) return <Failure error={error} />
   if (!data)
@@ -85,8 +90,13 @@ function Hits({ cursor, pages, ...props }: HitsProps): VNode {
   )
 }
 
-function NamedSessions({ query, count, onMore }: { query: string; count: number; onMore(): void }): VNode | null {
-  const { list } = useSessions({ q: query }, count + 1)
+function NamedSessions({
+  query,
+  tenant,
+  count,
+  onMore,
+}: Pick<HitsProps, 'query' | 'tenant' | 'onMore'> & { count: number }): VNode | null {
+  const { list } = useSessions({ q: query, tenant }, count + 1)
   useLayoutEffect(() => list?.want(undefined, count + 1), [count])
   if (!list?.sessions.length) return null
   const { sessions, hasMore, counts } = list
@@ -122,17 +132,22 @@ function useExtent(
 /** The two lists arrive apart, so the reader's row is put back each time that the results grow. */
 function useKeptPlace(scroller: { readonly current: HTMLElement | null }, bookmark: Bookmark): () => void {
   const place = useRef(bookmark.saved)
+  const restoredTop = useRef<number>(undefined)
   const rows = (): HTMLElement[] => [...scroller.current!.querySelectorAll<HTMLElement>('[data-key]')]
   useLayoutEffect(() => {
     const observer = new ResizeObserver(() => {
       const row = rows().find(({ dataset }) => dataset.key === place.current?.key)
-      if (row) scrollToOffset(scroller.current!, row, place.current!.offset)
+      if (!row) return
+      scrollToOffset(scroller.current!, row, place.current!.offset)
+      restoredTop.current = scroller.current!.scrollTop
     })
     observer.observe(scroller.current!.firstElementChild!)
     return () => observer.disconnect()
   }, [])
   return () => {
-    if (!scroller.current) return
+    // Until the later pages arrive, the list may be too short to put the row back, and that is not the reader's doing.
+    if (!scroller.current || scroller.current.scrollTop === restoredTop.current) return
+    restoredTop.current = undefined
     const { index, offset } = firstInSight(scroller.current, rows())
     const key = (scroller.current.scrollTop > 0 && rows()[index]?.dataset.key) || ''
     bookmark.save((place.current = { key, offset, position: index }))
@@ -141,8 +156,9 @@ function useKeptPlace(scroller: { readonly current: HTMLElement | null }, bookma
 
 export function SearchResults({ address, sessionId }: { address: Address; sessionId?: string }): VNode {
   const query = address.query.get('q') ?? ''
+  const tenant = address.query.get('tenant') ?? undefined
   const scroller = useRef<HTMLDivElement>(null)
-  const onScroll = useKeptPlace(scroller, useBookmark(address, { session: sessionId, q: query }))
+  const onScroll = useKeptPlace(scroller, useBookmark(address, { session: sessionId, tenant, q: query }))
   const [named, setNamed] = useExtent(address, 'named', FIRST_NAMED)
   const [pages, setPages] = useExtent(address, 'pages', 1)
   const now = useNow(REFRESH_MS)
@@ -155,9 +171,16 @@ export function SearchResults({ address, sessionId }: { address: Address; sessio
     <div class="scroller" ref={scroller} onScroll={onScroll}>
       <div class="results">
         {sessionId === undefined && (
-          <NamedSessions query={query} count={named} onMore={() => setNamed(named + MORE_NAMED)} />
+          <NamedSessions query={query} tenant={tenant} count={named} onMore={() => setNamed(named + MORE_NAMED)} />
         )}
-        <Hits query={query} sessionId={sessionId} pages={pages} news={now} onMore={() => setPages(pages + 1)} />
+        <Hits
+          query={query}
+          tenant={tenant}
+          sessionId={sessionId}
+          pages={pages}
+          news={now}
+          onMore={() => setPages(pages + 1)}
+        />
       </div>
     </div>
   )
