@@ -6,7 +6,8 @@ export default defineConfig({
   resolve: { alias: { 'turnlog/backend': fileURLToPath(new URL('src/contract/index.ts', import.meta.url)) } },
   test: {
     include: ['test/**/*.test.js'],
-    maxWorkers: '100%',
+    // Many tests mostly wait, for a lease, a browser or a process.
+    maxWorkers: '150%',
     testTimeout: 120_000,
     globalSetup: ['test/support/global-setup.js'],
     setupFiles: ['test/support/setup.js'],

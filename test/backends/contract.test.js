@@ -1,7 +1,7 @@
 import { describe, test } from 'vitest'
 import { mapBackend, newMapStore } from '../../examples/map-backend.ts'
 import { backendContract } from '../../src/testing/index.ts'
-import { onBackends } from '../support/backends.js'
+import { EVERY_BACKEND, onBackends } from '../support/backends.js'
 
 onBackends((newStore) => {
   const makeStore = () => {
@@ -9,7 +9,7 @@ onBackends((newStore) => {
     return () => location
   }
   for (const { name, run } of backendContract(makeStore)) test(name, run)
-})
+}, EVERY_BACKEND)
 
 describe('a backend with only the required part', () => {
   const makeStore = () => {

@@ -2,6 +2,7 @@ import { cpSync, readdirSync, readFileSync, renameSync, rmSync, symlinkSync } fr
 import { dirname, join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { SessionFormatUnsupportedError, SessionPersistenceCorruptionError } from '../../src/index.ts'
+import { times } from '../support/effort.js'
 import { addTurn, turns } from '../support/events.js'
 import { frame, frames, header, lines, plainLog } from '../support/files.js'
 import { fingerprint, inStore, logPath, openStore, putFile, scratch, storedEvents } from '../support/stores.js'
@@ -164,7 +165,8 @@ describe('every cut and flip', () => {
   ])('a %s log cut at any byte resumes with a prefix', async (compression, bytes, headerLength) => {
     const root = scratch()
     let longest = 0
-    for (let length = 0; length <= bytes.length; length++) {
+    const stride = times({ quick: 7, thorough: 1 })
+    for (let length = bytes.length % stride; length <= bytes.length; length += stride) {
       const { path } = storeWith(bytes.subarray(0, length), compression, root)
       const { kept, tornTail, error } = await resume(root)
       if (length < headerLength) {
@@ -183,7 +185,7 @@ describe('every cut and flip', () => {
     const root = scratch()
     const bytes = Buffer.concat(sample)
     const lastBatch = bytes.length - sample.at(-1).length
-    for (let bit = 0; bit < bytes.length * 8; bit++) {
+    for (let bit = 0; bit < bytes.length * 8; bit += times({ quick: 9, thorough: 1 })) {
       const flipped = changed(bytes, bit >> 3, (byte) => byte ^ (1 << (bit & 7)))
       const { path } = storeWith(flipped, 'zstd', root)
       const { kept, tornTail, error } = await resume(root)

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { expect, test } from 'vitest'
 import { onBackends, urls } from '../support/backends.js'
+import { times } from '../support/effort.js'
 import { addTurn, turns } from '../support/events.js'
 import { frame, header, lines, plainLog } from '../support/files.js'
 import { sql } from '../support/postgres.js'
@@ -100,11 +101,13 @@ const eventLine = (seq, data) => `{"type":"app/x","seq":${seq},"time":1,"ignorab
 const promptLine = (seq, text) =>
   `{"type":"user/message","seq":${seq},"time":1,"surfaceOp":"append","data":{"id":"m${seq}","role":"user","source":{"kind":"user"},"content":[{"type":"text","text":"${text}"}]}}\n`
 
-test.each([
-  ['one event of empty objects', 1, (seq) => eventLine(seq, `[${'{},'.repeat(30e6)}{}]`)],
-  ['events of empty objects just under the limit', 3, (seq) => eventLine(seq, `[${'{},'.repeat(21e6)}{}]`)],
-  ['prompts just under the limit', 10, (seq) => promptLine(seq, 'a'.repeat(63e6))],
-])('a small log with %s is reported, and the rest is listed', async (_, count, lineAt) => {
+test.each(
+  [
+    ['one event of empty objects', 1, (seq) => eventLine(seq, `[${'{},'.repeat(30e6)}{}]`)],
+    ['events of empty objects just under the limit', 3, (seq) => eventLine(seq, `[${'{},'.repeat(21e6)}{}]`)],
+    ['prompts just under the limit', 10, (seq) => promptLine(seq, 'a'.repeat(63e6))],
+  ].slice(0, times({ quick: 1, thorough: 3 })),
+)('a small log with %s is reported, and the rest is listed', async (_, count, lineAt) => {
   const root = scratch()
   await addSessions(root, ['good'])
   const frames = [frame(lines([header('bomb')]))]

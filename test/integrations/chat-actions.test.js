@@ -6,11 +6,12 @@ import fc from 'fast-check'
 import { expect, test, vi } from 'vitest'
 import { onBackends } from '../support/backends.js'
 import { SECRET } from '../support/chat-agent.js'
+import { times } from '../support/effort.js'
 import { gist, lastTwoMessages, Page } from '../support/page.js'
 import { start } from '../support/processes.js'
 import { scratch } from '../support/stores.js'
 
-const RUNS = Number(process.env.CHAT_RUNS ?? 12)
+const RUNS = Number(process.env.CHAT_RUNS ?? times({ quick: 5, thorough: 20 }))
 const WORDS = ['plain', 'look', 'pay', 'paytwice', 'ask', 'think', 'down', 'breaks']
 const FILE = { type: 'file', mediaType: 'image/png', url: 'data:image/png;base64,AQID', filename: 'a.png' }
 const soon = { interval: 5, timeout: 20_000 }

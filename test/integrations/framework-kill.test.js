@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { times } from '../support/effort.js'
 import { start } from '../support/processes.js'
 import { scratch, storedEvents } from '../support/stores.js'
 
@@ -8,11 +9,11 @@ const CASES = ['ai-sdk-agent', 'openai-agent'].flatMap((program) => ['stream', '
 
 // Both SDKs are made for Node 22 and later, so the slow test is spent there.
 test.skipIf(Number.parseInt(process.versions.node) < 22).each(CASES)(
-  '50 SIGKILLs of %s, %s: every request is accepted, and every tool ran once, after its call was stored',
+  'SIGKILLs of %s, %s: every request is accepted, and every tool ran once, after its call was stored',
   async (program, mode) => {
     const root = scratch()
     const printed = []
-    for (const delay of fc.sample(fc.noBias(fc.nat(70)), 50)) {
+    for (const delay of fc.sample(fc.noBias(fc.nat(70)), times({ quick: 6, thorough: 50 }))) {
       const agent = start(program, root, 's', mode)
       await agent.ready()
       await sleep(delay)

@@ -17,6 +17,7 @@ import { toModelMessages } from '../../src/integrations/ai-sdk/from-blocks.ts'
 import * as aiSdk from '../../src/integrations/ai-sdk/index.ts'
 import { itemsOfEach } from '../../src/integrations/openai-agents/from-blocks.ts'
 import * as openaiAgents from '../../src/integrations/openai-agents/index.ts'
+import { times } from '../support/effort.js'
 import { text } from '../support/events.js'
 import { startApis } from '../support/providers/server.js'
 import { toolOf } from '../support/scripted-agents.js'
@@ -238,7 +239,10 @@ test.each(Object.keys(FRAMEWORKS))('no life leaves a conversation unusable: %s',
       await life.log.close()
     }
   }
-  await fc.assert(fc.asyncProperty(lives, check), { numRuns: Number(process.env.LIVES ?? 60), endOnFailure: true })
+  await fc.assert(fc.asyncProperty(lives, check), {
+    numRuns: Number(process.env.LIVES ?? times({ quick: 20, thorough: 60 })),
+    endOnFailure: true,
+  })
 })
 
 test.each(MODELS.map((make, index) => [index, make]))(

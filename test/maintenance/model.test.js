@@ -2,10 +2,11 @@
 // MODEL_SEED=2,3,4 MODEL_ROUNDS=100 npx vitest run test/maintenance/model.test.js
 import { test } from 'vitest'
 import { onBackends } from '../support/backends.js'
+import { times } from '../support/effort.js'
 import { Run } from '../support/model/run.js'
 
 const seeds = (process.env.MODEL_SEED ?? '1').split(',')
-const rounds = Number(process.env.MODEL_ROUNDS ?? 10)
+const rounds = Number(process.env.MODEL_ROUNDS ?? times({ quick: 4, thorough: 10 }))
 
 /** One line for each call. The processes interleave differently each time, so a failure has to tell its own story. */
 const lineOf = (call) =>

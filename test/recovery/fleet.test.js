@@ -4,12 +4,13 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test } from 'vitest'
 import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import { onBackends } from '../support/backends.js'
+import { times } from '../support/effort.js'
 import { lastTwoMessages, Page, plain } from '../support/page.js'
 import { startPostgres } from '../support/postgres.js'
 import { start } from '../support/processes.js'
 import { openStore, scratch } from '../support/stores.js'
 
-const CHATS = Number(process.env.FLEET_CHATS ?? 200)
+const CHATS = Number(process.env.FLEET_CHATS ?? times({ quick: 60, thorough: 200 }))
 const AT_ONCE = 40
 const LEASE_MS = Number(process.env.FLEET_LEASE_MS ?? 1000)
 
@@ -106,5 +107,5 @@ onBackends(
         ])
       },
     ),
-  ['postgres', 'sqlite', 'files'],
+  times({ quick: ['postgres', 'files'], thorough: ['postgres', 'sqlite', 'files'] }),
 )

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { expect, onTestFinished, test } from 'vitest'
 import { inNewSchema, onBackends } from '../support/backends.js'
+import { times } from '../support/effort.js'
 import { startPostgres } from '../support/postgres.js'
 import { start } from '../support/processes.js'
 import { openStore } from '../support/stores.js'
@@ -57,5 +58,5 @@ onBackends(
       expect([...failures].filter((name) => !/^Session(Locked|OwnershipLost|Storage)Error$/.test(name))).toEqual([])
     })
   },
-  ['postgres', 'pgbouncer'],
+  times({ quick: ['pgbouncer'], thorough: ['postgres', 'pgbouncer'] }),
 )

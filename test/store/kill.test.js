@@ -3,6 +3,7 @@ import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { Session } from '../../src/index.ts'
 import { onBackends } from '../support/backends.js'
+import { times } from '../support/effort.js'
 import { start } from '../support/processes.js'
 import { inStore } from '../support/stores.js'
 
@@ -55,7 +56,7 @@ async function killRepeatedly(location, kills, options) {
 }
 
 onBackends((newStore, backend) => {
-  const kills = backend === 'files' ? 200 : 50
+  const kills = (backend === 'files' ? 4 : 1) * times({ quick: 8, thorough: 50 })
   test(`${kills} SIGKILLs at random points lose nothing that was flushed`, { timeout: 600_000 }, () =>
     killRepeatedly(newStore(), kills, (id) => ({ compression: id.at(-1) % 2 ? 'none' : 'zstd' })),
   )

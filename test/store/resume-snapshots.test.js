@@ -16,6 +16,7 @@ import fc from 'fast-check'
 import { describe, expect, test } from 'vitest'
 import { registerEventType, SessionFormatUnsupportedError, SessionValidationError } from '../../src/index.ts'
 import { attempt, attempts } from '../support/arbitraries.js'
+import { times } from '../support/effort.js'
 import { addConversation, addTurn, APPEND, userMessage } from '../support/events.js'
 import { frame, lines, plainLog } from '../support/files.js'
 import { inStore, logPath, openStore, putFile, scratch } from '../support/stores.js'
@@ -137,8 +138,8 @@ test('resuming from a checkpoint equals a full replay, whatever happened to eith
     const expected = await replayed(root)
     expect((await resumed(root)) === expected).toBe(true)
   })
-  await fc.assert(property, { numRuns: 80, endOnFailure: true })
-  expect(served).toBeGreaterThan(20)
+  await fc.assert(property, { numRuns: times({ quick: 20, thorough: 80 }), endOnFailure: true })
+  expect(served).toBeGreaterThan(times({ quick: 5, thorough: 20 }))
 })
 
 describe('a checkpoint', () => {

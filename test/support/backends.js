@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto'
 import { describe, inject } from 'vitest'
+import { times } from './effort.js'
 import { scratch } from './stores.js'
 
 export const urls = inject('urls')
@@ -12,8 +13,11 @@ const MAKERS = {
   pgbouncer: () => inNewSchema(urls.pgbouncer),
 }
 
+export const EVERY_BACKEND = Object.keys(MAKERS)
+const USUAL_BACKENDS = times({ quick: ['files', 'sqlite', 'postgres'], thorough: EVERY_BACKEND })
+
 /** Declares the tests for each backend. `newStore()` gives the location of an empty store. */
-export function onBackends(declare, names = Object.keys(MAKERS)) {
+export function onBackends(declare, names = USUAL_BACKENDS) {
   for (const name of names)
     describe.skipIf(name.startsWith('p') && !urls[name])(name, () => declare(MAKERS[name], name))
 }

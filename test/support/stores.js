@@ -43,7 +43,7 @@ export function putFile(path, bytes) {
 /** A digest of each file in a store but for locks and derived data. */
 export function fingerprint(root) {
   const files = readdirSync(root, { recursive: true }).filter(
-    (name) => !name.startsWith('.turnlog') && !name.endsWith('.lock') && statSync(join(root, name)).isFile(),
+    (name) => !name.startsWith('.turnlog') && !/\.(lock|writer)$/.test(name) && statSync(join(root, name)).isFile(),
   )
   return Object.fromEntries(
     files.map((name) => [

@@ -21,6 +21,7 @@ import { transcriptPage } from '../../src/viewer/transcript-page.ts'
 import { WatchedLog } from '../../src/viewer/watched-log.ts'
 import { attempt, attempts } from '../support/arbitraries.js'
 import { onBackends } from '../support/backends.js'
+import { times } from '../support/effort.js'
 import { addTurn, addUnfinishedTurn, CONFIG, openStep, stream, turns } from '../support/events.js'
 import { header, lines, plainLog } from '../support/files.js'
 import { copyOfReference, hasReference } from '../support/reference.js'
@@ -119,7 +120,7 @@ test('pages that begin anywhere make up the whole transcript, and all the events
       }
     },
   )
-  await fc.assert(property, { numRuns: 40 })
+  await fc.assert(property, { numRuns: times({ quick: 10, thorough: 40 }) })
 })
 
 test('the links give the surface of every prefix, as folding it does', () => {

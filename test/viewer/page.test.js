@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs'
 import { expect, onTestFinished, test } from 'vitest'
 import { batches } from '../../peers/bench/workload.mjs'
 import { onBackends } from '../support/backends.js'
+import { times } from '../support/effort.js'
 import {
   addTurn,
   APPEND,
@@ -91,7 +92,7 @@ inBrowser('the page', () => {
         }
       })
     },
-    ['files', 'sqlite', 'postgres'],
+    times({ quick: ['sqlite'], thorough: ['files', 'sqlite', 'postgres'] }),
   )
 
   test('shows a kill as a crash, and the resumed session after it', async () => {

@@ -14,7 +14,7 @@ import {
   storedTails,
   type TailSource,
 } from './conversation.ts'
-import { ratingEdit } from './ratings.ts'
+import { checkedRating, ratingEdit } from './ratings.ts'
 
 async function exchangeWith(
   { id }: ChatAddress,
@@ -65,8 +65,9 @@ export async function branchChat(chat: ChatAddress, messageId: string, newId: st
   return child.id
 }
 
-export async function rateMessage(chat: ChatAddress, messageId: string, rating: unknown): Promise<void> {
+export async function rateMessage(chat: ChatAddress, messageId: string, given: unknown): Promise<void> {
   const { core } = chat.log.sessions
+  const rating = checkedRating(given)
   const { prompt, events } = (await exchangeWith(chat, storedTails(core, chat.id), messageId)).exchange
   const rated = prompt?.id === messageId ? prompt.event : events.findLast(({ type }) => type === 'assistant/message')
   await editSession(core, chat.id, ratingEdit({ messageId, seq: rated?.seq }, rating))

@@ -13,7 +13,8 @@ export interface Rating {
 
 const LONGEST_COMMENT = 10_000
 
-function checked(given: unknown): Rating {
+export function checkedRating(given: unknown): Rating | null {
+  if (given === null) return null
   const rating = typeof given === 'string' ? { value: given } : given
   if (!isObject(rating)) refuse(`a rating must be 'up', 'down', { value, comment } or null, not ${quote(given)}`)
   checkOptions('a rating', rating, ['value', 'comment'])
@@ -27,9 +28,9 @@ function checked(given: unknown): Rating {
 }
 
 /** The specification's `feedback/record` has only a text, so an event before it names the message. */
-export function ratingEdit(target: { messageId: string; seq: number | undefined }, given: unknown): Edit {
-  if (given === null) return { events: [{ type: RATING_EVENT, data: target }] }
-  const { value, comment } = checked(given)
+export function ratingEdit(target: { messageId: string; seq: number | undefined }, rating: Rating | null): Edit {
+  if (rating === null) return { events: [{ type: RATING_EVENT, data: target }] }
+  const { value, comment } = rating
   const text = [value, comment].filter(Boolean).join(': ')
   return {
     events: [
