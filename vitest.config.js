@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os'
 import { fileURLToPath } from 'node:url'
 import { defineConfig } from 'vitest/config'
 
@@ -7,7 +8,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.js'],
     // Many tests mostly wait, for a lease, a browser or a process.
-    maxWorkers: '150%',
+    maxWorkers: Math.ceil(availableParallelism() * 1.5),
     testTimeout: 120_000,
     globalSetup: ['test/support/global-setup.js'],
     setupFiles: ['test/support/setup.js'],

@@ -12,6 +12,8 @@ async function run() {
   const open = (at, more) => openStore(at, { ...options, ...more })
   // Imports are not timed, and neither is what a store sets up once in a process.
   await (await open(`${root}_empty`)).close()
+  // Otherwise the first full collection of the imports' garbage, about 10 ms, falls inside whichever job crosses its threshold.
+  globalThis.gc()
   const others = job === 'browse' ? './viewer-jobs.mjs' : './scale-jobs.mjs'
   return (JOBS[job] ?? (await import(others)).JOBS[job])(open, settings)
 }

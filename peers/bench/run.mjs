@@ -1,4 +1,4 @@
-// npm run bench -- [--seed N] [--runs N] [--group NAME] [--only TEXT] [--chats N] [--alone] [--keep FOLDER] [--profile]
+// npm run bench -- [--seed N] [--runs N] [--group NAME] [--only TEXT] [--chats N] [--alone] [--without pi|dsh] [--keep FOLDER] [--profile]
 import { execFileSync } from 'node:child_process'
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs'
 import { cpus, tmpdir } from 'node:os'
@@ -29,6 +29,7 @@ const { values: flags } = parseArgs({
     only: { type: 'string', default: '' },
     chats: { type: 'string', default: '20000' },
     alone: { type: 'boolean' },
+    without: { type: 'string', multiple: true, default: [] },
     keep: { type: 'string' },
     profile: { type: 'boolean' },
   },
@@ -100,8 +101,15 @@ function median(results, key) {
 
 const format = (figure) => figure?.toLocaleString('en', { maximumSignificantDigits: figure < 10 ? 2 : 3 }) ?? ''
 
+/** The middle half of the ratios of runs that were made one after the other, if there are enough of them. */
+function spreadOf(theirs, ours, key) {
+  const ratios = theirs.map((result, run) => result[key] / ours[run][key]).sort((a, b) => a - b)
+  const quarter = ratios.length >> 2
+  return quarter < 2 ? '' : `, ${format(ratios[quarter])} to ${format(ratios.at(-1 - quarter))}`
+}
+
 async function measure(each) {
-  const peers = flags.alone ? [] : (each.peers ?? [])
+  const peers = flags.alone ? [] : (each.peers ?? []).filter((peer) => !flags.without.includes(peer))
   const contenders = ['turnlog', ...peers, ...(each.floor === false ? [] : ['floor'])]
   const results = Object.fromEntries(contenders.map((contender) => [contender, []]))
   for (let run = 0; run < (each.runs ?? Number(flags.runs)); run++) {
@@ -115,8 +123,11 @@ async function measure(each) {
 
   for (const [key, label] of Object.entries(each.rows)) {
     const ours = median(results.turnlog, key)
-    const against = (peer) =>
-      results[peer] ? `${format(median(results[peer], key))} (${format(median(results[peer], key) / ours)}x)` : ''
+    const against = (peer) => {
+      if (!results[peer]) return ''
+      const theirs = median(results[peer], key)
+      return `${format(theirs)} (${format(theirs / ours)}x${spreadOf(results[peer], results.turnlog, key)})`
+    }
     const cells = each.peers ? [...Object.keys(NAMES).map(against), format(median(results.floor, key))] : []
     console.log(`| ${[label, format(ours), ...cells].join(' | ')} |`)
   }

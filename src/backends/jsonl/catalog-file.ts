@@ -1,6 +1,7 @@
-import { constants } from 'node:fs'
+import { closeSync, constants } from 'node:fs'
 import type { SessionHeader } from '../../events/header.ts'
 import { EMPTY_EXTENT, extend, openDerived, readChecksummed, checksummed, rewriteChecksummed } from './derived-files.ts'
+import { writeAt } from './file-system.ts'
 import { DERIVED_FOLDER } from './paths.ts'
 import type { ReadableFolder } from './session-folder.ts'
 
@@ -66,8 +67,13 @@ export class CatalogFile {
   /** Adds rows, and never rejects. Another process may be adding its own. */
   async add(changed: readonly ReadableFolder[]): Promise<void> {
     try {
-      const file = await openDerived(this.#root, this.#path, constants.O_APPEND)
-      await file.write(Buffer.concat(recordsOf(changed))).finally(() => file.close())
+      const bytes = Buffer.concat(recordsOf(changed))
+      const fd = openDerived(this.#root, this.#path, constants.O_APPEND)
+      try {
+        await writeAt(fd, bytes, null)
+      } finally {
+        closeSync(fd)
+      }
     } catch {
       // A store that cannot be written is listed from its logs each time.
     }

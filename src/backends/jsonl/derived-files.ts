@@ -5,7 +5,7 @@ import { dirname } from 'node:path'
 import { crc32 } from 'node:zlib'
 import type { LogVersion } from '../../contract/log.ts'
 import { FILE_MODE, FOLDER_MODE } from '../folders.ts'
-import { readAt, revisionOf, statIfPresent, withFile } from './file-system.ts'
+import { readAt, revisionOf, statIfPresent, withFile, writeAt } from './file-system.ts'
 
 const PREFIX_BYTES = 8
 
@@ -72,9 +72,9 @@ export function makeFoldersFor(root: string, path: string): void {
 
 const WRITE = fs.constants.O_WRONLY | fs.constants.O_CREAT
 
-export function openDerived(root: string, path: string, flags: number): Promise<fs.promises.FileHandle> {
+export function openDerived(root: string, path: string, flags: number): number {
   makeFoldersFor(root, path)
-  return fs.promises.open(path, flags | WRITE, FILE_MODE)
+  return fs.openSync(path, flags | WRITE, FILE_MODE)
 }
 
 /**
@@ -127,24 +127,23 @@ export async function extend(
   isStillWanted = (): boolean => true,
 ): Promise<Extent> {
   let { length, checksum } = from
-  let file: fs.promises.FileHandle | undefined
+  let fd: number | undefined
   let oldSize = 0
   try {
     for (const bytes of pieces) {
-      if (!file) {
-        file = await openDerived(root, path, 0)
+      if (fd === undefined) {
+        fd = openDerived(root, path, 0)
         if (!isStillWanted()) throw new Error(`${path} is no longer wanted`)
-        oldSize = fs.fstatSync(file.fd).size
+        oldSize = fs.fstatSync(fd).size
         if (oldSize < length) throw new Error(`${path} was cut short`)
       }
-      const { bytesWritten } = await file.write(bytes, 0, bytes.length, length)
-      if (bytesWritten < bytes.length) throw new Error(`${path} could not be written in full`)
+      if ((await writeAt(fd, bytes, length)) < bytes.length) throw new Error(`${path} could not be written in full`)
       length += bytes.length
       checksum = crc32(bytes, checksum)
     }
-    if (oldSize > length) await file?.truncate(length)
+    if (fd !== undefined && oldSize > length) fs.ftruncateSync(fd, length)
     return { length, checksum }
   } finally {
-    await file?.close()
+    if (fd !== undefined) fs.closeSync(fd)
   }
 }

@@ -32,9 +32,14 @@ export interface FileSystem {
 const INLINE_WRITE_BYTES = 64 * 1024
 const write = promisify(fs.write)
 
+/** Gives the number of bytes written. With no position, it writes at the descriptor's own. */
+export const writeAt = (fd: number, bytes: Buffer, position: number | null): number | Promise<number> =>
+  bytes.length <= INLINE_WRITE_BYTES
+    ? fs.writeSync(fd, bytes, 0, bytes.length, position)
+    : write(fd, bytes, 0, bytes.length, position).then((done) => done.bytesWritten)
+
 export const nodeFileSystem: FileSystem = {
-  write: (fd, bytes) =>
-    bytes.length <= INLINE_WRITE_BYTES ? fs.writeSync(fd, bytes) : write(fd, bytes).then((done) => done.bytesWritten),
+  write: (fd, bytes) => writeAt(fd, bytes, null),
   sync: promisify(fs.fdatasync),
   truncate: promisify(fs.ftruncate),
   link: promisify(fs.link),
