@@ -41,11 +41,13 @@ const OTHER_SHAPES = [
 export const GROUPS = {
   core: [
     resume('`usual`', stored('usual'), both),
+    resume('`usual`, in a warm process', { ...stored('usual'), warmUps: 10 }, ['pi']),
     resume('`large`', stored('large'), both, { memory: '… peak memory, MB' }),
     resume('`large` after a crash', stored('large', 'stale', { crashed: true }), ['dsh']),
     resume('`large` after a touch', stored('large', 'stale'), ['dsh']),
     resume('`large` with no snapshot', stored('large', 'none'), ['dsh']),
     append('`usual`', { shape: 'usual' }),
+    withoutFloor(append('50 events, in a warm process', { shape: 'tiny', warmUps: 10 })),
     { job: 'record', shape: 'small', peers: ['dsh'], rows: { time: 'Record `small`, for each awaited flush' } },
     {
       job: 'record',

@@ -112,7 +112,7 @@ export class Narrator {
       case 'replacement':
         return this.#tell(isRetraction(entry.message) ? this.#retraction(entry) : entry)
       case 'rewind':
-        return this.#tell(noteAt(entry, 'warning', describeRewind(entry.from), entry.from))
+        return this.#tell({ ...noteAt(entry, 'warning', describeRewind(entry.from), entry.from), isRewind: true })
       case 'turn-end':
         return this.#takeEnd(entry)
       case 'unfinished':

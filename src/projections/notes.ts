@@ -22,6 +22,8 @@ export interface Note {
   readonly text: string
   /** The seq of the message that it is about, if that is an earlier one. */
   readonly about?: number
+  /** Whether it takes back every message from that one on. */
+  readonly isRewind?: boolean
 }
 
 const LONGEST_NOTE = 2000

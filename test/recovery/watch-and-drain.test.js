@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Agent } from '@openai/agents-core'
 import { jsonSchema, stepCountIs, tool } from 'ai'
-import { expect, test, vi } from 'vitest'
+import { expect, onTestFinished, test, vi } from 'vitest'
 import { removeSessions, vacuum } from '../../src/index.ts'
 import { chatRoutes, crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import { crashSafe as crashSafeAgents } from '../../src/integrations/openai-agents/index.ts'
@@ -225,6 +225,18 @@ test.each(
   // The SDK waits for a tool that it runs itself.
   if (way !== 'OpenAI Agents' || !code) expect(await outcome).toBe('StoreDrainingError')
   await expect(DRAINED[way](log, model, execute)).rejects.toThrow('takes no new turn')
+})
+
+test('under a development server, routes watch only once they have had a request', async () => {
+  vi.stubEnv('NEXT_RUNTIME', 'nodejs').stubEnv('NODE_ENV', 'development')
+  onTestFinished(() => vi.unstubAllEnvs())
+  const log = await openStore()
+  const looks = vi.spyOn(log.sessions.core.backend.unfinishedTurns, 'list')
+  const handle = chatRoutes({ log, tenant: () => 'ann', agent: { model: scriptedModel(() => []) }, watch: QUICK })
+  await sleep(100)
+  expect(looks).not.toHaveBeenCalled()
+  await handle(new Request('http://localhost/api/chat'))
+  await vi.waitFor(() => expect(looks).toHaveBeenCalled(), soon)
 })
 
 test('routes continue only their own turns, and tell a page when nobody will', async () => {

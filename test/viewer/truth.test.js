@@ -368,6 +368,7 @@ inBrowser('what is shown is true', () => {
       /were taken back.*Rated down, message .*: Vague.*The prompt failed.*failed: wrong key.*by a crash.*this turn continues turn 4.*A text was erased from/is
     await soon(async () => (await page.locator('.turn-note').allTextContents()).join()).toMatch(notes)
     expect(show(log)).toMatch(notes)
+    expect(await page.locator('.entry', { hasText: 'taken back' }).count()).toBe(1)
     const ratedLink = await page.locator('.turn-note', { hasText: 'Rated' }).locator('a.about').textContent()
     const answers = (await storedEvents(log.root, 's')).filter(
       ({ type, surfaceOp }) => type === 'assistant/message' && surfaceOp === 'append',

@@ -1,7 +1,7 @@
 import { type Chat, useChat } from '@ai-sdk/react'
 import { type ReactNode, useEffect } from 'react'
 import type { ChatMessage } from '@/lib/agent'
-import { mayGoOn, stopAnswer } from '@/lib/chat-client'
+import { mayGoOn, reasonOf, stopAnswer } from '@/lib/chat-client'
 import { Composer } from './composer'
 import { Message } from './message'
 
@@ -35,7 +35,7 @@ export function Conversation({ chat, onChange }: { chat: Chat<ChatMessage>; onCh
           {isReconnecting && <p role="status">Reconnecting…</p>}
           {error && !isReconnecting && (
             <p role="alert">
-              {error.message} <button onClick={() => chat.sendMessage()}>Try again</button>
+              {reasonOf(error)} <button onClick={() => chat.sendMessage()}>Try again</button>
             </p>
           )}
         </div>

@@ -13,7 +13,7 @@ const STATES: Record<ToolUIPart['state'], string> = {
   'approval-requested': 'Needs approval',
   'approval-responded': 'Answered',
   'output-available': 'Done',
-  'output-error': 'Failed',
+  'output-error': 'No result',
   'output-denied': 'Refused',
 }
 

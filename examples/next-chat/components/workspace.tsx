@@ -2,7 +2,7 @@
 import type { Chat } from '@ai-sdk/react'
 import { type ReactNode, useEffect, useReducer, useState } from 'react'
 import type { ChatMessage } from '@/lib/agent'
-import { openChat } from '@/lib/chat-client'
+import { openChat, reasonOf } from '@/lib/chat-client'
 import type { User } from '@/lib/users'
 import { Conversation } from './conversation'
 import { Sidebar } from './sidebar'
@@ -23,7 +23,7 @@ export function Workspace({ id, user }: { id: string; user: User }): ReactNode {
       <Sidebar user={user} currentId={id} revision={revision} />
       <main>
         {opened instanceof Error ? (
-          <p role="alert">{opened.message}</p>
+          <p role="alert">{reasonOf(opened)}</p>
         ) : (
           opened?.id === id && <Conversation key={id} chat={opened} onChange={noteChange} />
         )}

@@ -64,5 +64,9 @@ export async function openChat(id: string): Promise<Chat<ChatMessage>> {
   return chat
 }
 
+/** A request that was refused has its reason in JSON. */
+export const reasonOf = ({ message }: Error): string =>
+  message.startsWith('{"error":') ? JSON.parse(message).error : message
+
 /** Whether the connection broke or the server is being replaced, so that the answer goes on elsewhere. */
 export const mayGoOn = (error: Error): boolean => error instanceof TypeError || error.message.endsWith('Reconnect.')

@@ -5,7 +5,7 @@ import { createHeader } from '../../../events/header.ts'
 import { type Fields, isPlainText } from '../../../events/json.ts'
 import type { Turnlog } from '../../../open.ts'
 import { SessionQueryError } from '../../../query/errors.ts'
-import type { InterruptedSession, WatchOptions } from '../../../recovery/watcher.ts'
+import type { InterruptedSession, Watcher, WatchOptions } from '../../../recovery/watcher.ts'
 import { SessionTitleInvalidError } from '../../../titles/stored-titles.ts'
 import { recoverChat } from '../recover.ts'
 import { addressOf, type ChatAddress, type ChatOptions, MAX_BODY_BYTES } from '../ui/address.ts'
@@ -16,7 +16,7 @@ import { serve } from '../ui/respond.ts'
 import { CHAT_HANDLERS } from './chat-handlers.ts'
 import { checkNotForgeable, json, jsonBodyOf, segmentsAfter, textIn } from './http.ts'
 import { listChats, searchChats } from './sidebar.ts'
-import { watchRoute } from './watch.ts'
+import { mayNeverServe, watchRoute } from './watch.ts'
 
 export interface AgentContext extends AnswerContext {
   readonly id: string
@@ -92,7 +92,8 @@ export function chatRoutes<Tools extends ToolSet>(
       addressOf(log.tenant(tenant), id, { ...chatOptions, lockWaitMs: undefined }),
       settingsFor(undefined, { id, tenant, body: {} }),
     )
-  const watcher = watch === false ? undefined : watchRoute(log, basePath, recover, watch)
+  const startWatching = (): Watcher | undefined => (watch ? watchRoute(log, basePath, recover, watch) : undefined)
+  let watcher = mayNeverServe() ? undefined : startWatching()
 
   const chatOf = (tenant: string, id: string): Promise<ChatAddress> => {
     const mine = log.tenant(tenant)
@@ -113,6 +114,7 @@ export function chatRoutes<Tools extends ToolSet>(
   }
 
   async function route(request: Request): Promise<Response> {
+    watcher ??= startWatching()
     const url = new URL(request.url)
     const segments = segmentsAfter(basePath, url)
     if (!segments || segments.length > 2)

@@ -4,6 +4,11 @@ import { routeOf } from '../ui/events.ts'
 
 const watchers = new WeakMap<Turnlog, Map<string, Watcher>>()
 
+/** While it builds or develops, Next.js also imports a route's module in processes that serve nothing and soon end. */
+export const mayNeverServe = (): boolean =>
+  process.env.NEXT_PHASE === 'phase-production-build' ||
+  (process.env.NEXT_RUNTIME !== undefined && process.env.NODE_ENV === 'development')
+
 /** Watches only the turns that the routes at this path served, because any other turn has another agent. */
 export function watchRoute(
   log: Turnlog,
@@ -12,8 +17,7 @@ export function watchRoute(
   options: WatchOptions,
 ): Watcher | undefined {
   const { core } = log.sessions
-  // Next.js imports a route's module while it builds, in a process that is about to end.
-  if (!core.backend.unfinishedTurns || process.env.NEXT_PHASE === 'phase-production-build') return undefined
+  if (!core.backend.unfinishedTurns) return undefined
   const byRoute = watchers.get(log) ?? new Map<string, Watcher>()
   // A development server makes the routes again after each change, and only the newest agent should answer.
   void byRoute.get(route)?.stop()

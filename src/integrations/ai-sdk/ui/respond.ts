@@ -14,8 +14,8 @@ import { BufferedWriter } from './writer.ts'
 
 /** How long a message waits for the answer before it. */
 export const TURN_WAIT_MS = 30_000
-/** A followed answer may be silent for long, and this also sends the response's headers at once. */
-export const FOLLOWING: UiResponseInit = { keepAliveMs: 15_000 }
+/** A slow tool leaves a stream silent, and servers close a silent connection: Bun does after ten seconds. */
+const KEEP_ALIVE_MS = 5000
 
 export interface Served {
   readonly response: Response
@@ -23,8 +23,8 @@ export interface Served {
   readonly ended?: Promise<void>
 }
 
-const streaming = (stream: ReadableStream<UIMessageChunk>, init?: UiResponseInit): Response =>
-  createUIMessageStreamResponse({ ...init, stream })
+export const streaming = (stream: ReadableStream<UIMessageChunk>, init?: UiResponseInit): Response =>
+  createUIMessageStreamResponse({ keepAliveMs: KEEP_ALIVE_MS, ...init, stream })
 
 const absentIf =
   (Kind: new (...given: never[]) => Error) =>
@@ -70,7 +70,7 @@ async function serveRequest(chat: ChatAddress, request: ChatRequest, settings: R
   let run = await acquire(0).catch(absentIf(SessionLockedError))
   if (!run) {
     const from = await runningAnswerTo(chat, request).catch(absentIf(SessionNotFoundError))
-    if (from !== undefined) return { response: streaming(reconnect(chat, from), FOLLOWING) }
+    if (from !== undefined) return { response: streaming(reconnect(chat, from)) }
     run = await acquire(runOptions.lockWaitMs ?? TURN_WAIT_MS)
   }
   return serveWithSession(chat, run, request, settings).catch((error: unknown) => run.fail(error))

@@ -1,4 +1,5 @@
-import type { ComponentChildren, VNode } from 'preact'
+import { type ComponentChildren, createContext, type VNode } from 'preact'
+import { useContext } from 'preact/hooks'
 import type { MessageEntry } from '../../api.ts'
 import { hrefOf } from '../address.ts'
 import { clock, dayAndTime, firstLine, sentence } from '../format.ts'
@@ -60,15 +61,20 @@ function labelOf({
   )
 }
 
+/** The rewinds that the page has read, each from its first seq to its own. */
+export const Rewinds = createContext<readonly (readonly [from: number, to: number])[]>([])
+
 export function Message(props: MessageProps): VNode {
   const { entry, target } = props
   const isTarget = entry.seq === target
+  const isTakenBack = useContext(Rewinds).some(([from, to]) => from <= entry.seq && entry.seq < to)
   const body = <Parts {...props} resultView={(result) => <Message {...props} entry={result} />} />
   const { kind, voice, source, isError, isNew, remark, parts } = entry
   const label = (
     <span class="label">
       <bdi>{labelOf(entry)}</bdi>
       {remark && <span class="tag warning">{remark}</span>}
+      {isTakenBack && <span class="tag warning">taken back</span>}
       {isNew && <span class="tag new">new</span>}
     </span>
   )
