@@ -6,5 +6,4 @@ export default {
   output: 'standalone',
   outputFileTracingRoot: import.meta.dirname,
   devIndicators: false,
-  agentRules: false,
 } satisfies NextConfig

@@ -13,8 +13,17 @@ import { isOutOfDescriptors } from './system-errors.ts'
 const O_PATH = 0o10000000
 /** SQLite opens no path of more than 504 bytes, counted after it has followed symbolic links. */
 const LONGEST_PATH = 400
-/** The first statement fails at once if there is an owner. The wait is only for a probe, or a rival of the same instant. */
-const TAKE = 'PRAGMA journal_mode = MEMORY; PRAGMA busy_timeout = 10; BEGIN EXCLUSIVE'
+/** A released file is given this time, so that a listing need not open it to learn that it has no owner. */
+const RELEASED_TIME = 0
+const TAKE = [
+  // SQLite sets twenty pages aside for each connection.
+  'PRAGMA page_size = 512',
+  // This reads the file, and so fails at once if there is an owner.
+  'PRAGMA journal_mode = MEMORY',
+  // The wait is only for a probe, or a rival of the same instant.
+  'PRAGMA busy_timeout = 10',
+  'BEGIN EXCLUSIVE',
+].join(';')
 
 /** A file whose path is too long for SQLite is opened by a second name, which it has only for that moment. */
 function connectTo(path: string, readOnly: boolean): DatabaseSync {
@@ -43,14 +52,24 @@ function openLockFile(path: string, readOnly: boolean): DatabaseSync {
   }
 }
 
+function tidy(work: () => void): void {
+  try {
+    work()
+  } catch {
+    // A lock file that stays as it was holds nothing.
+  }
+}
+
 /** The kernel's lock on a file. It ends with the process, so a crash never leaves one behind. */
 export class FileLock {
   /** Whoever moves the file's folder must change it. */
   path: string
+  readonly #inode: number
   #connection: DatabaseSync | undefined
 
-  private constructor(path: string, connection: DatabaseSync) {
+  private constructor(path: string, inode: number, connection: DatabaseSync) {
     this.path = path
+    this.#inode = inode
     this.#connection = connection
   }
 
@@ -70,7 +89,7 @@ export class FileLock {
   }
 
   static #take(path: string): FileLock | undefined {
-    createIfAbsent(path)
+    if (!fs.existsSync(path)) createIfAbsent(path)
     // On a file that it may only read, SQLite would begin the transaction without the lock.
     fs.accessSync(path, fs.constants.W_OK)
     // Linux gives a deleted file's inode to the next new one, unless a descriptor still names it.
@@ -82,8 +101,9 @@ export class FileLock {
       connection = openLockFile(path, false)
       connection.exec(TAKE)
       // A lock on a file that its last owner has removed would keep nobody out.
-      if (fs.statSync(path).ino === ino) lock = new FileLock(path, connection)
-      return lock
+      if (fs.statSync(path).ino !== ino) return undefined
+      fs.utimesSync(path, new Date(), new Date())
+      return (lock = new FileLock(path, ino, connection))
     } finally {
       if (!lock) connection?.close()
       if (pin !== undefined) fs.closeSync(pin)
@@ -92,9 +112,9 @@ export class FileLock {
 
   /** Holds the lock shared for an instant. A file that cannot be opened is taken for no owner. */
   static isHeld(path: string): boolean {
-    if (!fs.existsSync(path)) return false
     let connection: DatabaseSync | undefined
     try {
+      if ((fs.statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? RELEASED_TIME) === RELEASED_TIME) return false
       connection = openLockFile(path, true)
       connection.exec('PRAGMA schema_version')
       return false
@@ -110,21 +130,17 @@ export class FileLock {
     return this.#connection !== undefined
   }
 
-  /** Also removes the file, which makes the next probe as cheap as a look at its folder. */
-  release(): void {
+  release({ remove = false } = {}): void {
     if (!this.#connection) return
-    // Windows deletes no file that SQLite has open, so there it goes only if no other process has just opened it.
-    if (!isWindows()) this.#removeFile()
+    tidy(() => {
+      // If the folder was deleted and made again, the file at this path is another owner's.
+      if (fs.statSync(this.path).ino !== this.#inode) return
+      if (remove && !isWindows()) fs.unlinkSync(this.path)
+      else fs.utimesSync(this.path, RELEASED_TIME, RELEASED_TIME)
+    })
     this.#connection.close()
     this.#connection = undefined
-    if (isWindows()) this.#removeFile()
-  }
-
-  #removeFile(): void {
-    try {
-      fs.unlinkSync(this.path)
-    } catch {
-      // A lock file that stays behind holds nothing.
-    }
+    // Windows deletes no file that SQLite has open, so there it goes only if no other process has just opened it.
+    if (remove && isWindows()) tidy(() => fs.unlinkSync(this.path))
   }
 }

@@ -87,12 +87,14 @@ export class FolderLock {
   /** For a folder that holds no log. */
   releaseAndRemove(): void {
     try {
-      if (this.isHeld) fs.rmSync(`${this.#folder}/${WRITER_FILE}`, { force: true })
-      this.#lock.release()
+      try {
+        if (this.isHeld) fs.rmSync(`${this.#folder}/${WRITER_FILE}`, { force: true })
+      } finally {
+        this.#lock.release({ remove: true })
+      }
       fs.rmdirSync(this.#folder)
     } catch {
       // Someone else is already using the folder, and a folder with no log is ignored anyway.
-      this.#lock.release()
     }
   }
 }

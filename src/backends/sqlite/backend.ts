@@ -185,7 +185,7 @@ export class SqliteBackend implements Backend, Catalog, TailReader {
       makeFolders(this.#locks)
       const lock = FileLock.tryTake(`${this.#locks}/${lockNameOf(id)}`)
       if (!lock) throw new SessionLockedError(id)
-      return () => lock.release()
+      return () => lock.release({ remove: true })
     } catch (error) {
       throw explain(error, `could not lock a session of ${this.#connection.path}`)
     }
