@@ -1,3 +1,5 @@
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises'
+
 /** Lets at most `limit` callers in at a time, in the order they came. */
 export class Semaphore {
   readonly #limit: number
@@ -39,7 +41,8 @@ export class Semaphore {
 
   async run<T>(work: () => Promise<T>): Promise<T> {
     const wait = this.enter()
-    if (wait) await wait
+    // Work that never waits for I/O would otherwise run the whole queue in one turn of the event loop.
+    if (wait) await wait.then(() => yieldToEventLoop())
     try {
       return await work()
     } finally {
