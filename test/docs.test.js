@@ -2,13 +2,14 @@ import { existsSync, readdirSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { blocksIn, pages, read, samplesIn } from './support/docs.js'
+import { isThorough } from './support/effort.js'
 import { pathOf, runNode } from './support/processes.js'
 import { inStore, scratch } from './support/stores.js'
 
 const examples = readdirSync(pathOf('examples')).filter((name) => name.endsWith('.ts'))
 const sources = [...examples, ...readdirSync(pathOf('examples/chat')).map((name) => `chat/${name}`)]
 
-test.each(examples.filter((name) => name !== 'map-backend.ts'))(
+test.each(examples.filter((name) => (isThorough ? name !== 'map-backend.ts' : /^(01|14|ai-sdk)/.test(name))))(
   'examples/%s runs and stores a session',
   async (name) => {
     const store = scratch()

@@ -1,12 +1,13 @@
 import { expect, test } from 'vitest'
 import { onBackends } from '../support/backends.js'
+import { isThorough } from '../support/effort.js'
 import { addTurn } from '../support/events.js'
 import { turnlog } from '../support/processes.js'
 import { inStore } from '../support/stores.js'
 
 onBackends(
-  (newStore) =>
-    test(
+  (newStore, backend) =>
+    test.runIf(isThorough || backend === 'sqlite')(
       'commands work as one tenant, and label, assign, count and delete by tenant',
       { timeout: 60_000 },
       async () => {

@@ -15,7 +15,7 @@ import * as agents from '../../src/integrations/openai-agents/index.ts'
 import { Secret } from '../../src/maintenance/erase/secret.ts'
 import { onBackends } from '../support/backends.js'
 import { chatAgent } from '../support/chat-agent.js'
-import { times } from '../support/effort.js'
+import { isThorough, times } from '../support/effort.js'
 import { addTurn, addUnfinishedTurn, APPEND, text, userMessage } from '../support/events.js'
 import { frame, lines } from '../support/files.js'
 import { Page } from '../support/page.js'
@@ -87,24 +87,32 @@ onBackends(
       await fc.assert(property, { seed: 18, numRuns: times({ quick: 1, thorough: 4 }) })
     })
 
-    test('an erasure that is killed at any step leaves each session old or new, and a second run finishes it', async () => {
-      let sawBoth = false
-      // Three of the four sessions take the same steps as the first, so those are sampled.
-      for (let nth = 0, signal = 'SIGKILL'; signal; nth += times({ quick: 4, thorough: nth < 8 || nth > 20 ? 1 : 5 })) {
-        const location = newStore()
-        await inStore(location, (store) => plant(store, SECRET))
-        ;({ signal } = runNode([pathOf('test/programs/killed-erasure.js'), location, SECRET, String(nth)]))
-        await inStore(location, async (log) => {
-          const logs = await Promise.all(FAMILY.map(async (id) => JSON.stringify(await eventsOf(log, id))))
-          expect(logs.map((each) => each.includes(END))).toEqual(logs.map((each) => !each.includes('[erased]')))
-          sawBoth ||= new Set(logs.map((each) => each.includes(END))).size === 2
-          await eraseText(log, 'chat', SECRET)
-          expect((await diagnose(log)).faults).toEqual([])
-        })
-        expect(await placesHolding(location, END), `killed at ${nth}`).toEqual([])
-      }
-      expect(sawBoth).toBe(true)
-    }, 120_000)
+    test.runIf(isThorough || backend === 'files')(
+      'an erasure that is killed at any step leaves each session old or new, and a second run finishes it',
+      async () => {
+        let sawBoth = false
+        // Three of the four sessions take the same steps as the first, so those are sampled.
+        for (
+          let nth = 0, signal = 'SIGKILL';
+          signal;
+          nth += times({ quick: 4, thorough: nth < 8 || nth > 20 ? 1 : 5 })
+        ) {
+          const location = newStore()
+          await inStore(location, (store) => plant(store, SECRET))
+          ;({ signal } = runNode([pathOf('test/programs/killed-erasure.js'), location, SECRET, String(nth)]))
+          await inStore(location, async (log) => {
+            const logs = await Promise.all(FAMILY.map(async (id) => JSON.stringify(await eventsOf(log, id))))
+            expect(logs.map((each) => each.includes(END))).toEqual(logs.map((each) => !each.includes('[erased]')))
+            sawBoth ||= new Set(logs.map((each) => each.includes(END))).size === 2
+            await eraseText(log, 'chat', SECRET)
+            expect((await diagnose(log)).faults).toEqual([])
+          })
+          expect(await placesHolding(location, END), `killed at ${nth}`).toEqual([])
+        }
+        expect(sawBoth).toBe(true)
+      },
+      120_000,
+    )
 
     test('the chat goes on: no signature is sent, its files load, and a paused run can be approved', async () => {
       const store = await openStore(newStore())

@@ -15,6 +15,7 @@ import {
 } from '../../src/index.ts'
 import { noise } from '../../src/testing/samples.ts'
 import { onBackends } from '../support/backends.js'
+import { times } from '../support/effort.js'
 import { addConversation, addTurn, APPEND, turns, userMessage } from '../support/events.js'
 import { frame, frames, header, lines, plainLog } from '../support/files.js'
 import { pathOf, runNode, turnlog } from '../support/processes.js'
@@ -160,7 +161,7 @@ test('a Markdown transcript masks credentials unless told not to, and holds no l
   expect(readFileSync(output, 'utf8')).toContain(key)
 })
 
-test.each(['repair', 'vacuum', 'mv', 'import'])(
+test.each(times({ quick: ['vacuum'], thorough: ['repair', 'vacuum', 'mv', 'import'] }))(
   'a SIGKILL at any call of %s leaves the old session or the new one, whole',
   async (work) => {
     const sample = turns(3)

@@ -30,5 +30,5 @@ onBackends(
       },
     )
   },
-  ['files', 'sqlite', 'postgres'],
+  times({ quick: ['files'], thorough: ['files', 'sqlite', 'postgres'] }),
 )

@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest'
 import { copySessions, diagnose, moveSession, pruneSessions, removeSessions, vacuum } from '../../src/index.ts'
 import { noise } from '../../src/testing/samples.ts'
 import { onBackends } from '../support/backends.js'
+import { isThorough } from '../support/effort.js'
 import { addTurn, turns } from '../support/events.js'
 import { plainLog } from '../support/files.js'
 import { pathOf, runNode, turnlog } from '../support/processes.js'
@@ -52,25 +53,28 @@ onBackends(
       expect(await idsIn(app)).toEqual(['a', 'b'])
     })
 
-    test('a deletion that is killed anywhere leaves the session whole or is finished by the next run', async () => {
-      const location = newStore()
-      const outcomes = new Set()
-      for (let nth = 0, signal = 'SIGKILL'; signal; nth++) {
-        await inStore(location, fill)
-        expect((await placesHolding(location, END_OF_SECRET)).length).toBeGreaterThan(1)
-        ;({ signal } = runNode([pathOf('test/programs/killed-removal.js'), location, String(nth)]))
-        const finish = async (log) => {
-          const isWhole = (await idsIn(log)).includes('doomed')
-          outcomes.add(isWhole)
-          const faults = (await diagnose(log)).faults.filter(({ kind }) => kind !== 'unfinished')
-          const report = await (isWhole || nth % 2 ? removeSessions(log, isWhole ? ['doomed'] : []) : vacuum(log))
-          expect([faults, report.problems, (await diagnose(log)).faults]).toEqual([[], [], []])
+    test.runIf(isThorough || backend === 'files')(
+      'a deletion that is killed anywhere leaves the session whole or is finished by the next run',
+      async () => {
+        const location = newStore()
+        const outcomes = new Set()
+        for (let nth = 0, signal = 'SIGKILL'; signal; nth++) {
+          await inStore(location, fill)
+          expect((await placesHolding(location, END_OF_SECRET)).length).toBeGreaterThan(1)
+          ;({ signal } = runNode([pathOf('test/programs/killed-removal.js'), location, String(nth)]))
+          const finish = async (log) => {
+            const isWhole = (await idsIn(log)).includes('doomed')
+            outcomes.add(isWhole)
+            const faults = (await diagnose(log)).faults.filter(({ kind }) => kind !== 'unfinished')
+            const report = await (isWhole || nth % 2 ? removeSessions(log, isWhole ? ['doomed'] : []) : vacuum(log))
+            expect([faults, report.problems, (await diagnose(log)).faults]).toEqual([[], [], []])
+          }
+          await inStore(location, finish, { lockWaitMs: 5000 })
+          expect(await placesHolding(location, END_OF_SECRET), `killed at ${nth}`).toEqual([])
         }
-        await inStore(location, finish, { lockWaitMs: 5000 })
-        expect(await placesHolding(location, END_OF_SECRET), `killed at ${nth}`).toEqual([])
-      }
-      expect(outcomes).toEqual(new Set([true, false]))
-    })
+        expect(outcomes).toEqual(new Set([true, false]))
+      },
+    )
 
     test('rm, run again with the same words after a kill, finishes and succeeds', async () => {
       const location = newStore()

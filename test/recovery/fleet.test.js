@@ -107,5 +107,5 @@ onBackends(
         ])
       },
     ),
-  times({ quick: ['postgres', 'files'], thorough: ['postgres', 'sqlite', 'files'] }),
+  times({ quick: ['postgres'], thorough: ['postgres', 'sqlite', 'files'] }),
 )

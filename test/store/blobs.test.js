@@ -4,6 +4,7 @@ import { expect, test } from 'vitest'
 import { copySessions, removeSessions } from '../../src/index.ts'
 import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import { onBackends } from '../support/backends.js'
+import { isThorough } from '../support/effort.js'
 import { addTurn } from '../support/events.js'
 import { pathOf, runNode, turnlog } from '../support/processes.js'
 import { says, scriptedModel } from '../support/scripted-model.js'
@@ -74,7 +75,7 @@ test('export and import carry files in a folder beside the log', async () => {
   expect(turnlog('import', file, '--store', scratch()).stderr).toContain('1 of its files')
 })
 
-test('a deletion that is killed anywhere leaves no file without its session', async () => {
+test.runIf(isThorough)('a deletion that is killed anywhere leaves no file without its session', async () => {
   let kills = 0
   for (let signal = 'SIGKILL'; signal; kills++) {
     const root = scratch()

@@ -1,11 +1,12 @@
 import { constants } from 'node:buffer'
 import { appendFileSync, statSync } from 'node:fs'
 import { expect, test } from 'vitest'
+import { isThorough } from '../support/effort.js'
 import { addTurn, turns } from '../support/events.js'
 import { plainLog } from '../support/files.js'
 import { logPath, openStore, putFile } from '../support/stores.js'
 
-test('a plain log longer than the longest string resumes', async () => {
+test.runIf(isThorough)('a plain log longer than the longest string resumes', async () => {
   const log = await openStore()
   const path = putFile(logPath(log.root, 's', 'none'), plainLog('s', turns(1)[0]))
   const filler = 'x'.repeat(4 << 20)

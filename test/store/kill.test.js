@@ -56,7 +56,7 @@ async function killRepeatedly(location, kills, options) {
 }
 
 onBackends((newStore, backend) => {
-  const kills = (backend === 'files' ? 4 : 1) * times({ quick: 8, thorough: 50 })
+  const kills = times({ quick: 10, thorough: backend === 'files' ? 200 : 50 })
   test(`${kills} SIGKILLs at random points lose nothing that was flushed`, { timeout: 600_000 }, () =>
     killRepeatedly(newStore(), kills, (id) => ({ compression: id.at(-1) % 2 ? 'none' : 'zstd' })),
   )

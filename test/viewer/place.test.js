@@ -2,6 +2,7 @@
 import { expect, onTestFinished, test } from 'vitest'
 import { importChats, removeSessions } from '../../src/index.ts'
 import { onBackends } from '../support/backends.js'
+import { times } from '../support/effort.js'
 import {
   addTurn,
   APPEND,
@@ -105,7 +106,7 @@ inBrowser('finding, and keeping one’s place', () => {
         await texts(page, '.session-row .title').toEqual(['old'])
       })
     },
-    ['files', 'postgres'],
+    times({ quick: ['postgres'], thorough: ['files', 'postgres'] }),
   )
 
   test('Back, a reload and changing tabs return to the same item in each view, and Page Down works after a tab', async () => {
