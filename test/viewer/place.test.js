@@ -143,7 +143,9 @@ inBrowser('finding, and keeping one’s place', () => {
     await texts(page, '.hit').toHaveLength(40)
     await scrollBy(page, 1500)
     const place = await placeOf(page)
-    await page.locator('.hit').nth(28).click()
+    // A click on a hit that is out of sight would scroll to it first, and so move the place.
+    const hitInSight = page.locator('.hit').nth((await page.locator('.hit').allTextContents()).indexOf(place[0]) + 2)
+    await hitInSight.click()
     await page.locator('.target').waitFor()
     await page.goBack()
     await soon(() => placeOf(page)).toEqual(place)
