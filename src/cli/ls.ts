@@ -3,7 +3,7 @@ import type { Turnlog } from '../open.ts'
 import type { Labels } from '../projections/overview-unit.ts'
 import { sessionMatcher } from '../query/filters.ts'
 import { MOST_PER_PAGE } from '../query/page-request.ts'
-import type { SessionState, SessionSummary } from '../query/summaries.ts'
+import { type SessionState, type SessionSummary, shownState } from '../query/summaries.ts'
 import type { OnProgress } from '../store/progress.ts'
 import { formatTime, jsonArrayPrinter, printTable, tell } from './output.ts'
 import { tellProblems } from './problems.ts'
@@ -12,7 +12,7 @@ import { type SelectionFlags, sessionFilters } from './selection.ts'
 import { withStore } from './store.ts'
 
 interface ListFlags extends SelectionFlags {
-  readonly state?: SessionState
+  readonly state?: SessionState | 'waiting'
   readonly label?: Labels
   readonly since?: number
   readonly until?: number
@@ -28,7 +28,7 @@ async function select(
   const filters = await sessionFilters(log, flags)
   const matches = sessionMatcher(filters)
   const isWanted = (summary: SessionSummary): boolean =>
-    (!state || summary.state === state) &&
+    (!state || summary.state === state || shownState(summary) === state) &&
     summary.lastActivity >= since &&
     summary.lastActivity <= until &&
     Object.entries(labels).every(([key, value]) => summary.labels[key] === value) &&
@@ -39,10 +39,11 @@ async function select(
     const sessions = all.filter(isWanted).sort((a, b) => b.lastActivity - a.lastActivity)
     return { sessions: sessions.slice(0, limit), problems: all.problems }
   }
+  const storedState = state === 'waiting' ? 'idle' : state
   const sessions: SessionSummary[] = []
   const problems: StoreProblem[] = []
   for (let cursor: string | undefined, size = limit; sessions.length < limit; size *= 2) {
-    const request = { cursor, state, labels, subagents: true, limit: Math.min(size, MOST_PER_PAGE) }
+    const request = { cursor, state: storedState, labels, subagents: true, limit: Math.min(size, MOST_PER_PAGE) }
     const page = await log.query.pageSessions(request, { onProgress })
     sessions.push(...page.items.filter(isWanted))
     problems.push(...(page.problems ?? []))
@@ -59,17 +60,17 @@ export function ls(flags: ListFlags): Promise<void> {
     const showsTenants = flags.tenant === undefined && sessions.some(({ header }) => header.tenant !== undefined)
     if (flags.json) {
       const array = jsonArrayPrinter()
-      for (const { header, title, state, lastActivity, events, labels } of sessions)
-        array.add({ ...header, title, state, lastActivity, events, labels })
+      for (const { header, title, state, isWaiting, lastActivity, events, labels } of sessions)
+        array.add({ ...header, title, state, isWaiting, lastActivity, events, labels })
       array.end()
     } else if (sessions.length > 0) {
-      const rows = sessions.map(({ header, title, state, isWaiting, lastActivity }) => [
-        header.id,
-        ...(showsTenants ? [header.tenant ?? ''] : []),
-        formatTime(lastActivity),
-        state === 'idle' && isWaiting ? 'waiting' : state,
-        title ?? '',
-        header.cwd ?? '',
+      const rows = sessions.map((summary) => [
+        summary.header.id,
+        ...(showsTenants ? [summary.header.tenant ?? ''] : []),
+        formatTime(summary.lastActivity),
+        shownState(summary),
+        summary.title ?? '',
+        summary.header.cwd ?? '',
       ])
       printTable(['ID', ...(showsTenants ? ['TENANT'] : []), 'LAST ACTIVE', 'STATE', 'TITLE', 'DIRECTORY'], rows)
     } else tell(`no ${Object.keys(selection).length > 0 ? 'such ' : ''}sessions in ${log.location}`)

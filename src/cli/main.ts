@@ -42,7 +42,13 @@ const FORCE = 'go ahead even if another program wrote the log in the last ten mi
 
 selecting('ls', 'list the sessions, the last active first')
   .addOption(
-    new Option('--state <state>', 'only sessions in this state').choices(['running', 'idle', 'crashed', 'damaged']),
+    new Option('--state <state>', 'only sessions in this state').choices([
+      'running',
+      'idle',
+      'waiting',
+      'crashed',
+      'damaged',
+    ]),
   )
   .option('--since <when>', `last active at or after ${WHEN}`, pointInTime)
   .option('--until <when>', `last active at or before ${WHEN}`, pointInTime)

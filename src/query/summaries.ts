@@ -37,6 +37,10 @@ export interface SessionSummary extends SessionRecord, Totals {
   readonly events: number
 }
 
+/** The command and the viewer set apart the idle sessions that wait. */
+export const shownState = ({ state, isWaiting }: SessionSummary): SessionState | 'waiting' =>
+  state === 'idle' && isWaiting ? 'waiting' : state
+
 export interface Summarised {
   readonly summary: SessionSummary
   /** Why it is `damaged`. */

@@ -162,6 +162,27 @@ test('ls shows title and state, and filters', async () => {
   expect(run('ls', '--since', '2027-02-30').stderr).toContain('Give an age')
 })
 
+test.each(['', 'sqlite:'])('ls selects the sessions that it calls waiting, in a store at "%s…"', async (scheme) => {
+  const location = `${scheme}${scratch()}/store`
+  const log = await openStore(location)
+  const asking = log.sessions.create('asking')
+  asking.append('turn/start', { turn: 1 })
+  asking.append('turn/end', { turn: 1, reason: { kind: 'blocked' } })
+  await sleep(2)
+  addTurn(log.sessions.create('done'))
+  await log.close()
+  const listed = (...flags) =>
+    JSON.parse(turnlog('ls', '--json', '--store', location, ...flags).stdout).map(({ id, isWaiting }) => [
+      id,
+      isWaiting,
+    ])
+  expect(listed('--state', 'waiting', '--limit', '1')).toEqual([['asking', true]])
+  expect(listed('--state', 'idle')).toEqual([
+    ['done', undefined],
+    ['asking', true],
+  ])
+})
+
 test('search, stats and trace', async () => {
   const { root, run } = await sampleStore()
   expect(run('search', 'PROMPT', 'fir*').stdout).toMatch(/^chat-1 {2}first prompt\n {2}seq 2 .*\n {2}first prompt/)

@@ -107,12 +107,15 @@ inBrowser('the page', () => {
       'TOOL_OUTCOME_UNKNOWN',
       'Turn 1 was interrupted by a crash',
     ])
+    // The statistics count a turn once one of its steps has ended.
+    expect(await page.locator('.heading').textContent()).not.toContain('0 turns')
     await log.sessions.release(addTurn(await log.sessions.resume('s')))
     await texts(page, '.heading .badge, .turn-note').toEqual([
       'idle',
       'Turn 1 was interrupted by a crash',
       'Turn 2 completed',
     ])
+    await soon(() => page.locator('.heading').textContent()).toContain('2 turns')
   })
 
   test('the transcript has Markdown, images and folds, and marks crashes and compactions', async () => {

@@ -1,7 +1,7 @@
 import type { StoreProblem } from '../../contract/backend.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { totalTokens } from '../../projections/usage-unit.ts'
-import type { Summarised } from '../../query/summaries.ts'
+import { shownState, type Summarised } from '../../query/summaries.ts'
 import type { SessionRow } from '../api.ts'
 
 export const unreadRow = ({ id, cwd, tenant, parentSession, origin, createdAt }: SessionHeader): SessionRow => ({
@@ -18,12 +18,12 @@ export const causeOf = ({ path, message }: StoreProblem): string =>
   message.replace(`${path}: `, '').replace(`${path} is`, 'The log is')
 
 export function rowOf({ summary, problem }: Summarised): SessionRow {
-  const { header, title, state, isWaiting, labels, lastActivity, usage } = summary
+  const { header, title, labels, lastActivity, usage } = summary
   const tokens = totalTokens(usage)
   return {
     ...unreadRow(header),
     title: title ?? undefined,
-    state: state === 'idle' && isWaiting ? 'waiting' : state,
+    state: shownState(summary),
     labels,
     lastActivity,
     tokens,

@@ -32,7 +32,7 @@ export function SessionHeading({ id, status: { header, state }, news }: ViewProp
         {tenant !== undefined && <a href={hrefOf({ tenant })}>tenant {tenant}</a>}
         {cwd && <a href={hrefOf({ project: cwd })}>{cwd}</a>}
         <span>{dayAndTime(createdAt)}</span>
-        {data && <span>{counted(data.turns, 'turn')}</span>}
+        {!!data?.turns && <span>{counted(data.turns, 'turn')}</span>}
         {!!data?.tokens && <span>{roughly(data.tokens)} tokens</span>}
       </div>
     </div>
