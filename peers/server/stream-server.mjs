@@ -53,5 +53,9 @@ const HANDLERS = {
   },
 }
 
-serve({ fetch: await HANDLERS[contender](), hostname: '127.0.0.1', port: 0 }, ({ port }) => process.send(port))
-process.on('message', () => process.exit())
+// A server that closed idle connections would, under load, reset one that the client had just begun to reuse.
+const serverOptions = { keepAliveTimeout: 0 }
+serve({ fetch: await HANDLERS[contender](), hostname: '127.0.0.1', port: 0, serverOptions }, ({ port }) =>
+  process.send(port),
+)
+process.on('disconnect', () => process.exit())

@@ -57,7 +57,7 @@ async function serverOf(contender, { postgres, seed, profile }) {
     if (first === undefined || !hasFinished) throw new Error(`${contender} did not answer`)
     return { first, whole: performance.now() - began }
   }
-  return { ask, close: () => (child.send('close'), once(child, 'exit')) }
+  return { ask, close: () => (child.disconnect(), once(child, 'exit')) }
 }
 
 /** The contenders take turns. `chatFor` gives the id and the turn of each sample. */
