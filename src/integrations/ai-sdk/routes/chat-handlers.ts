@@ -12,7 +12,7 @@ import { type Exchange, findExchange, storedTails } from '../ui/conversation.ts'
 import { readChat } from '../ui/load.ts'
 import { reconnect } from '../ui/reconnect.ts'
 import { badRequest, noSuchChat } from '../ui/request-error.ts'
-import { streaming } from '../ui/respond.ts'
+import { sseResponse } from '../ui/sse-response.ts'
 import { json, noContent, numberIn, textIn } from './http.ts'
 
 export interface ChatCall {
@@ -44,7 +44,7 @@ async function stream({ chat, query }: ChatCall): Promise<Response> {
     if (!exchange && promptId !== null) throw new MessageNotFoundError(chat.id, promptId)
     const isUnfinished = tail.isRunning || interruptedTurnIn(tail.records) !== undefined
     if (!exchange || !(isUnfinished || (promptId !== null && exchange.events.length > 0))) return noContent()
-    return streaming(reconnect(chat, exchange.answerFrom))
+    return sseResponse(reconnect(chat, exchange.answerFrom))
   } catch (error) {
     if (error instanceof SessionNotFoundError && promptId === null && !(await core.backend.catalog.has(chat.id)))
       return noContent()

@@ -1,6 +1,5 @@
 import type {
   convertToModelMessages,
-  createUIMessageStreamResponse,
   streamText,
   ToolLoopAgent,
   ToolSet,
@@ -8,10 +7,9 @@ import type {
   UIMessageStreamOptions,
   UIMessageStreamWriter,
 } from 'ai'
+import type { UiResponseInit } from './sse-response.ts'
 
 type Without<Options, Key extends PropertyKey> = Options extends unknown ? Omit<Options, Key> : never
-
-export type UiResponseInit = Omit<Parameters<typeof createUIMessageStreamResponse>[0], 'stream'>
 
 /** The options of the SDK's UI stream that make sense where the log keeps the messages. */
 export interface UiOptions

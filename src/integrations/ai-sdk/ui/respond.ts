@@ -1,30 +1,25 @@
-import { createUIMessageStreamResponse, type UIMessageChunk } from 'ai'
 import { SessionLockedError, SessionNotFoundError } from '../../../contract/errors.ts'
 import { fieldsOf } from '../../../events/json.ts'
 import { ChatRun } from '../../adapter/chat-run.ts'
 import type { ChatAddress } from './address.ts'
 import { findExchange, liveTails } from './conversation.ts'
-import type { RespondSettings, UiResponseInit } from './options.ts'
+import type { RespondSettings } from './options.ts'
 import { PageTurn } from './page-turn.ts'
 import { planFor, runningAnswerTo, type TurnPlan } from './plan.ts'
 import { reconnect } from './reconnect.ts'
 import { type ChatRequest, parseChatRequest } from './request-body.ts'
 import { refusalResponse } from './request-error.ts'
+import { sseResponse } from './sse-response.ts'
 import { BufferedWriter } from './writer.ts'
 
 /** How long a message waits for the answer before it. */
 export const TURN_WAIT_MS = 30_000
-/** A slow tool leaves a stream silent, and servers close a silent connection: Bun does after ten seconds. */
-const KEEP_ALIVE_MS = 5000
 
 export interface Served {
   readonly response: Response
   /** Resolves once the turn, and any title that it began, are stored. It never rejects. */
   readonly ended?: Promise<void>
 }
-
-export const streaming = (stream: ReadableStream<UIMessageChunk>, init?: UiResponseInit): Response =>
-  createUIMessageStreamResponse({ keepAliveMs: KEEP_ALIVE_MS, ...init, stream })
 
 const absentIf =
   (Kind: new (...given: never[]) => Error) =>
@@ -47,7 +42,7 @@ async function serveWithSession(
   if ('replay' in plan) {
     await run.close()
     return {
-      response: streaming(
+      response: sseResponse(
         ReadableStream.from(plan.replay),
         typeof settings === 'function' ? {} : settings.responseInit,
       ),
@@ -59,7 +54,7 @@ async function serveWithSession(
   run.stopOn(options.abortSignal)
   const { stream, ended } = await new PageTurn(chat, run, plan, options, writer).start(request.answer)
   return {
-    response: streaming(stream, options.responseInit),
+    response: sseResponse(stream, options.responseInit),
     ended: ended.then(() => chat.log.titles.settled(run.session)),
   }
 }
@@ -70,7 +65,7 @@ async function serveRequest(chat: ChatAddress, request: ChatRequest, settings: R
   let run = await acquire(0).catch(absentIf(SessionLockedError))
   if (!run) {
     const from = await runningAnswerTo(chat, request).catch(absentIf(SessionNotFoundError))
-    if (from !== undefined) return { response: streaming(reconnect(chat, from)) }
+    if (from !== undefined) return { response: sseResponse(reconnect(chat, from)) }
     run = await acquire(runOptions.lockWaitMs ?? TURN_WAIT_MS)
   }
   return serveWithSession(chat, run, request, settings).catch((error: unknown) => run.fail(error))
