@@ -32,6 +32,9 @@ async function killRepeatedly(location, kills, options) {
       JSON.stringify({ leaseMs: 150, lockWaitMs: 30_000, ...options(id) }),
     )
     await agent.ready()
+    // Most rounds wait until the agent is at work, however busy the machine is. The others can hit its repair.
+    if (round % 4 !== 1)
+      await expect.poll(() => agent.output(), { interval: 2, timeout: 60_000 }).toContain('"durable"')
     await sleep(delay)
     const facts = (await agent.kill()).map((line) => JSON.parse(line))
     seen.facts += facts.length - 1
