@@ -5,6 +5,7 @@ set -euo pipefail
 release=$1
 shift
 
+# The dots make the comparison end at a whole number, so that 22.1 does not match 22.16.
 if [[ "$(node --version)." != "v$release."* ]]; then
   prefix="$(cd "$(dirname "$0")/.." && pwd)/node_modules/.cache/node-$release"
   if ! test -x "$prefix/bin/node"; then

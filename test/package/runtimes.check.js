@@ -46,7 +46,7 @@ async function killAndFinish(command, location) {
 describe.runIf(process.platform === 'linux' && process.arch === 'x64')('on Linux', () => {
   beforeAll(async () => {
     await install(`npm install --no-bin-links ${tarball} ai@7 @openai/agents-core@0.20 esbuild@0.28 ${RUNTIMES}`)
-    // The first use installs it, which needs the settings in the real home folder.
+    // This installs Node 20 now, with micromamba's settings from the real home folder. The tests run with another HOME.
     await run(`${NODE_20} --version`, { env: process.env })
     cpSync(pathOf('test/package/programs'), folder, { recursive: true })
     const esbuild = 'node_modules/@esbuild/linux-x64/bin/esbuild agent.js --bundle --minify --platform=node'

@@ -13,7 +13,7 @@ test.runIf(process.env.TURNLOG_REQUIRE_SERVERS || existsSync('/usr/bin/wine'))(
   { timeout: 400_000 },
   async () => {
     await install(`npm install ${tarball}`)
-    // Later releases of Node do not start under Wine 8, and this one only with its output in files.
+    // Under Wine 8, releases after Node 22 do not start, and Node 22 starts only if its output goes to files.
     await run(
       'micromamba create --quiet --yes --prefix ./node --platform win-64 --override-channels --channel conda-forge nodejs=22',
       { env: process.env },
