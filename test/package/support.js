@@ -1,4 +1,4 @@
-// Folders in which the tarball is installed as a user would, with install scripts blocked. They need the registry.
+// Folders in which the tarball is installed as a user would. They need the registry.
 import { exec } from 'node:child_process'
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs'
 import { tmpdir } from 'node:os'
@@ -24,6 +24,7 @@ export function project() {
     BROWSER: 'true',
     TURNLOG_STORE: '',
     DATABASE_URL: undefined,
+    NODE_PATH: undefined,
     OPENAI_API_KEY: undefined,
     OPENAI_AGENTS_DISABLE_TRACING: '1',
     NEXT_TELEMETRY_DISABLED: '1',
@@ -36,7 +37,7 @@ export function project() {
     return stdout
   }
   /** With the real home folder, which has npm's settings. */
-  const install = (command) =>
-    run(`${command} --ignore-scripts --no-audit --no-fund`, { env: { ...process.env, PATH } })
-  return { folder, env, run, install }
+  const installWithScripts = (command) => run(`${command} --no-audit --no-fund`, { env: { ...process.env, PATH } })
+  const install = (command) => installWithScripts(`${command} --ignore-scripts`)
+  return { folder, env, run, install, installWithScripts }
 }
