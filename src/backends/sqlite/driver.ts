@@ -9,14 +9,15 @@ import { loadStandIn } from '../platform.ts'
 type Driver = typeof import('node:sqlite')
 
 function loadDriver(): Driver | Error {
+  const standIn = (lack: string): Driver | Error =>
+    loadStandIn('@photostructure/sqlite', lack, '@photostructure/sqlite@1')
+  // Node 23 ended before its SQLite got FTS5 and `isTransaction`, which Node 22.16 and 24 have.
+  if (process.versions.node.startsWith('23.')) return standIn('SQLite with full-text search')
   const { emitWarning } = process
   // Node 22 calls the module experimental on loading it, which would be noise on every user's stderr.
   process.emitWarning = () => {}
   try {
-    return (
-      process.getBuiltinModule('node:sqlite') ??
-      loadStandIn('@photostructure/sqlite', 'SQLite', '@photostructure/sqlite@1')
-    )
+    return process.getBuiltinModule('node:sqlite') ?? standIn('SQLite')
   } finally {
     process.emitWarning = emitWarning
   }
