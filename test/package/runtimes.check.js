@@ -70,17 +70,14 @@ describe.runIf(process.platform === 'linux' && process.arch === 'x64')('on Linux
     ['files', 'sqlite', 'postgres'],
   )
 
-  test.each(['', 'sqlite:'])(
-    'Node 20, with install scripts blocked, says what a store at "%s…" needs',
-    async (scheme) => {
-      await expect(run(`${NODE_20} agent.js begin ${scheme}${scratch()}/store`)).rejects.toThrow(
-        /Node 20.* has no Zstandard.*npm rebuild zstd-napi/,
-      )
-    },
+  test.each(['', 'sqlite:'])('Node 20 says what to install beside a bundle, for a store at "%s…"', (scheme) =>
+    expect(run(`${NODE_20} ${bare}/agent.cjs begin ${scheme}${scratch()}/store`)).rejects.toThrow(
+      /Node 20.* has no .*npm install/,
+    ),
   )
 
-  test('Node 20 says what to install beside a bundle', () =>
-    expect(run(`${NODE_20} ${bare}/agent.cjs begin ${scratch()}/store`)).rejects.toThrow(
-      /Node 20.* has no .*npm install/,
+  test('Node 20 says what to build if install scripts were blocked', () =>
+    expect(run(`${NODE_20} agent.js begin ${scratch()}/store`)).rejects.toThrow(
+      /Node 20.* has no Zstandard.*npm rebuild zstd-napi/,
     ))
 })
