@@ -98,7 +98,7 @@ export { type ToolContext, ToolOutput, type ToolRequest } from './recorder/tool-
 export { type LoggedRequest, requestFrom } from './recorder/request.ts'
 export type { RequestSettings } from './recorder/send-request.ts'
 export type { Turn, TurnOptions } from './recorder/turn.ts'
-export type { CallsToRun } from './recovery/plan.ts'
+export type { CallsToRun } from './recorder/recovery-plan.ts'
 export type { InterruptedSession, Watcher, WatchOptions } from './recovery/watcher.ts'
 
 export type { Projections } from './projections/projections.ts'
@@ -114,7 +114,7 @@ export type {
 export type { ModelUsage } from './projections/usage-unit.ts'
 
 export { allPromptsTitles, firstPromptTitles, type LlmTitleOptions, type TitleModel } from './titles/llm-provider.ts'
-export { foldSessionTitle, type TitleSnapshot } from './titles/title-unit.ts'
+export { foldSessionTitle, type TitleSnapshot } from './projections/title-unit.ts'
 export type { SessionTitles } from './titles/titles.ts'
 export { SessionTitleInvalidError } from './titles/stored-titles.ts'
 export type { LabelChanges } from './edits/label-changes.ts'
@@ -162,7 +162,7 @@ export {
   exportChats,
   type ExportChatsOptions,
   type ExportedChat,
-} from './integrations/chats/export.ts'
-export type { ChatFormat } from './integrations/chats/formats.ts'
-export { type ChatToImport, importChat, type ImportedChat } from './integrations/chats/import.ts'
-export { type ChatImportReport, importChats, type ImportChatsOptions } from './integrations/chats/import-many.ts'
+} from './formats/export.ts'
+export type { ChatFormat } from './formats/formats.ts'
+export { type ChatToImport, importChat, type ImportedChat } from './formats/import.ts'
+export { type ChatImportReport, importChats, type ImportChatsOptions } from './formats/import-many.ts'

@@ -5,7 +5,7 @@ import { isObject, isUint } from './events/json.ts'
 import { queryError } from './query/errors.ts'
 import { emitProcessWarning, type Warn } from './store/warnings.ts'
 import type { TelemetryOptions } from './telemetry/settings.ts'
-import { MOST_FALLBACK_BYTES } from './titles/title-unit.ts'
+import { MOST_FALLBACK_BYTES } from './projections/title-unit.ts'
 
 export interface OpenOptions {
   /** For new logs; an existing log keeps the encoding it has. Default: `'zstd'`. */

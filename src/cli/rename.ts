@@ -1,4 +1,4 @@
-import { normaliseTitle } from '../titles/normalise.ts'
+import { normaliseTitle } from '../projections/normalise-title.ts'
 import { findIdToChange } from './names.ts'
 import { print, printJson } from './output.ts'
 import { type CommonFlags, withStore } from './store.ts'

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { SessionLockedError } from '../contract/errors.ts'
 import type { Letter } from '../contract/mailbox.ts'
-import { type ChangeOptions, checkNotInForeignUse } from '../maintenance/guard.ts'
+import { type ChangeOptions, checkNotInForeignUse } from '../store/guard.ts'
 import { untilAborted } from '../store/abort.ts'
 import type { SessionHandle } from '../store/session-handle.ts'
 import type { StoreCore } from '../store/store-core.ts'

@@ -9,7 +9,7 @@ import type { SessionRef } from '../store/reader.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { tenantKeyOf } from '../store/wall/scope.ts'
 import { hashesOf } from './blob-references.ts'
-import type { Store } from './guard.ts'
+import type { Store } from '../store/guard.ts'
 
 export type BlobSource = Pick<Blobs, 'get'>
 

@@ -17,7 +17,7 @@ import type { StoreCore } from '../store/store-core.ts'
 import { stamped } from '../store/wall/scope.ts'
 import { hashesOf } from './blob-references.ts'
 import { type BlobSource, carryBlobs } from './carry-blobs.ts'
-import type { Store } from './guard.ts'
+import type { Store } from '../store/guard.ts'
 import { finishIntents } from './intents.ts'
 
 export type Log = Pick<ReadLog, 'header' | 'timeline'>

@@ -17,7 +17,7 @@ import type { WorkOptions } from '../store/progress.ts'
 import type { SessionRef } from '../store/reader.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { blobsBeside } from './carry-blobs.ts'
-import type { Store } from './guard.ts'
+import type { Store } from '../store/guard.ts'
 import { isMisplaced } from './rewrite.ts'
 
 export interface Fault {

@@ -7,7 +7,7 @@ import { Transcriber, type TranscriptEntry } from '../projections/transcript.ts'
 import { describeRewind, isToolError, voiceOf } from '../projections/wording.ts'
 import type { ReadLog, SessionRef } from '../store/reader.ts'
 import { loadMasker } from '../telemetry/credentials.ts'
-import type { Store } from './guard.ts'
+import type { Store } from '../store/guard.ts'
 
 export interface ExportOptions {
   readonly format: 'md' | 'jsonl'

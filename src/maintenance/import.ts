@@ -11,7 +11,7 @@ import type { ReadLog, SessionRef } from '../store/reader.ts'
 import { stamped } from '../store/wall/scope.ts'
 import { blobsBeside } from './carry-blobs.ts'
 import { copyLog, type Log } from './copy.ts'
-import type { Store } from './guard.ts'
+import type { Store } from '../store/guard.ts'
 import { renumbered } from './renumber.ts'
 
 export interface ImportReport {

@@ -3,7 +3,7 @@ import type { SessionQuery } from '../query/query.ts'
 import type { WorkOptions } from '../store/progress.ts'
 import { recordIntent } from '../store/record-intent.ts'
 import { checkIsOperator } from '../store/wall/scope.ts'
-import type { Store } from './guard.ts'
+import type { Store } from '../store/guard.ts'
 
 /**
  * Makes the store, or brings it to today's layout, and gives every earlier session its summary. All of that also happens

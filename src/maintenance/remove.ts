@@ -12,7 +12,7 @@ import type { WorkOptions } from '../store/progress.ts'
 import { recordIntent } from '../store/record-intent.ts'
 import { subagentFinder } from '../store/relatives.ts'
 import type { StoreCore } from '../store/store-core.ts'
-import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
+import { type ChangeOptions, checkNotInForeignUse, type Store } from '../store/guard.ts'
 import { finishIntents, removeUnderLock } from './intents.ts'
 
 export interface RemovalReport {

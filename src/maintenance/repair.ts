@@ -9,7 +9,7 @@ import { hashOf } from '../store/hash.ts'
 import { loadLog } from '../store/loaded-log.ts'
 import { type Branch, sortSalvage } from './branches.ts'
 import { copyLog, type Log } from './copy.ts'
-import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
+import { type ChangeOptions, checkNotInForeignUse, type Store } from '../store/guard.ts'
 import { Rebuilder } from './rebuilder.ts'
 import { checkReadsBack, repacked } from './rewrite.ts'
 

@@ -15,7 +15,7 @@ import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
 import { recordIntent } from '../store/record-intent.ts'
 import type { StoreCore } from '../store/store-core.ts'
-import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
+import { type ChangeOptions, checkNotInForeignUse, type Store } from '../store/guard.ts'
 import { finishIntents } from './intents.ts'
 
 const EVENTS_AT_ONCE = 20_000

@@ -10,7 +10,7 @@ import { SessionStore } from '../store/session-store.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { checkIsOperator, tenantKeyOf } from '../store/wall/scope.ts'
 import { hashesOf, retainInheritedBlobs } from './blob-references.ts'
-import { type ChangeOptions, checkNotInForeignUse, type Store } from './guard.ts'
+import { type ChangeOptions, checkNotInForeignUse, type Store } from '../store/guard.ts'
 import { forkFinder, REMOVAL_OPTIONS, type RemovalOptions, type RemovalReport, removeSessions } from './remove.ts'
 import { loadLocked, sameEvents } from './rewrite.ts'
 

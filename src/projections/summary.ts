@@ -3,7 +3,7 @@ import type { RowSummary, Summarizer, SummaryFold } from '../contract/summaries.
 import type { SessionHeader } from '../events/header.ts'
 import { isPlainText, type JsonValue } from '../events/json.ts'
 import { isPackedRow } from '../events/packed-rows.ts'
-import { type TitleState, titleStateUnit } from '../titles/title-unit.ts'
+import { type TitleState, titleStateUnit } from './title-unit.ts'
 import { Fold } from './fold.ts'
 import { lastActivityOf, type Overview, overviewUnit } from './overview-unit.ts'
 import { NO_STATS, type SessionStats, type StatsState, statsUnit } from './stats-unit.ts'

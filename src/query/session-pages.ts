@@ -4,7 +4,7 @@ import { damagedSummary, unpack } from '../projections/summary.ts'
 import { untilAborted } from '../store/abort.ts'
 import type { WorkOptions } from '../store/progress.ts'
 import type { StoreCore } from '../store/store-core.ts'
-import type { FallbackOptions } from '../titles/title-unit.ts'
+import type { FallbackOptions } from '../projections/title-unit.ts'
 import { fromStore } from './errors.ts'
 import {
   cursorAt,

@@ -1,7 +1,7 @@
 import { textOf } from '../events/content.ts'
 import { messageOf, quote, refuse } from '../events/errors.ts'
 import type { SessionEventMap } from '../events/event.ts'
-import { type CallsToRun, type IsSafeToRepeat, RecoveryPlan } from '../recovery/plan.ts'
+import { type CallsToRun, type IsSafeToRepeat, RecoveryPlan } from './recovery-plan.ts'
 import { Session } from '../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import type { SessionStore } from '../store/session-store.ts'

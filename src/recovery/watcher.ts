@@ -9,7 +9,7 @@ import { ATTEMPT_EVENT } from '../events/vocabulary.ts'
 import type { SessionHandle } from '../store/session-handle.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import { readTail } from '../store/tails.ts'
-import { type InterruptedTurn, interruptedTurnIn, interruptedTurnOf } from './interrupted-turn.ts'
+import { type InterruptedTurn, interruptedTurnIn, interruptedTurnOf } from '../recorder/interrupted-turn.ts'
 
 export interface InterruptedSession {
   readonly id: string

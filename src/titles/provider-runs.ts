@@ -10,7 +10,7 @@ import type { Session } from '../session/session.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import type { Warn } from '../store/warnings.ts'
 import { SessionTitleInvalidError, StoredTitles } from './stored-titles.ts'
-import { type Prompt, promptIn, type TitleState } from './title-unit.ts'
+import { type Prompt, promptIn, type TitleState } from '../projections/title-unit.ts'
 
 export interface Route {
   readonly provider: string

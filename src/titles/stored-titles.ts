@@ -4,8 +4,8 @@ import { fieldsOf } from '../events/json.ts'
 import type { ProjectionRegistry } from '../projections/registry.ts'
 import type { Session } from '../session/session.ts'
 import type { Warn } from '../store/warnings.ts'
-import { normaliseTitle } from './normalise.ts'
-import { fallbackOf, type FallbackOptions, type TitleSnapshot, type TitleState } from './title-unit.ts'
+import { normaliseTitle } from '../projections/normalise-title.ts'
+import { fallbackOf, type FallbackOptions, type TitleSnapshot, type TitleState } from '../projections/title-unit.ts'
 
 export class SessionTitleInvalidError extends TurnlogError {
   override readonly name = 'SessionTitleInvalidError'

@@ -8,7 +8,7 @@ import type { SessionStore } from '../store/session-store.ts'
 import { checkIsOperator } from '../store/wall/scope.ts'
 import { ProviderRuns, type TitleProvider } from './provider-runs.ts'
 import { StoredTitles, type TitleOptions } from './stored-titles.ts'
-import { titleOf, type TitleSnapshot, titleUnit } from './title-unit.ts'
+import { titleOf, type TitleSnapshot, titleUnit } from '../projections/title-unit.ts'
 
 /** What the views of one store share. */
 export interface TitleService {

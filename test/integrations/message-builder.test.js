@@ -1,7 +1,7 @@
 import { readUIMessageStream } from 'ai'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
-import { MessageBuilder } from '../../src/integrations/ai-sdk/ui/message-builder.ts'
+import { MessageBuilder } from '../../src/conversation/page/message-builder.ts'
 import { plain } from '../support/page.js'
 
 const maybe = (value) => fc.constantFrom(undefined, value)

@@ -1,6 +1,6 @@
 import { createUIMessageStreamResponse } from 'ai'
 import { expect, onTestFinished, test, vi } from 'vitest'
-import { sseResponse } from '../../src/integrations/ai-sdk/ui/sse-response.ts'
+import { sseResponse } from '../../src/chat/sse-response.ts'
 
 const COMMENT = ': keep-alive\n\n'
 

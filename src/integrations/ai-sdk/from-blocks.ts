@@ -6,9 +6,9 @@ import type { Message } from '../../events/shapes.ts'
 import { isOwnAnswer } from '../../recorder/replacements.ts'
 import { isBlobHash } from '../../store/blobs.ts'
 import { withNewestCacheMarks } from './cache-marks.ts'
-import { unknownBlock } from '../adapter/stand-ins.ts'
-import { type Files, isFilePart } from './files.ts'
-import { KEPT } from './to-blocks.ts'
+import { unknownBlock } from '../../formats/stand-ins.ts'
+import { type Files, isFilePart } from '../../formats/ai-sdk-files.ts'
+import { KEPT } from '../../formats/ai-sdk-blocks.ts'
 
 /** The part that a block was kept for, if it was. */
 export const keptPart = (block: Fields): Fields | undefined =>

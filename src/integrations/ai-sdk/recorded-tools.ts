@@ -1,7 +1,7 @@
 import type { Tool, ToolSet } from 'ai'
 import { asJson } from '../../events/json.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
-import { Relay } from '../adapter/relay.ts'
+import { Relay } from '../../chat/relay.ts'
 
 interface ExecuteOptions {
   readonly toolCallId: string

@@ -1,11 +1,11 @@
 // `chat.generateText`, `chat.streamText` and an agent's two calls, which give the SDK's own results.
 import type { TextStreamPart, ToolSet } from 'ai'
 import type { Session } from '../../session/session.ts'
-import { ChatRun } from '../adapter/chat-run.ts'
+import { ChatRun } from '../../chat/chat-run.ts'
 import { type CallFailure, RecordedCall } from './recorded-call.ts'
 import { type CallOptions, startGenerating, startStream, type Streaming } from './start-call.ts'
-import type { ChatAddress } from './ui/address.ts'
-import { appendUiEvent, type HiddenKind } from './ui/events.ts'
+import type { ChatAddress } from '../../chat/address.ts'
+import { appendUiEvent, type HiddenKind } from '../../conversation/page/events.ts'
 
 /** Holds the end of the stream back until the turn is stored, so that whoever awaits the result can rely on that. */
 function closing(

@@ -11,7 +11,7 @@ import {
 } from 'ai'
 import type { CallSettings } from './call-settings.ts'
 import type { RecordedCall } from './recorded-call.ts'
-import type { AnyAgent, LooseAgent } from './ui/options.ts'
+import type { AnyAgent, LooseAgent } from './respond-options.ts'
 
 type StepListener = (step: { response: { messages: ModelMessage[] } }) => unknown
 

@@ -4,7 +4,7 @@ import type { Experimental_DownloadFunction as DownloadFunction, ModelMessage } 
 import { convertToLanguageModelPrompt } from 'ai/internal'
 import { blocksOf } from '../../events/content.ts'
 import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
-import { isFilePart } from './files.ts'
+import { isFilePart } from '../../formats/ai-sdk-files.ts'
 import type { CallOptions, SdkModel } from './model-output.ts'
 
 const mayBeLink = (part: Fields): boolean => isFilePart(part) && fieldsOf(part.data).type !== 'data'

@@ -1,7 +1,7 @@
 import { type Context, Service } from '@deepseek-ai/cordis'
 import type { Turnlog } from '../../open.ts'
 
-import { promptIn } from '../../titles/title-unit.ts'
+import { promptIn } from '../../projections/title-unit.ts'
 import { type Agent, hostOf, type LlmRequest } from './host.ts'
 
 type Method = (...args: unknown[]) => unknown

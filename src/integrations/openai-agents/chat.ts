@@ -10,7 +10,7 @@ import {
 } from '@openai/agents-core'
 import { refuse } from '../../events/errors.ts'
 import type { Turnlog } from '../../open.ts'
-import { ChatRun, type ChatRunOptions } from '../adapter/chat-run.ts'
+import { ChatRun, type ChatRunOptions } from '../../chat/chat-run.ts'
 import type { State } from './end-turn.ts'
 import { historyOf } from './history.ts'
 import { pausedIn } from './paused.ts'

@@ -4,9 +4,9 @@ import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
 import { isOwnAnswer } from '../../recorder/replacements.ts'
 import type { SessionFiles } from '../../recorder/model-call.ts'
-import { MISSING_FILE, unknownBlock } from '../adapter/stand-ins.ts'
-import { loadBinary } from '../adapter/binary.ts'
-import { fileIn, urlOf } from '../adapter/stored-file.ts'
+import { MISSING_FILE, unknownBlock } from '../../formats/stand-ins.ts'
+import { loadBinary } from '../../formats/binary.ts'
+import { fileIn, urlOf } from '../../formats/stored-file.ts'
 import { isMessage, KEPT, RESULT_TYPES } from './to-blocks.ts'
 
 /** A computer call can be answered only by a picture. This one is a single blank pixel. */

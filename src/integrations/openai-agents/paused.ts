@@ -5,7 +5,7 @@ import { PAUSED_EVENT } from '../../events/vocabulary.ts'
 import { readEvents } from '../../session/event-log.ts'
 import type { Timeline } from '../../session/timeline.ts'
 import type { BlobRef } from '../../store/blobs.ts'
-import type { ChatRun } from '../adapter/chat-run.ts'
+import type { ChatRun } from '../../chat/chat-run.ts'
 
 export interface Paused {
   readonly state: BlobRef

@@ -15,7 +15,7 @@ import {
 } from '../../recorder/model-call.ts'
 import type { RequestSettings } from '../../recorder/send-request.ts'
 import type { Session } from '../../session/session.ts'
-import { Relay } from '../adapter/relay.ts'
+import { Relay } from '../../chat/relay.ts'
 import type { ItemTurn } from './item-turn.ts'
 import type { RunInput } from './run-input.ts'
 

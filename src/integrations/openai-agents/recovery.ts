@@ -2,7 +2,7 @@
 import { Agent, handoff } from '@openai/agents-core'
 import { blocksOf } from '../../events/content.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
-import type { CallsToRun, RecoveryPlan } from '../../recovery/plan.ts'
+import type { CallsToRun, RecoveryPlan } from '../../recorder/recovery-plan.ts'
 import { callsOfLastAnswer, lastAnswerIn } from '../../session/call-pairs.ts'
 import type { Session } from '../../session/session.ts'
 import { messageIn, type SurfaceNode } from '../../session/surface.ts'

@@ -7,7 +7,7 @@ import { checkOptions } from '../../events/options.ts'
 import { problemFrom } from '../../store/problems.ts'
 import type { WorkOptions } from '../../store/progress.ts'
 import type { StoreCore } from '../../store/store-core.ts'
-import type { ChangeOptions } from '../guard.ts'
+import type { ChangeOptions } from '../../store/guard.ts'
 import { finishIntents } from '../intents.ts'
 import { type Eraser, eraseUnderLock, planErasure, type SessionErasure } from './session.ts'
 

@@ -5,7 +5,7 @@ import { replaceNodes } from '../../../recorder/replacements.ts'
 import { callsOfLastAnswer, lastAnswerIn } from '../../../session/call-pairs.ts'
 import type { Session } from '../../../session/session.ts'
 import { deriveEventMessage, messageIn } from '../../../session/surface.ts'
-import type { StoredAnswer } from './stored-answer.ts'
+import type { StoredAnswer } from '../../../conversation/page/page-answer.ts'
 
 /** If it does, no step of the last answer can be missing from the model's history. */
 export const endsInAnswer = ({ surfaceNodes }: Session): boolean =>

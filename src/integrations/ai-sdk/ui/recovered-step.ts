@@ -3,10 +3,10 @@ import type { UIMessageChunk } from 'ai'
 import { callsOfLastAnswer, lastAnswerIn } from '../../../session/call-pairs.ts'
 import type { Session } from '../../../session/session.ts'
 import { parseInput } from '../from-blocks.ts'
-import type { AnswerStream } from './answer-stream.ts'
-import { DerivedChunks } from './derived-chunks.ts'
-import { isPending, isToolPart } from './message-builder.ts'
-import type { AnswerSource, StoredAnswer } from './stored-answer.ts'
+import type { AnswerStream } from '../../../chat/answer-stream.ts'
+import { DerivedChunks } from '../../../conversation/page/derived-chunks.ts'
+import { isPending, isToolPart } from '../../../conversation/page/message-builder.ts'
+import type { AnswerSource, StoredAnswer } from '../../../conversation/page/page-answer.ts'
 
 /** Returns whether the page has the stored final answer whole. If not, the recovery's first step writes it again. */
 export function prepareForFinalAnswer(answer: AnswerStream, stored: StoredAnswer): boolean {
