@@ -1,16 +1,24 @@
-import { SessionLockedError, SessionNotFoundError } from '../contract/errors.ts'
+import { setImmediate as nextTask } from 'node:timers/promises'
+import {
+  SessionLockedError,
+  SessionNotFoundError,
+  SessionOwnershipLostError,
+  StoreDrainingError,
+} from '../contract/errors.ts'
 import { quote, refuse } from '../events/errors.ts'
+import type { ContentBlock, MessageSource } from '../events/shapes.ts'
 import type { Turnlog } from '../open.ts'
 import type { CompactOptions } from '../recorder/compaction.ts'
+import { interruptedTurnIn } from '../recorder/interrupted-turn.ts'
 import type { Model, Reply, SessionFiles } from '../recorder/model-call.ts'
+import { hasOpenCalls } from '../recorder/open-calls.ts'
 import { checkCanGoOn, checkNotBlank } from '../recorder/prompts.ts'
 import type { Recorder } from '../recorder/recorder.ts'
+import { type CallsToRun, RecoveryPlan } from '../recorder/recovery-plan.ts'
 import type { RequestSettings } from '../recorder/send-request.ts'
 import type { ToolRequest } from '../recorder/tool-call.ts'
 import type { Turn } from '../recorder/turn.ts'
-import { interruptedTurnIn } from '../recorder/interrupted-turn.ts'
-import { RecoveryPlan } from '../recorder/recovery-plan.ts'
-import { callsOfLastAnswer } from '../session/call-pairs.ts'
+import { retractUnchecked } from '../recorder/unchecked.ts'
 import type { Session } from '../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import type { AcquireOptions } from '../store/session-store.ts'
@@ -26,6 +34,21 @@ export interface RunInput {
   readonly hasOtherInput?: boolean
 }
 
+/** For a run that serves a page, which stores events of its own beside the turn's. */
+export interface PageHooks {
+  readonly promptId: string | undefined
+  /** Called as soon as the turn is open. */
+  onTurn(turn: Turn): unknown
+  /** Called right after the prompt is appended. */
+  onPrompt(): void
+  /** Called once a recovery has settled the calls that it will not run. Resolves to whether the page has the final answer. */
+  onRecovery(calls: CallsToRun): Promise<boolean>
+}
+
+/** The answer is left open in the log, and another process goes on with it. */
+export const hasMoved = (error: unknown): boolean =>
+  error instanceof StoreDrainingError || error instanceof SessionOwnershipLostError
+
 /** One call of a framework, as one turn: it takes the session, and gives it back however the call ends. */
 export class ChatRun {
   readonly session: Session
@@ -34,11 +57,14 @@ export class ChatRun {
   readonly signal: AbortSignal
   /** The last answer's calls that nothing has taken up yet, by id. */
   readonly openCalls = new Map<string, ToolRequest>()
+  /** @internal */
+  page: PageHooks | undefined
   readonly #log: Turnlog
   readonly #recorder: Recorder
   readonly #compaction: ChatRunOptions['compaction']
   readonly #closed = new AbortController()
   #turn: Turn | undefined
+  #wasJustCompacted = false
   #answering: Promise<Reply | undefined> = Promise.resolve(undefined)
   #closing: Promise<void> | undefined
 
@@ -103,7 +129,7 @@ export class ChatRun {
 
   /** Whether the last answer has a call with no result. */
   get hasOpenCalls(): boolean {
-    return callsOfLastAnswer(this.session.surfaceNodes).some(({ answeredAt }) => answeredAt === undefined)
+    return hasOpenCalls(this.session.surfaceNodes)
   }
 
   /** Stops the run when this signal aborts, for a signal that was not known when the run was acquired. */
@@ -122,7 +148,11 @@ export class ChatRun {
   /** Checks the input, and then compacts. */
   async prepare(input: RunInput): Promise<void> {
     this.check(input)
+    await retractUnchecked(this.session)
+    // A page shows its prompt at once, so the prompt is stored before a summary, which may take long or be stopped.
+    if (this.page) return
     await this.compact()
+    this.#wasJustCompacted = true
   }
 
   /** Call it before each later step. */
@@ -133,7 +163,41 @@ export class ChatRun {
   /** Opens the turn. `waiting` are the calls of an earlier turn that may be answered in this one. */
   begin(waiting: readonly ToolRequest[] = []): Turn {
     this.#open(waiting)
-    return (this.#turn = this.#recorder.begin({ signal: this.signal }))
+    this.#turn = this.#recorder.begin({ signal: this.signal })
+    this.page?.onTurn(this.#turn)
+    return this.#turn
+  }
+
+  /** @internal Makes the open turn continue an interrupted one. Resolves to whether a page has its final answer already. */
+  async continueFrom(plan: RecoveryPlan, calls: CallsToRun): Promise<boolean> {
+    plan.begin(this.turn, calls)
+    return (await this.page?.onRecovery(calls)) ?? false
+  }
+
+  /** @internal Adds a user's prompt, under the id that a page gave it. */
+  prompt(content: string | readonly ContentBlock[], source: MessageSource): void {
+    this.turn.user(content, source, this.page?.promptId)
+    this.page?.onPrompt()
+  }
+
+  /** @internal Whether the calls that wait may be answered one at a time, with the model called only after the last. */
+  get takesRepliesOneByOne(): boolean {
+    return this.page !== undefined
+  }
+
+  /** @internal Begins a step, and does all that changes the messages, so that a framework can build its request from them. */
+  async beginStep(): Promise<void> {
+    this.turn.beginStep()
+    await this.turn.passOverCalls()
+    if (!this.#wasJustCompacted) await this.compact()
+    this.#wasJustCompacted = false
+  }
+
+  /** @internal Resolves once the latest answer is in the log, so that its tools may run. */
+  async beforeTool(): Promise<void> {
+    await this.answered
+    // The page's chunks for the call are still on their way, and must be in the flush that comes before the tool.
+    if (this.page) await nextTask()
   }
 
   /** As `turn.model`, after any earlier request has ended. The answer's calls become the open ones. */

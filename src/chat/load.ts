@@ -1,13 +1,25 @@
-import type { UIMessage } from 'ai'
 import { SessionNotFoundError } from '../contract/errors.ts'
-import { checkPageOptions, pageOf, type PageOptions, type Placed, turnsFor } from '../projections/paging.ts'
-import type { ChatAddress } from './address.ts'
-import { type Conversation, conversationIn, eventsOf, type Exchange, isRefused, storedTails } from '../integrations/ai-sdk/ui/conversation.ts'
-import { promptMessage } from '../formats/ui-prompts.ts'
-import { type Rating, ratingsIn } from './ratings.ts'
-import { type ChatStatus, StoredAnswer } from '../conversation/page/page-answer.ts'
+import type { Conversation } from '../conversation/conversation.ts'
+import { versionsOf } from '../conversation/message-tree.ts'
+import {
+  authorOf,
+  type ChatMessage,
+  entriesOf,
+  type Entry,
+  type MessageState,
+  stateOf,
+} from '../conversation/message.ts'
+import type { UiMessage } from '../conversation/page/protocol.ts'
+import { showNewest, type ShownMessage } from '../conversation/page/shown.ts'
+import type { Rating } from '../conversation/ratings.ts'
+import { withMessageFiles } from '../formats/ui-files.ts'
+import { checkPageOptions, type PageOptions, turnsFor } from '../projections/paging.ts'
+import { readConversation, storedTails } from '../store/conversations.ts'
+import { type ChatAddress, checkServed } from './address.ts'
 
-export interface StoredChat<Message extends UIMessage = UIMessage> {
+export type ChatStatus = 'idle' | 'running' | 'waiting' | 'interrupted' | 'failed'
+
+export interface StoredChat<Message = UiMessage> {
   /** Oldest first. */
   readonly messages: Message[]
   /** Of the chat as a whole. A page of older messages has none. */
@@ -18,66 +30,110 @@ export interface StoredChat<Message extends UIMessage = UIMessage> {
   readonly resumeFrom?: number
   /** If the status is `failed`, the text that the page was given. */
   readonly error?: string
+  /** For each of these messages that was edited or regenerated: the ids of its versions, its own among them, oldest first. */
+  readonly versions?: Record<string, string[]>
+  /** For each of these answers that an agent with a name gave: that name. */
+  readonly authors?: Record<string, string>
   /** The ids of these prompts that the provider refused, if any. The model is not sent them. */
   readonly refused?: string[]
+  /** The ids of these prompts that a guardrail blocked, or whose answers it blocked, if any. */
+  readonly blocked?: string[]
   /** By message id, if there are any. A page may have some for older messages, and these replace the older page's. */
   readonly ratings?: Record<string, Rating | null>
 }
 
-type Item = Exchange | StoredAnswer
-type State = Pick<StoredChat, 'status' | 'resumeFrom' | 'error'>
+const STATUSES: Partial<Record<MessageState, ChatStatus>> = {
+  waiting: 'waiting',
+  interrupted: 'interrupted',
+  failed: 'failed',
+  blocked: 'failed',
+}
 
-/** The messages of the newest exchanges, as many as a page needs, and the state that the last one leaves the chat in. */
-async function itemsIn(
-  chat: ChatAddress,
-  { exchanges, tail }: Conversation,
-  limit = Infinity,
-): Promise<{ placed: Placed<Item>[]; state: State }> {
-  const placed: Placed<Item>[] = []
-  let state: State | undefined
-  for (const exchange of exchanges.toReversed()) {
-    if (placed.length > limit) break
-    if (!state && tail.isRunning) state = { status: 'running', resumeFrom: exchange.answerFrom }
-    else {
-      const answer = await StoredAnswer.of(chat, exchange)
-      answer.end()
-      state ??= { status: answer.status, ...(answer.status === 'failed' && { error: answer.errorText }) }
-      if (answer.isShown) placed.push([answer, exchange.afterPrompt])
-    }
-    if (exchange.prompt) placed.push([exchange, exchange.prompt.event.seq])
-  }
-  return { placed: placed.toReversed(), state: state ?? { status: 'idle' } }
+/**
+ * A cursor is the seq of a page's oldest message, and the older page reads only the log before it. This is added to it in
+ * the rare case that later events have changed older messages. That page then reads to the end of the log.
+ */
+const READS_TO_END = 2 ** 48
+
+function cursorAt(conversation: Conversation, oldest: ChatMessage): number {
+  const earlier = [oldest.follows, oldest.follows?.follows].flatMap((message) => (message ? entriesOf(message) : []))
+  const changesLater = ({ event, replacements, calls }: Entry): boolean =>
+    event.seq > oldest.seq ||
+    replacements.some(({ seq, reason }) => seq > oldest.seq && reason !== 'summary') ||
+    calls.some(({ verdict }) => verdict && verdict.seq > oldest.seq)
+  return oldest.seq + (conversation.selectedAt > oldest.seq || earlier.some(changesLater) ? READS_TO_END : 0)
+}
+
+function stateIn(conversation: Conversation, isRunning: boolean, last: ShownMessage | undefined): Partial<StoredChat> {
+  if (isRunning) return { status: 'running', resumeFrom: conversation.openAnswerAt }
+  const status = (last?.answer && STATUSES[stateOf(last.source)]) ?? 'idle'
+  return { status, ...(status === 'failed' && { error: last?.answer?.errorText }) }
+}
+
+/** Leaves out each list or map that is empty. */
+const withoutEmpty = <Value extends object>(value: Value): Partial<Value> =>
+  Object.fromEntries(Object.entries(value).filter(([, field]) => Object.keys(field).length > 0)) as Partial<Value>
+
+function aboutMessages(
+  conversation: Conversation,
+  shown: readonly ChatMessage[],
+  running?: ChatMessage,
+): Partial<StoredChat> {
+  const prompts = shown.filter(({ role }) => role === 'user')
+  const isBlocked = (prompt: ChatMessage): boolean =>
+    [prompt, ...conversation.messages.filter(({ follows }) => follows === prompt)].some(
+      (each) => stateOf(each) === 'blocked',
+    )
+  const versions = [...shown, ...(running ? [running] : [])].map(
+    (each) => [each.id, versionsOf(each).map(({ id }) => id)] as const,
+  )
+  return withoutEmpty({
+    versions: Object.fromEntries(versions.filter(([, ids]) => ids.length > 1)),
+    authors: Object.fromEntries(
+      shown.flatMap((each) => (authorOf(each).name ? [[each.id, authorOf(each).name!]] : [])),
+    ),
+    refused: prompts.filter((each) => stateOf(each) === 'refused').map(({ id }) => id),
+    blocked: prompts.filter(isBlocked).map(({ id }) => id),
+  })
 }
 
 /** Everything that was said and not taken back, compacted or not, or one page of it. Rejects if there is no such chat. */
 export async function readChat(chat: ChatAddress, options: PageOptions): Promise<StoredChat> {
   checkPageOptions(options)
-  const { limit, before } = options
-  const readTail = storedTails(chat.log.sessions.core, chat.id, before)
-  for (let turns = turnsFor(limit); ; turns *= 2) {
-    const conversation = conversationIn(await readTail(turns))
-    const { placed, state } = await itemsIn(chat, conversation, limit)
-    const page = pageOf(placed, limit, conversation.tail.from === 0)
-    if (!page) continue
-    const messages = await Promise.all(
-      page.items.map((item) =>
-        item instanceof StoredAnswer ? item.message() : promptMessage(item.prompt!, chat.files),
-      ),
-    )
-    const refused = page.items.flatMap((item) =>
-      item instanceof StoredAnswer || !isRefused(item) ? [] : item.prompt!.id,
-    )
-    const mayBeShown = (id: string): boolean => page.before !== undefined || messages.some((each) => each.id === id)
-    const isWholeChat = before === undefined && page.before === undefined
-    const ratings = [...ratingsIn(eventsOf(conversation.tail))].filter(
-      ([id, rating]) => mayBeShown(id) && (rating || !isWholeChat),
-    )
-    return {
-      messages,
-      ...(before === undefined && state),
-      ...(page.before !== undefined && { before: page.before }),
-      ...(refused.length > 0 && { refused }),
-      ...(ratings.length > 0 && { ratings: Object.fromEntries(ratings) }),
+  const { limit = Infinity, before } = options
+  const end = before === undefined ? Infinity : before % READS_TO_END
+  const source = storedTails(chat.log.sessions.core, chat.id, before === end ? before : undefined)
+  for (let turns = turnsFor(limit), withChunks = false; ;) {
+    const { conversation, tail } = await readConversation(source, { turns, until: () => true, withChunks })
+    checkServed(chat, tail.header)
+    const running = tail.isRunning ? conversation.openAnswer : undefined
+    const earlier = conversation.messages.filter((each) => each !== running && each.seq < end)
+    const all = showNewest(conversation, earlier, {
+      ...chat,
+      limit: limit + 1,
+      endsChat: before === undefined && !tail.isRunning,
+    })
+    const visible = all.filter(({ isShown }) => isShown)
+    if (visible.length <= limit && tail.from > 0) turns *= 2
+    else if (!withChunks && all.some(({ answer }) => answer?.lacksChunks)) withChunks = true
+    else {
+      const page = visible.slice(Math.max(0, visible.length - limit))
+      const hasOlder = page.length < visible.length
+      const messages = await Promise.all(page.map(({ message }) => withMessageFiles(message, chat.files)))
+      const ratings = [...conversation.ratings.latest].filter(
+        ([id, rating]) => hasOlder || (messages.some((each) => each.id === id) && (rating || before !== undefined)),
+      )
+      return {
+        messages,
+        ...(before === undefined && stateIn(conversation, tail.isRunning, all.at(-1))),
+        ...(hasOlder && { before: cursorAt(conversation, page[0]!.source) }),
+        ...aboutMessages(
+          conversation,
+          page.map((each) => each.source),
+          before === undefined ? running : undefined,
+        ),
+        ...withoutEmpty({ ratings: Object.fromEntries(ratings) }),
+      }
     }
   }
 }

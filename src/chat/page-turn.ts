@@ -1,32 +1,27 @@
-import { convertToModelMessages, generateId, type ModelMessage, type ToolSet, type UIMessageChunk } from 'ai'
+import { randomUUID } from 'node:crypto'
+import { appendUiEvent } from '../conversation/page/events.ts'
+import { MessageBuilder, toolNameOf, type ToolPart } from '../conversation/page/message-builder.ts'
+import type { UiChunk } from '../conversation/page/protocol.ts'
 import { textOf } from '../events/content.ts'
-import { fieldsOf, type JsonValue } from '../events/json.ts'
+import { fieldsOf } from '../events/json.ts'
 import { UI_PROMPT_EVENT } from '../events/vocabulary.ts'
-import { isBlankPrompt } from '../recorder/prompts.ts'
+import { withLoadedFiles } from '../formats/ui-files.ts'
+import { extrasOf } from '../formats/ui-prompts.ts'
+import { hasOpenCalls } from '../recorder/open-calls.ts'
 import { rewindTo } from '../recorder/rewind.ts'
 import type { Turn } from '../recorder/turn.ts'
-import type { CallsToRun } from '../recorder/recovery-plan.ts'
-import type { ChatRun } from './chat-run.ts'
-import { type CallFailure, RecordedCall } from '../integrations/ai-sdk/recorded-call.ts'
-import { startStream } from '../integrations/ai-sdk/start-call.ts'
-import type { PageHooks } from '../integrations/ai-sdk/turn-opening.ts'
-import { waitingIn } from '../integrations/ai-sdk/waiting.ts'
+import { deriveEventMessage } from '../session/surface.ts'
 import type { ChatAddress } from './address.ts'
-import { AnswerStream } from './answer-stream.ts'
-import { findExchange, liveTails } from '../integrations/ai-sdk/ui/conversation.ts'
-import { endsInAnswer, unloggedStep } from '../integrations/ai-sdk/ui/cut-off.ts'
-import { appendUiEvent } from '../conversation/page/events.ts'
-import { MessageBuilder, toolNameOf } from '../conversation/page/message-builder.ts'
-import type { RespondOptions } from '../integrations/ai-sdk/respond-options.ts'
+import { readLastAnswer } from './answers.ts'
+import type { ChatRun } from './chat-run.ts'
+import { DerivedAnswer } from './derived-answer.ts'
+import type { Driver } from './driver.ts'
 import type { TurnPlan } from './plan.ts'
-import { extrasOf } from '../formats/ui-prompts.ts'
-import { prepareForFinalAnswer, settleCalls } from '../integrations/ai-sdk/ui/recovered-step.ts'
-import { isForged, repliesIn, type Reply, toolMessageOf } from './replies.ts'
-import type { ChatRequest } from './request-body.ts'
+import { RecordedAnswer } from './recorded-answer.ts'
+import { levelWithLog } from './recovered-step.ts'
+import { repliesIn, type Reply } from './replies.ts'
 import { badRequest } from './request-error.ts'
-import { StoredAnswer } from '../conversation/page/page-answer.ts'
-import { PartForwarder } from '../integrations/ai-sdk/stream-parts.ts'
-import { streamToEnd } from './stream-to-end.ts'
+import { waitingIn } from './waiting.ts'
 import type { BufferedWriter } from './writer.ts'
 
 /** What a new prompt finds unsettled in the answer before it. */
@@ -35,132 +30,115 @@ interface Earlier {
   readonly cutOffText: string
 }
 
-/** One turn that a page asked for. It streams the answer, and records both what the page and what the model is sent. */
+/** One turn that a page asked for. It stores what the page knows of the turn beside what the model is sent. */
 export class PageTurn {
+  readonly run: ChatRun
+  readonly plan: TurnPlan
   readonly #chat: ChatAddress
-  readonly #run: ChatRun
-  readonly #plan: TurnPlan
-  readonly #options: RespondOptions
+  readonly #driver: Driver
   readonly #writer: BufferedWriter
-  readonly #tools: ToolSet | undefined
-  readonly #answer: AnswerStream
-  readonly #parts: PartForwarder
+  readonly #answerId: string
 
-  constructor(chat: ChatAddress, run: ChatRun, plan: TurnPlan, options: RespondOptions, writer: BufferedWriter) {
-    const { session, files } = run
+  constructor(chat: ChatAddress, run: ChatRun, plan: TurnPlan, driver: Driver, writer: BufferedWriter) {
     this.#chat = chat
-    this.#run = run
-    this.#plan = plan
-    this.#options = options
+    this.run = run
+    this.plan = plan
+    this.#driver = driver
     this.#writer = writer
-    this.#tools = options.agent ? options.agent.tools : options.tools
-    const id = plan.answer?.id ?? options.generateMessageId?.() ?? generateId()
-    const handle = chat.log.sessions.core.live.handleOf(session)!
-    this.#answer = new AnswerStream(session, handle, id, plan.answer?.builder ?? new MessageBuilder())
-    this.#parts = new PartForwarder(this.#answer, files, options, this.#tools)
+    this.#answerId = plan.answer?.id ?? driver.generateMessageId?.() ?? randomUUID()
   }
 
-  /** Resolves once the turn has begun. `ended` never rejects, because the page is told of a failure. */
-  async start(
-    posted?: ChatRequest['answer'],
-  ): Promise<{ stream: ReadableStream<UIMessageChunk>; ended: Promise<CallFailure | undefined> }> {
-    const { session, files } = this.#run
-    const { prompt, rewindFrom } = this.#plan
-    if (this.#plan.replies?.some((reply) => isForged(reply, this.#tools))) badRequest('that tool is run by the server')
-    const promptMessages = await this.#promptMessages()
+  /**
+   * For a framework that makes the page's chunks itself, which the driver then writes to `answer`. `replies` are the
+   * verdicts and outputs that the page posted. `isPagesTool` says which tools' outputs the page may give.
+   */
+  async record(isPagesTool: (name: string) => boolean): Promise<{ answer: RecordedAnswer; replies: readonly Reply[] }> {
+    const { plan, run } = this
+    const isAllowed = ({ part, hasOutput }: Reply): boolean => !hasOutput || isPagesTool(toolNameOf(part))
+    if (plan.replies?.every(isAllowed) === false) badRequest('that tool is run by the server')
+    const storeExtras = await this.#prepare()
+    const earlier = plan.prompt ? await this.#earlier(isAllowed) : undefined
+    const answer = new RecordedAnswer(
+      run.session,
+      this.#answerId,
+      plan.answer?.builder ?? new MessageBuilder(),
+      this.#writer,
+    )
+    answer.resend(await withLoadedFiles(plan.prelude ?? [], run.files))
+    if (plan.answer?.unloggedStep) answer.restartStep()
+    for (const { chunks } of plan.replies ?? []) for (const chunk of chunks) answer.write(chunk)
+    for (const reply of earlier?.replies ?? []) if (isApprovalToRun(reply)) answer.write(inputChunkOf(reply.part))
+    this.#writer.connect((chunk) => answer.write(chunk))
+    // A call may have been settled in a later answer, which has been taken back since.
+    if (plan.answer && !plan.recovery) for (const chunk of plan.answer.missingOutcomes()) answer.write(chunk)
+    run.page = {
+      promptId: plan.prompt?.id,
+      onTurn: (turn) => (earlier ? this.#settle(turn, earlier) : plan.prompt || answer.start(this.#chat.route)),
+      onPrompt: () => {
+        storeExtras()
+        answer.start(this.#chat.route)
+      },
+      onRecovery: (calls) => levelWithLog(answer, run.session, plan.answer!, plan.recovery!, calls, this.#driver),
+    }
+    return { answer, replies: earlier?.replies ?? plan.replies ?? [] }
+  }
+
+  /** For any other framework. The page's chunks are derived from the events that the turn appends. */
+  async derive(): Promise<DerivedAnswer> {
+    const { plan, run } = this
+    const storeExtras = await this.#prepare()
+    const answer = await DerivedAnswer.open(run, this.#answerId, plan, this.#driver, this.#writer)
+    run.page = {
+      promptId: plan.prompt?.id,
+      onTurn: () => plan.prompt || answer.start(this.#chat.route),
+      onPrompt: () => {
+        storeExtras()
+        answer.start(this.#chat.route)
+      },
+      onRecovery: async () => false,
+    }
+    return answer
+  }
+
+  /** Takes back what the plan says. It gives the function that stores what the model's copy of the prompt lacks. */
+  async #prepare(): Promise<() => void> {
+    const { session, files } = this.run
+    const { prompt, rewindFrom } = this.plan
     const extras = prompt && (await extrasOf(prompt, files))
     if (rewindFrom !== undefined) await rewindTo(session, rewindFrom)
-    const earlier = prompt ? await this.#earlier(posted) : undefined
-    this.#prepareAnswer(earlier)
-    // A rewind may have taken back the answer in which a call's outcome was shown.
-    if (this.#plan.answer?.ending === 'blocked') await this.#showResults()
-    const messages = [
-      ...(await toolMessageOf(earlier?.replies ?? this.#plan.replies ?? [], this.#tools)),
-      ...promptMessages,
-    ]
-    const page: PageHooks = {
-      promptId: prompt?.id,
-      onTurn: (turn) => (prompt ? this.#settleEarlier(turn, earlier) : this.#answer.startRecording(this.#chat.route)),
-      onPrompt: () => this.#afterPrompt(extras),
-      onRecovery: (calls) => this.#levelWithLog(calls),
-    }
-    const call = new RecordedCall(this.#run, { page, recovery: this.#plan.recovery })
-    const { onError: _forThePage, ...settings } = this.#options
-    const result = await startStream({ ...settings, messages }, call)
-    return {
-      stream: this.#answer.stream,
-      ended: streamToEnd(
-        { run: this.#run, call, answer: this.#answer, parts: this.#parts },
-        result.stream,
-        this.#writer,
-      ),
-    }
+    return () => void (extras && session.append(UI_PROMPT_EVENT, extras, { ignorable: true }))
   }
 
-  async #promptMessages(): Promise<ModelMessage[]> {
-    const { prompt } = this.#plan
-    if (!prompt) return []
-    const messages = await convertToModelMessages([prompt], { convertDataPart: this.#options.convertDataPart })
-    if (isBlankPrompt(messages[0]?.content)) badRequest('the prompt is blank; give some text or a file')
-    return messages
-  }
-
-  async #earlier(posted: ChatRequest['answer']): Promise<Earlier | undefined> {
-    const { session } = this.#run
-    const mayHaveReplies = posted?.parts.some(({ state }) => state === 'approval-responded') || this.#run.hasOpenCalls
-    if (endsInAnswer(session) && !mayHaveReplies) return undefined
-    const { exchange } = await findExchange(liveTails(session))
-    if (!exchange) return undefined
-    const answer = await StoredAnswer.of(this.#chat, exchange)
+  async #earlier(isAllowed: (reply: Reply) => boolean): Promise<Earlier | undefined> {
+    const { session } = this.run
+    const { posted } = this.plan
+    const mayHaveReplies = posted?.parts.some(({ state }) => state === 'approval-responded')
+    const last = session.surfaceNodes.findLast(deriveEventMessage)
+    const endsInAnswer = !last || (last.type === 'assistant/message' && !hasOpenCalls(session.surfaceNodes))
+    const answer = endsInAnswer && !mayHaveReplies ? undefined : await readLastAnswer(session, this.#chat)
+    if (!answer) return undefined
     const given = posted?.id === answer.id ? repliesIn(posted.parts, answer.builder, await waitingIn(session)) : []
-    const replies = given.filter((reply) => !isForged(reply, this.#tools))
+    const replies = given.filter(isAllowed)
     for (const chunk of replies.flatMap(({ chunks }) => chunks)) answer.builder.add(chunk)
-    return { replies, cutOffText: textOf({ content: unloggedStep(session, answer) }) }
-  }
-
-  /** Writes what comes before the model's first output. Nothing of it is stored until the turn has begun. */
-  #prepareAnswer(earlier: Earlier | undefined): void {
-    const { answer: stored, prelude = [], replies = [], earlierCalls = [] } = this.#plan
-    const answer = this.#answer
-    answer.resend(prelude)
-    if (stored && unloggedStep(this.#run.session, stored)) answer.restartStep()
-    for (const chunk of [...earlierCalls, ...replies.flatMap(({ chunks }) => chunks)]) answer.write(chunk)
-    // A stream can only change the message that it is writing, so the outcome of an earlier answer's call is shown here.
-    for (const { part, hasOutput } of earlier?.replies ?? []) {
-      if (hasOutput || !fieldsOf(part.approval).approved) continue
-      const { toolCallId, input } = part
-      const about = {
-        dynamic: part.type === 'dynamic-tool' || undefined,
-        providerExecuted: part.providerExecuted === true || undefined,
-      }
-      answer.write({ type: 'tool-input-available', toolCallId, toolName: toolNameOf(part), input, ...about })
-    }
-    this.#writer.connect((chunk) => answer.write(chunk))
+    return { replies, cutOffText: textOf({ content: answer.unloggedStep }) }
   }
 
   /** These events stand before the prompt, so they belong to the earlier answer. */
-  #settleEarlier(turn: Turn, earlier: Earlier | undefined): void {
-    const { replies = [], cutOffText = '' } = earlier ?? {}
+  #settle(turn: Turn, { replies, cutOffText }: Earlier): void {
     if (replies.length === 0 && !cutOffText.trim()) return
-    appendUiEvent(this.#run.session, { chunks: replies.flatMap(({ chunks }) => chunks) })
+    appendUiEvent(this.run.session, { chunks: replies.flatMap(({ chunks }) => chunks) })
     if (cutOffText.trim()) turn.keepCutOffText(cutOffText)
   }
-
-  #afterPrompt(extras: JsonValue | undefined): void {
-    if (extras) this.#run.session.append(UI_PROMPT_EVENT, extras, { ignorable: true })
-    this.#answer.startRecording(this.#chat.route)
-  }
-
-  async #levelWithLog(calls: CallsToRun): Promise<boolean> {
-    const { answer: stored, recovery } = this.#plan
-    if (recovery!.finalAnswer) return prepareForFinalAnswer(this.#answer, stored!)
-    await this.#showResults()
-    if (calls.undecided.length > 0 && this.#answer.builder.stepCount > 0) this.#answer.continueStep()
-    return false
-  }
-
-  #showResults(): Promise<void> {
-    const source = { ...this.#chat, redactToolErrors: this.#options.redactToolErrors }
-    return settleCalls(this.#answer, this.#run.session, source, this.#plan.answer!.from)
-  }
 }
+
+const isApprovalToRun = ({ part, hasOutput }: Reply): boolean => !hasOutput && fieldsOf(part.approval).approved === true
+
+/** A stream can change only the message that it is writing, so an earlier answer's call is repeated here to show its output. */
+const inputChunkOf = (part: ToolPart): UiChunk => ({
+  type: 'tool-input-available',
+  toolCallId: part.toolCallId,
+  toolName: toolNameOf(part),
+  input: part.input,
+  dynamic: part.type === 'dynamic-tool' || undefined,
+  providerExecuted: part.providerExecuted === true || undefined,
+})

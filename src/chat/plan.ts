@@ -1,179 +1,256 @@
 // Decides what a posted request means, given the log: a new prompt, an edit, a regenerate, replies, or a repeat.
-import type { UIMessage, UIMessageChunk } from 'ai'
-import { restoredFrom } from '../events/event.ts'
+import { Conversation } from '../conversation/conversation.ts'
+import { type ChatMessage, endingOf, isCutOff, isEmpty, stateOf } from '../conversation/message.ts'
+import type { PageAnswer } from '../conversation/page/page-answer.ts'
+import { CUT_OFF, type UiChunk, type UiMessage } from '../conversation/page/protocol.ts'
 import { MessageNotFoundError } from '../recorder/failures.ts'
 import { canGoOn } from '../recorder/prompts.ts'
-import { isRetraction } from '../recorder/replacements.ts'
 import { RecoveryPlan } from '../recorder/recovery-plan.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn } from '../session/surface.ts'
-import { waitingIn } from '../integrations/ai-sdk/waiting.ts'
-import type { ChatAddress } from './address.ts'
+import { liveTails, readConversation, storedTails } from '../store/conversations.ts'
+import { type ChatAddress, checkServed } from './address.ts'
+import { pageAnswerOf } from './answers.ts'
 import { catchUp, wholeAnswer } from './catch-up.ts'
-import {
-  answerIdOf,
-  type Exchange,
-  findExchange,
-  hasMessage,
-  isRefused,
-  liveTails,
-  storedTails,
-} from '../integrations/ai-sdk/ui/conversation.ts'
-import { hasErasedText, promptMessage, saysTheSame } from '../formats/ui-prompts.ts'
-import { hasUnaskedReply, repliesIn, type Reply } from './replies.ts'
+import { likenessOf, likenessToOthers, storedPrompt } from './prompt-versions.ts'
+import { hasUnaskedReply, repliesIn, type Reply, withoutEarlierCalls } from './replies.ts'
 import type { ChatRequest } from './request-body.ts'
-import { badRequest, RequestError } from './request-error.ts'
-import { StoredAnswer } from '../conversation/page/page-answer.ts'
+import { badRequest, noSuchChat, RequestError } from './request-error.ts'
+import { waitingIn } from './waiting.ts'
 
 /** A turn to run. */
 export interface TurnPlan {
   /** The seq from which messages are taken back first. */
   readonly rewindFrom?: number
-  readonly prompt?: UIMessage
+  readonly prompt?: UiMessage
+  /** The page's copy of the answer before the prompt, which may have replies to its calls. */
+  readonly posted?: ChatRequest['answer']
   /** The answer that the turn goes on with. Without it, the turn begins a new one. */
-  readonly answer?: StoredAnswer
+  readonly answer?: PageAnswer
   /** What the page lacks of that answer. */
-  readonly prelude?: readonly UIMessageChunk[]
+  readonly prelude?: readonly UiChunk[]
   readonly replies?: readonly Reply[]
-  /** The calls of the answer before whose outcomes were shown in the answer that is taken back. */
-  readonly earlierCalls?: readonly UIMessageChunk[]
   /** Given if the answer was interrupted. */
   readonly recovery?: RecoveryPlan
 }
 
 /** Nothing is to be done but to send the page these chunks. */
 export interface ReplayPlan {
-  readonly replay: readonly UIMessageChunk[]
+  readonly replay: readonly UiChunk[]
 }
 
 export type Plan = TurnPlan | ReplayPlan
 
-const outOfDate = (why: string): RequestError => new RequestError(409, `${why}; load the chat again`)
+const outOfDate = (why: string): RequestError => new RequestError(409, 'out_of_date', `${why}; load the chat again`)
 
 const notLastAnswer = (): RequestError =>
-  new RequestError(409, 'only the last answer of a chat can be continued; send a prompt, or regenerate')
+  new RequestError(409, 'out_of_date', 'only the last answer of a chat can be continued; send a prompt, or regenerate')
 
-/** A prompt leaves the surface when it is refused or summarised, and then only the log can show that it was posted before. */
-function mayHaveLeftSurface({ surfaceNodes }: Session): boolean {
-  const last = surfaceNodes.findLast((node) => {
-    const message = messageIn(node)
-    return message.source.kind === 'user' || isRetraction(message)
-  })
-  return last ? last.type !== 'user/message' || restoredFrom(last) !== undefined : surfaceNodes.length > 0
-}
+const wasErased = (): RequestError =>
+  new RequestError(409, 'erased', 'text has been erased from that prompt; load the chat again, or send a new prompt')
 
-/** The exchange that has this prompt already. For the usual new prompt, it reads nothing but the surface. */
-async function exchangeWithPrompt(session: Session, id: string): Promise<{ exchange?: Exchange; isLast: boolean }> {
-  const isOnSurface = session.surfaceNodes.some((node) => node.type === 'user/message' && messageIn(node).id === id)
-  if (!isOnSurface && !mayHaveLeftSurface(session)) return { isLast: false }
-  const { exchange, exchanges } = await findExchange(
-    liveTails(session),
-    ({ prompt }) => !isOnSurface || prompt?.id === id,
-  )
-  return { exchange: exchange?.prompt?.id === id ? exchange : undefined, isLast: exchange === exchanges.at(-1) }
-}
+/** Plans one request against the part of the conversation that it needs. */
+class Planner {
+  readonly #chat: ChatAddress
+  readonly #session: Session
+  readonly #request: ChatRequest
+  #conversation = new Conversation(Infinity)
 
-/** Those calls have run, so the new answer shows them too. They stand before its first step. */
-async function earlierCallsIn(chat: ChatAddress, exchange: Exchange): Promise<UIMessageChunk[]> {
-  const { chunks } = await StoredAnswer.of(chat, exchange)
-  const firstStep = chunks.findIndex(({ type }) => type === 'start-step')
-  return (firstStep < 0 ? chunks : chunks.slice(0, firstStep)).filter((chunk) => 'toolCallId' in chunk)
-}
+  constructor(chat: ChatAddress, session: Session, request: ChatRequest) {
+    this.#chat = chat
+    this.#session = session
+    this.#request = request
+  }
 
-async function editOf(chat: ChatAddress, exchange: Exchange, prompt: UIMessage): Promise<TurnPlan> {
-  return { rewindFrom: exchange.prompt!.event.seq, prompt, earlierCalls: await earlierCallsIn(chat, exchange) }
-}
+  plan(): Promise<Plan> {
+    const { trigger, prompt, messageId } = this.#request
+    if (trigger === 'regenerate-message') return this.#regenerate()
+    if (!prompt) return this.#continuation()
+    return messageId === undefined ? this.#prompt(prompt) : this.#namedPrompt(prompt, messageId)
+  }
 
-/** A request that was served before gets the same answer, which is finished if it failed or was cut off. */
-async function planRepeat(chat: ChatAddress, session: Session, exchange: Exchange, isLast: boolean): Promise<Plan> {
-  const answer = await StoredAnswer.of(chat, exchange)
-  if (isLast && isRefused(exchange)) return editOf(chat, exchange, await promptMessage(exchange.prompt!, chat.files))
-  const recovery = isLast ? await RecoveryPlan.of(session) : undefined
-  if (recovery) return { answer, prelude: wholeAnswer(answer), recovery }
-  const isUnfinished = answer.ending === undefined || (answer.isCutOff && answer.status !== 'idle')
-  if (!isLast || !isUnfinished || !canGoOn(session)) return { replay: wholeAnswer(answer, answer.end()) }
-  return answer.isShown ? { answer, prelude: wholeAnswer(answer) } : {}
-}
+  /** Reads back until the test passes, unless what has been read passes it already. */
+  async #read(until: (conversation: Conversation) => boolean): Promise<Conversation> {
+    if (this.#conversation.start > 0 && !until(this.#conversation))
+      this.#conversation = (await readConversation(liveTails(this.#session), { until })).conversation
+    return this.#conversation
+  }
 
-async function planPrompt(chat: ChatAddress, session: Session, request: ChatRequest, prompt: UIMessage): Promise<Plan> {
-  const { messageId, trigger } = request
-  if (messageId === undefined) {
-    const { exchange, isLast } = await exchangeWithPrompt(session, prompt.id)
-    if (!exchange) return { prompt }
-    if (saysTheSame(prompt, await promptMessage(exchange.prompt!, chat.files)))
-      return planRepeat(chat, session, exchange, isLast)
+  /** The messages with these ids, current or not. Each is read with the message before it, and so with its versions. */
+  async #find(...ids: readonly (string | undefined)[]): Promise<(ChatMessage | undefined)[]> {
+    const findIn = ({ messages, allMessages }: Conversation): (ChatMessage | undefined)[] =>
+      ids.map((id) => messages.findLast((each) => each.id === id) ?? allMessages.findLast((each) => each.id === id))
+    const hasAll = (read: Conversation): boolean =>
+      findIn(read).every((found, index) => ids[index] === undefined || found?.follows !== undefined)
+    return findIn(await this.#read(hasAll))
+  }
+
+  #isCurrent(message: ChatMessage | undefined): message is ChatMessage {
+    return message !== undefined && this.#conversation.messages.includes(message)
+  }
+
+  #after(message: ChatMessage): ChatMessage[] {
+    const { messages } = this.#conversation
+    return messages.slice(messages.indexOf(message) + 1)
+  }
+
+  /** Whether nothing follows the message but its own answer. */
+  #isLastAnswered(message: ChatMessage): boolean {
+    const later = this.#after(message).filter((each) => !isEmpty(each))
+    return later.length === 0 || (later.length === 1 && later[0]!.role !== 'user')
+  }
+
+  /** A page that says which message was its last must have seen all that it takes back. */
+  #takeBack(first: ChatMessage | undefined): TurnPlan {
+    const { lastMessageId, prompt } = this.#request
+    const last = first && [first, ...this.#after(first)].findLast((each) => !isEmpty(each))
+    const isSeen = lastMessageId === undefined || !last || last.id === lastMessageId || last.id === prompt?.id
+    if (!isSeen) throw outOfDate('the chat has messages that this page has not seen')
+    return { rewindFrom: first?.seq }
+  }
+
+  /** A page that is older than an erasure still has the text, and must not store it again. */
+  async #edit(message: ChatMessage, prompt: UiMessage): Promise<TurnPlan> {
+    const likenesses = [
+      await likenessOf(this.#chat, prompt, message),
+      ...(await likenessToOthers(this.#chat, prompt, message)),
+    ]
+    if (likenesses.includes('erased')) throw wasErased()
+    return { ...this.#takeBack(message), prompt, posted: this.#request.answer }
+  }
+
+  /** A request that was served before gets the same answer, which is finished if it failed or was cut off. */
+  async #repeat(message: ChatMessage): Promise<Plan> {
+    const [next] = this.#after(message)
+    const isLast = this.#isLastAnswered(message)
+    if (isLast && stateOf(message) !== 'complete')
+      return { rewindFrom: message.seq, prompt: await storedPrompt(this.#chat, message) }
+    if (!next || next.role === 'user')
+      return isLast && canGoOn(this.#session) ? {} : { replay: [{ type: 'error', errorText: CUT_OFF }] }
+    const answer = await this.#pageAnswer(next)
+    const recovery = isLast ? await RecoveryPlan.of(this.#session) : undefined
+    if (recovery) return { answer, prelude: wholeAnswer(answer), recovery }
+    const isUnfinished = endingOf(next) === undefined || (isCutOff(next) && stateOf(next) !== 'stopped')
+    if (!isLast || !isUnfinished || !canGoOn(this.#session))
+      return { replay: wholeAnswer(answer, answer.end({ isLast })) }
+    return answer.isShown ? { answer, prelude: wholeAnswer(answer) } : {}
+  }
+
+  #pageAnswer(message: ChatMessage): Promise<PageAnswer> {
+    return pageAnswerOf(liveTails(this.#session), this.#conversation, message, this.#chat)
+  }
+
+  /** The stored prompt with this id. The usual new prompt is told from the surface, or else from the last turn. */
+  async #earlierCopyOf({ id }: UiMessage): Promise<ChatMessage | undefined> {
+    const { surfaceNodes, surface } = this.#session
+    const isOnSurface = surfaceNodes.some((node) => node.type === 'user/message' && messageIn(node).id === id)
+    if (!isOnSurface && surface.replaceGeneration === 0) return undefined
+    if (!isOnSurface) {
+      const { messages, allMessages } = await this.#read(({ last }) => last?.follows !== undefined)
+      // A late duplicate follows an older message, or else it was taken back since the one that it follows.
+      const followsLast = messages.findLast((each) => !isEmpty(each))?.id === this.#request.previousId
+      if (followsLast && !allMessages.some((each) => each.id === id)) return undefined
+    }
+    return (await this.#find(id))[0]
+  }
+
+  async #prompt(prompt: UiMessage): Promise<Plan> {
+    const stored = await this.#earlierCopyOf(prompt)
+    if (!stored) return { prompt, posted: this.#request.answer }
+    if (stored.role !== 'user') throw outOfDate('an answer has this id')
+    if (!this.#isCurrent(stored)) throw outOfDate('that prompt has been taken back')
+    const likeness = await likenessOf(this.#chat, prompt, stored)
+    if (likeness !== 'different') return this.#repeat(stored)
     // A transport that posts only the message cannot say that it is an edit.
-    if (trigger === undefined) return editOf(chat, exchange, prompt)
+    const isEdit =
+      this.#request.trigger === undefined && !(await likenessToOthers(this.#chat, prompt, stored)).includes('same')
+    if (isEdit) return this.#edit(stored, prompt)
     throw outOfDate('another prompt has this id')
   }
-  const find = (id: string): ReturnType<typeof findExchange> =>
-    findExchange(liveTails(session), (each) => hasMessage(each, id))
-  const named = await find(messageId)
-  // The SDK would write this answer into that earlier message.
-  if (named.exchange && named.exchange.prompt?.id !== messageId) throw notLastAnswer()
-  const { exchange, exchanges } = named.exchange || messageId === prompt.id ? named : await find(prompt.id)
-  // The page tries again with a prompt that never arrived.
-  if (!exchange && messageId === prompt.id) return { prompt }
-  if (!exchange?.prompt) throw new MessageNotFoundError(chat.id, messageId)
-  const isRepeat =
-    exchange === exchanges.at(-1) &&
-    exchange.prompt.id === prompt.id &&
-    saysTheSame(prompt, await promptMessage(exchange.prompt, chat.files))
-  if (!isRepeat) return editOf(chat, exchange, prompt)
-  const repeat = await planRepeat(chat, session, exchange, true)
-  // The page asks by name for a prompt that was stopped before it got any answer.
-  return 'replay' in repeat && repeat.replay[0]?.type === 'abort' ? { rewindFrom: exchange.afterPrompt } : repeat
-}
 
-async function planRegenerate(chat: ChatAddress, session: Session, { prompt, messageId }: ChatRequest): Promise<Plan> {
-  const targetId = prompt?.id ?? messageId
-  const { exchange, exchanges } = await findExchange(
-    liveTails(session),
-    (each) => targetId === undefined || hasMessage(each, targetId),
-  )
-  if (!exchange?.prompt) {
-    if (prompt) return { prompt }
-    throw messageId ? new MessageNotFoundError(chat.id, messageId) : outOfDate('there is no prompt to answer')
+  /** The SDK names a prompt to edit it, and also to send it again after an error. */
+  async #namedPrompt(prompt: UiMessage, messageId: string): Promise<Plan> {
+    const [named] = await this.#find(messageId)
+    // The SDK would write this answer into that earlier message.
+    if (named && named.role !== 'user') throw notLastAnswer()
+    if (!named && messageId === prompt.id) return { prompt, posted: this.#request.answer }
+    if (!named) throw new MessageNotFoundError(this.#chat.id, messageId)
+    // An edit that gave the prompt a new id may have been served already.
+    const stored = this.#isCurrent(named) ? named : this.#conversation.messages.findLast(({ id }) => id === prompt.id)
+    if (!stored) throw outOfDate('that prompt has been taken back')
+    const isSame = stored.id === prompt.id && (await likenessOf(this.#chat, prompt, stored)) === 'same'
+    if (!isSame || !this.#isLastAnswered(stored)) return this.#edit(stored, prompt)
+    const repeat = await this.#repeat(stored)
+    // The page asks by name for a prompt that was stopped before it got any answer.
+    return 'replay' in repeat && repeat.replay[0]?.type === 'abort' ? this.#takeBack(this.#after(stored)[0]) : repeat
   }
-  const stored = await promptMessage(exchange.prompt, chat.files)
-  // Some pages edit a prompt in their own list, and then regenerate. One that is merely older than an erasure must not undo it.
-  if (prompt && !saysTheSame(prompt, stored) && !hasErasedText(stored)) return editOf(chat, exchange, prompt)
-  if (isRefused(exchange)) return editOf(chat, exchange, stored)
-  const isRegenerated =
-    messageId !== undefined && !hasMessage(exchange, messageId) && exchange.answerFrom > exchange.afterPrompt
-  if (isRegenerated && exchange === exchanges.at(-1)) return planRepeat(chat, session, exchange, true)
-  return { rewindFrom: exchange.afterPrompt, earlierCalls: await earlierCallsIn(chat, exchange) }
+
+  async #regenerate(): Promise<Plan> {
+    const { prompt, answer, messageId, lastMessageId } = this.#request
+    const lastPostedId = (prompt ?? answer)?.id
+    const [named, lastPosted] = await this.#find(messageId, lastPostedId)
+    const isNamed = this.#isCurrent(named)
+    const namedAnchor = named?.role === 'user' ? named : named?.follows
+    const anchor = isNamed ? namedAnchor : lastPostedId ? lastPosted : await this.#lastPrompt(named, messageId)
+    if (!this.#isCurrent(anchor)) throw outOfDate('there is no prompt to answer')
+    if (!isNamed && !this.#isLastAnswered(anchor)) throw outOfDate('the chat has gone on since that message')
+    if (anchor.role !== 'user' && anchor.entries.at(-1)?.event.type !== 'user/message')
+      throw new RequestError(409, 'nothing_to_answer', 'that answer follows no prompt')
+
+    if (prompt && anchor.role === 'user' && (await likenessOf(this.#chat, prompt, anchor)) === 'different') {
+      // Some pages edit a prompt in their own list, and then regenerate. A tab that missed an edit must not undo it.
+      const isOlderVersion = (await likenessToOthers(this.#chat, prompt, anchor)).includes('same')
+      if (!isNamed || (named === anchor && isOlderVersion)) throw outOfDate('that prompt has been edited')
+      return this.#edit(anchor, prompt)
+    }
+    const [next] = this.#after(anchor)
+    const wasServed = next?.siblings.some(
+      (each) => each.seq !== next.seq && [messageId, lastMessageId].includes(each.id),
+    )
+    if (anchor.role === 'user' && wasServed && !isNamed) return this.#repeat(anchor)
+    if (named && !isNamed) throw outOfDate('that message has been taken back')
+    if (stateOf(anchor) === 'complete' || anchor.role !== 'user') return this.#takeBack(next)
+    return { ...this.#takeBack(anchor), prompt: await storedPrompt(this.#chat, anchor) }
+  }
+
+  /** For a regenerate that posts no message. */
+  async #lastPrompt(named: ChatMessage | undefined, messageId: string | undefined): Promise<ChatMessage | undefined> {
+    if (messageId !== undefined && !named) throw new MessageNotFoundError(this.#chat.id, messageId)
+    const lastIn = ({ messages }: Conversation): ChatMessage | undefined =>
+      messages.findLast(({ role }) => role === 'user')
+    return lastIn(await this.#read((read) => !!lastIn(read)?.follows))
+  }
+
+  /** The last posted message is the assistant's, so the page has replies to it, or wants it to go on. */
+  async #continuation(): Promise<Plan> {
+    const { answer: posted, messageId } = this.#request
+    const session = this.#session
+    const { last } = await this.#read((read) => read.last?.follows !== undefined)
+    if (!posted || last?.role !== 'assistant' || last.id !== posted.id || (messageId ?? posted.id) !== posted.id)
+      throw notLastAnswer()
+    const answer = await this.#pageAnswer(last)
+    const parts = withoutEarlierCalls(posted.parts, answer.builder)
+    const replies = repliesIn(parts, answer.builder, await waitingIn(session))
+    // After a crash, the page may have seen more than was stored.
+    if (!isCutOff(last) && hasUnaskedReply(parts, answer.builder, replies))
+      badRequest('no call is waiting for that approval or output')
+    const prelude = catchUp(parts, answer, replies)
+    const recovery = replies.length === 0 ? await RecoveryPlan.of(session) : undefined
+    if (recovery) return { answer, prelude, recovery }
+    const isIdle = prelude.length === 0 && stateOf(last) !== 'waiting'
+    if (replies.length > 0 || ((isCutOff(last) || isIdle) && canGoOn(session))) return { answer, prelude, replies }
+    // A page that posts by itself would do so for ever if it were told nothing.
+    if (isIdle) throw new RequestError(409, 'nothing_to_answer', 'that answer has ended; send a prompt, or regenerate')
+    const { id, metadata } = answer.message()
+    return { replay: [{ type: 'start', messageId: id, messageMetadata: metadata }, ...prelude, ...answer.end()] }
+  }
 }
 
-/** The last posted message is the assistant's, so the page has replies to it, or wants it to go on. */
-async function planContinuation(
-  chat: ChatAddress,
-  session: Session,
-  { answer: posted, messageId }: ChatRequest,
-): Promise<Plan> {
-  const { exchange } = await findExchange(liveTails(session))
-  if (!posted || !exchange || answerIdOf(exchange) !== posted.id || (messageId ?? posted.id) !== posted.id)
-    throw notLastAnswer()
-  const answer = await StoredAnswer.of(chat, exchange)
-  const replies = repliesIn(posted.parts, answer.builder, await waitingIn(session))
-  // After a crash, the page may have seen more than was stored.
-  if (!answer.isCutOff && hasUnaskedReply(posted.parts, answer.builder, replies))
-    badRequest('no call is waiting for that approval or output')
-  const prelude = catchUp(posted.parts, answer, replies)
-  const recovery = replies.length === 0 ? await RecoveryPlan.of(session) : undefined
-  if (recovery) return { answer, prelude, recovery }
-  const mayGoOn = answer.isCutOff || (prelude.length === 0 && answer.status !== 'waiting')
-  if (replies.length > 0 || (mayGoOn && canGoOn(session))) return { answer, prelude, replies }
-  // A page that posts by itself would do so for ever if it were told nothing.
-  if (prelude.length === 0 && answer.status !== 'waiting')
-    throw new RequestError(409, 'that answer has ended; send a prompt, or regenerate')
-  const { id, metadata } = answer.message()
-  return { replay: [{ type: 'start', messageId: id, messageMetadata: metadata }, ...prelude, ...answer.end()] }
-}
-
-export function planFor(chat: ChatAddress, session: Session, request: ChatRequest): Promise<Plan> {
-  if (request.trigger === 'regenerate-message') return planRegenerate(chat, session, request)
-  return request.prompt ? planPrompt(chat, session, request, request.prompt) : planContinuation(chat, session, request)
+export async function planFor(chat: ChatAddress, session: Session, request: ChatRequest): Promise<Plan> {
+  // The page shows a chat that the store does not have, so the chat has been deleted.
+  const presumesChat = request.hasHistory || (request.prompt && request.trigger === 'regenerate-message')
+  if (session.seq === 0 && presumesChat) throw noSuchChat()
+  return new Planner(chat, session, request).plan()
 }
 
 /** If the answer that is being written is the one that this request asks for, the seq at which it began. */
@@ -181,10 +258,14 @@ export async function runningAnswerTo(
   chat: ChatAddress,
   { trigger, prompt, messageId }: ChatRequest,
 ): Promise<number | undefined> {
-  if (!prompt) return undefined
-  const { exchange, tail } = await findExchange(storedTails(chat.log.sessions.core, chat.id))
-  if (!tail.isRunning || exchange?.prompt?.id !== prompt.id) return undefined
-  const wantsAnother = trigger === 'regenerate-message' && (messageId === undefined || hasMessage(exchange, messageId))
-  const isRepeat = !wantsAnother && saysTheSame(prompt, await promptMessage(exchange.prompt, chat.files))
-  return isRepeat ? exchange.answerFrom : undefined
+  const source = storedTails(chat.log.sessions.core, chat.id)
+  const { conversation, tail } = await readConversation(source, {
+    until: ({ last }) => last?.role === 'user' || !!last?.follows,
+  })
+  checkServed(chat, tail.header)
+  const { openAnswer, last } = conversation
+  const asked = openAnswer ? openAnswer.follows : last
+  if (!prompt || !tail.isRunning || asked?.role !== 'user' || asked.id !== prompt.id) return undefined
+  const wantsAnother = trigger === 'regenerate-message' && [undefined, asked.id, openAnswer?.id].includes(messageId)
+  return !wantsAnother && (await likenessOf(chat, prompt, asked)) === 'same' ? conversation.openAnswerAt : undefined
 }

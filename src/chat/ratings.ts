@@ -1,15 +1,9 @@
+import type { Rating } from '../conversation/ratings.ts'
 import type { Edit } from '../edits/edit.ts'
 import { quote, refuse } from '../events/errors.ts'
-import type { Envelope } from '../events/event.ts'
-import { fieldsOf, isName, isObject } from '../events/json.ts'
+import { isObject } from '../events/json.ts'
 import { checkOptions } from '../events/options.ts'
 import { RATING_EVENT } from '../events/vocabulary.ts'
-
-export interface Rating {
-  readonly value?: 'up' | 'down'
-  /** At most 10,000 characters. */
-  readonly comment?: string
-}
 
 const LONGEST_COMMENT = 10_000
 
@@ -38,14 +32,4 @@ export function ratingEdit(target: { messageId: string; seq: number | undefined 
       { type: 'feedback/record', data: { text } },
     ],
   }
-}
-
-/** The last rating of each message that these events rate, or `null` for one that was removed. */
-export function ratingsIn(events: readonly Envelope[]): Map<string, Rating | null> {
-  const ratings = new Map<string, Rating | null>()
-  for (const { type, data } of events) {
-    const { messageId, seq: _, ...rating } = type === RATING_EVENT ? fieldsOf(data) : {}
-    if (isName(messageId)) ratings.set(messageId, Object.keys(rating).length > 0 ? rating : null)
-  }
-  return ratings
 }

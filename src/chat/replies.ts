@@ -1,17 +1,17 @@
 // A page's replies to an answer that waits: verdicts on approvals, and the outputs of tools that the page runs.
-import { convertToModelMessages, type ModelMessage, type ToolSet, type UIMessage, type UIMessageChunk } from 'ai'
+import { isPending, isToolPart, type MessageBuilder, type ToolPart } from '../conversation/page/message-builder.ts'
+import type { UiChunk } from '../conversation/page/protocol.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
-import type { Waiting } from '../integrations/ai-sdk/waiting.ts'
-import { isPending, isToolPart, type MessageBuilder, toolNameOf, type ToolPart } from '../conversation/page/message-builder.ts'
+import type { Waiting } from './waiting.ts'
 
 export interface Reply {
   /** The stored part that it answers. */
   readonly part: ToolPart
-  readonly chunks: UIMessageChunk[]
+  readonly chunks: UiChunk[]
   readonly hasOutput: boolean
 }
 
-function verdictIn(posted: ToolPart, stored: ToolPart, { parts }: Waiting): UIMessageChunk[] {
+function verdictIn(posted: ToolPart, stored: ToolPart, { parts }: Waiting): UiChunk[] {
   const { id, approved, reason } = fieldsOf(posted.approval)
   const isAsked = stored.state === 'approval-requested' && fieldsOf(stored.approval).id === id
   if (!isAsked || typeof approved !== 'boolean' || !parts.some(({ approvalId }) => approvalId === id)) return []
@@ -20,7 +20,7 @@ function verdictIn(posted: ToolPart, stored: ToolPart, { parts }: Waiting): UIMe
   ]
 }
 
-function outputIn({ state, toolCallId, output = null, errorText }: ToolPart, { calls }: Waiting): UIMessageChunk[] {
+function outputIn({ state, toolCallId, output = null, errorText }: ToolPart, { calls }: Waiting): UiChunk[] {
   if (!calls.some(({ id }) => id === toolCallId)) return []
   if (state === 'output-available') return [{ type: 'tool-output-available', toolCallId, output }]
   return state === 'output-error' ? [{ type: 'tool-output-error', toolCallId, errorText: String(errorText) }] : []
@@ -50,13 +50,10 @@ export function hasUnaskedReply(posted: readonly Fields[], stored: MessageBuilde
   })
 }
 
-/** Only a tool with no `execute` is the page's to run. */
-export const isForged = ({ part, hasOutput }: Reply, tools: ToolSet = {}): boolean =>
-  hasOutput && Object.hasOwn(tools, toolNameOf(part)) && tools[toolNameOf(part)]!.execute !== undefined
-
-/** The replies as the SDK's tool message. Their chunks must have been added to the parts. */
-export async function toolMessageOf(replies: readonly Reply[], tools: ToolSet | undefined): Promise<ModelMessage[]> {
-  if (replies.length === 0) return []
-  const message = { role: 'assistant', parts: replies.map(({ part }) => part) } as UIMessage
-  return (await convertToModelMessages([message], { tools })).filter(({ role }) => role === 'tool')
+/** Leaves out the calls of the answer before, which the page was streamed ahead of this answer's first step. */
+export function withoutEarlierCalls(posted: readonly Fields[], stored: MessageBuilder): Fields[] {
+  const firstStep = posted.findIndex(({ type }) => type === 'step-start')
+  const isEarlier = (part: Fields, index: number): boolean =>
+    (firstStep < 0 || index < firstStep) && isToolPart(part) && !stored.toolPart(part.toolCallId)
+  return posted.filter((part, index) => !isEarlier(part, index))
 }

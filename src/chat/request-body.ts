@@ -1,6 +1,6 @@
-// Reads what `DefaultChatTransport` posts. The log is the truth, so only the last two messages are ever looked at.
-import type { UIMessage } from 'ai'
+// Reads what `DefaultChatTransport` posts. The log is the truth, so nothing is stored but from the last two messages.
 import * as z from 'zod/mini'
+import type { UiMessage } from '../conversation/page/protocol.ts'
 import { messageOf, quote } from '../events/errors.ts'
 import { type Fields, fieldsOf, itemsOf } from '../events/json.ts'
 import { snapshotPayload } from '../events/snapshot.ts'
@@ -11,8 +11,14 @@ export interface ChatRequest {
   /** Absent if the transport leaves it out. */
   readonly trigger?: 'submit-message' | 'regenerate-message'
   readonly messageId?: string
+  /** Sent by a page that says what it has seen: the id of the last message that it had before this request. */
+  readonly lastMessageId?: string
+  /** The id of the message before the last one. */
+  readonly previousId?: unknown
+  /** Whether the page shows an answer that it got from a server. A greeting of the page's own is not one. */
+  readonly hasHistory?: boolean
   /** The last message, if it is the user's. */
-  readonly prompt?: UIMessage
+  readonly prompt?: UiMessage
   /** The last message, or the one before the prompt, if it is the assistant's. Only its tool parts' replies are believed. */
   readonly answer?: { readonly id: string; readonly parts: readonly Fields[] }
 }
@@ -40,6 +46,7 @@ const bodySchema = z.object({
   id: z.optional(z.string()),
   trigger: z.optional(z.enum(['submit-message', 'regenerate-message'])),
   messageId: z.nullish(id),
+  lastMessageId: z.nullish(id),
   messages: z.optional(z.custom<unknown[]>(Array.isArray, 'must be an array')),
 })
 
@@ -48,7 +55,7 @@ function check(schema: z.ZodMiniType, value: unknown, name: string): void {
   if (fault) badRequest(fault)
 }
 
-function checkedPrompt(message: Fields): UIMessage {
+function checkedPrompt(message: Fields): UiMessage {
   for (const [index, part] of itemsOf(message.parts).entries()) {
     const type = String(fieldsOf(part).type)
     const name = `message.parts[${index}]`
@@ -56,7 +63,7 @@ function checkedPrompt(message: Fields): UIMessage {
     else if (!type.startsWith('data-'))
       badRequest(`${name}: a prompt has text, file and data parts, not ${quote(type)}`)
   }
-  return { id: message.id, role: 'user', parts: message.parts, metadata: message.metadata } as UIMessage
+  return { id: message.id, role: 'user', parts: message.parts, metadata: message.metadata } as UiMessage
 }
 
 /** A copy that the log is sure to take, even a few levels deeper. */
@@ -71,17 +78,25 @@ function storable(messages: unknown[], limit: number): Fields[] {
   return itemsOf(fieldsOf(fieldsOf(copy).body).messages).map(fieldsOf)
 }
 
+/** Only a stream gives a message steps, and a greeting follows no prompt. */
+function isServedAnswer(message: unknown, index: number, messages: readonly unknown[]): boolean {
+  const { role, parts } = fieldsOf(message)
+  const hasSteps = itemsOf(parts).some((part) => fieldsOf(part).type === 'step-start')
+  return role === 'assistant' && (hasSteps || fieldsOf(messages[index - 1]).role === 'user')
+}
+
 export function parseChatRequest(body: unknown, chatId: string, limit: number): ChatRequest {
   check(bodySchema, body, 'body')
   const {
     id: postedId = chatId,
     trigger,
     messageId,
+    lastMessageId,
     message,
     messages = [],
   } = body as z.infer<typeof bodySchema> & Fields
   if (postedId !== chatId) badRequest(`the body is for the chat ${quote(postedId)}, and not for this one`)
-  const about = { trigger, messageId: messageId ?? undefined }
+  const about = { trigger, messageId: messageId ?? undefined, lastMessageId: lastMessageId ?? undefined }
   const posted = message === undefined ? messages.slice(-2) : [message]
   if (posted.length === 0) return trigger === 'regenerate-message' ? about : badRequest('the body has no message')
   const [last = {}, before = {}] = storable(posted, limit).toReversed()
@@ -89,6 +104,8 @@ export function parseChatRequest(body: unknown, chatId: string, limit: number): 
   const answer = [last, before].find(({ role }) => role === 'assistant')
   return {
     ...about,
+    previousId: before.id,
+    hasHistory: last.role === 'user' && messages.some(isServedAnswer),
     prompt: last.role === 'user' ? checkedPrompt(last) : undefined,
     answer: answer && { id: String(answer.id), parts: itemsOf(answer.parts).map(fieldsOf) },
   }

@@ -1,5 +1,5 @@
 // The SDK's own response passes each chunk through three streams if it keeps the connection alive, and this through one.
-import { UI_MESSAGE_STREAM_HEADERS, type UIMessageChunk } from 'ai'
+import type { UiChunk } from '../conversation/page/protocol.ts'
 
 export interface UiResponseInit extends ResponseInit {
   /** The longest time for which the stream stays silent. */
@@ -9,9 +9,16 @@ export interface UiResponseInit extends ResponseInit {
 /** A slow tool leaves a stream silent, and servers close a silent connection: Bun does after ten seconds. */
 const KEEP_ALIVE_MS = 5000
 const COMMENT = ': keep-alive\n\n'
+const HEADERS = {
+  'content-type': 'text/event-stream',
+  'cache-control': 'no-cache',
+  connection: 'keep-alive',
+  'x-vercel-ai-ui-message-stream': 'v1',
+  'x-accel-buffering': 'no',
+}
 const encoder = new TextEncoder()
 
-function sseBody(chunks: ReadableStream<UIMessageChunk>, keepAliveMs: number): ReadableStream<Uint8Array> {
+function sseBody(chunks: ReadableStream<UiChunk>, keepAliveMs: number): ReadableStream<Uint8Array> {
   const reader = chunks.getReader()
   let timer: ReturnType<typeof setInterval> | undefined
   let isWaiting = false
@@ -51,11 +58,10 @@ function sseBody(chunks: ReadableStream<UIMessageChunk>, keepAliveMs: number): R
 }
 
 export function sseResponse(
-  chunks: ReadableStream<UIMessageChunk>,
+  chunks: ReadableStream<UiChunk>,
   { keepAliveMs = KEEP_ALIVE_MS, ...init }: UiResponseInit = {},
 ): Response {
   const headers = new Headers(init.headers)
-  for (const [name, value] of Object.entries(UI_MESSAGE_STREAM_HEADERS))
-    if (!headers.has(name)) headers.set(name, value)
+  for (const [name, value] of Object.entries(HEADERS)) if (!headers.has(name)) headers.set(name, value)
   return new Response(sseBody(chunks, keepAliveMs), { ...init, headers })
 }

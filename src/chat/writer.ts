@@ -1,24 +1,23 @@
-import type { UIMessageChunk, UIMessageStreamWriter } from 'ai'
+import type { UiChunk } from '../conversation/page/protocol.ts'
 
 /** The application's writer. It exists before the answer's stream does, and keeps what it is given until then. */
-export class BufferedWriter implements UIMessageStreamWriter {
+export class BufferedWriter {
   readonly onError = undefined
-  readonly #early: UIMessageChunk[] = []
+  readonly #early: UiChunk[] = []
   readonly #merges = new Set<Promise<void>>()
-  #target: ((chunk: UIMessageChunk) => void) | undefined
+  #target: ((chunk: UiChunk) => void) | undefined
   #failure: { error: unknown } | undefined
 
   /** Only the turn itself may end the answer, so of a merged stream's `finish` only the metadata is kept. */
-  readonly write = (given: UIMessageChunk): void => {
+  readonly write = (given: UiChunk): void => {
     if (given.type === 'abort') return
-    if (given.type === 'error') return void (this.#failure ??= { error: new Error(given.errorText) })
-    const chunk: UIMessageChunk =
-      given.type === 'finish' ? { type: 'start', messageMetadata: given.messageMetadata } : given
+    if (given.type === 'error') return void (this.#failure ??= { error: new Error(String(given.errorText)) })
+    const chunk: UiChunk = given.type === 'finish' ? { type: 'start', messageMetadata: given.messageMetadata } : given
     if (this.#target) this.#target(chunk)
     else this.#early.push(chunk)
   }
 
-  readonly merge = (stream: ReadableStream<UIMessageChunk>): void => {
+  readonly merge = (stream: ReadableStream<UiChunk>): void => {
     const merging = stream
       .pipeTo(new WritableStream({ write: this.write }))
       .catch((error: unknown) => void (this.#failure ??= { error }))
@@ -26,7 +25,7 @@ export class BufferedWriter implements UIMessageStreamWriter {
     this.#merges.add(merging)
   }
 
-  connect(target: (chunk: UIMessageChunk) => void): void {
+  connect(target: (chunk: UiChunk) => void): void {
     this.#target = target
     this.#early.splice(0).forEach((chunk) => target(chunk))
   }

@@ -89,9 +89,10 @@ export interface SearchIndex {
   sessions(which?: { readonly ids: readonly string[]; readonly scope?: Scope }): Promise<Map<string, IndexedSession>>
   /**
    * The sessions that have changed since they were indexed, for an index in the same database as the logs, which forgets
-   * a removed session by itself. Without this method, each search compares the index with a listing.
+   * a removed session by itself. Without this method, each search compares the index with a listing. It may add a tenant's
+   * sessions whose state does not begin with `currentState`, which an earlier release indexed.
    */
-  backlog?(scope: Scope | undefined): Promise<SessionSnapshot[]>
+  backlog?(scope: Scope | undefined, currentState: string): Promise<SessionSnapshot[]>
   /** For an index with a `backlog`: true on a replica, or for a role that may only read. */
   isReadOnly?(): Promise<boolean>
   /**

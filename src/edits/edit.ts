@@ -2,7 +2,7 @@ import { isNewMessage, type SessionEvent } from '../events/event.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { fieldsOf, type JsonObject } from '../events/json.ts'
 import { isPackedRow } from '../events/packed-rows.ts'
-import { KNOWN_SESSION_EVENT_TYPES, STOP_EVENT } from '../events/vocabulary.ts'
+import { ERASURE_EVENT, KNOWN_SESSION_EVENT_TYPES, STOP_EVENT } from '../events/vocabulary.ts'
 import { newEvent } from '../session/new-event.ts'
 import type { Session } from '../session/session.ts'
 import type { Timeline } from '../session/timeline.ts'
@@ -17,15 +17,18 @@ export interface EditEvent {
 /** Events that may be appended at any point of a turn, such as a title, a rating or a stop. */
 export interface Edit {
   readonly events: readonly EditEvent[]
-  /** The edit is dropped if the log has gained a new title, or a new prompt, at or after this seq. */
-  readonly unless?: { readonly gained: 'title' | 'prompt'; readonly since: number }
+  /** The edit is dropped if the log has gained such an event at or after this seq. An erasure counts as a new title too. */
+  readonly unless?: { readonly gained: 'title' | 'prompt' | 'erasure'; readonly since: number }
   /** The edit is dropped unless the session was created at this time. An id can be deleted and used again. */
   readonly createdAt?: number
 }
 
+const isErasure = ({ type }: SessionEvent): boolean => type === ERASURE_EVENT
+
 const IS_GAIN = {
-  title: ({ type, data }: SessionEvent) =>
-    type === 'session/title' && fieldsOf(fieldsOf(data).source).kind !== 'fallback',
+  erasure: isErasure,
+  title: (event: SessionEvent) =>
+    isErasure(event) || (event.type === 'session/title' && fieldsOf(fieldsOf(event.data).source).kind !== 'fallback'),
   prompt: (event: SessionEvent) =>
     isNewMessage(event) && event.type === 'user/message' && event.data.source.kind === 'user',
 }

@@ -30,6 +30,12 @@ export class BlockAssembler {
     return this.blocks.filter((block) => (block.type === 'text' || block.type === 'reasoning') && block.text)
   }
 
+  /** Whether the deltas at this index have made just the text of this block. */
+  hasText(index: unknown, block: unknown): boolean {
+    const [made, { type, text }] = [this.#blocks.get(index), fieldsOf(block)]
+    return made?.text !== undefined && made.type === type && made.text === text
+  }
+
   #extend(index: unknown, type: string, key: string, piece: unknown): Fields {
     let block = this.#blocks.get(index)
     if (block?.type !== type) {

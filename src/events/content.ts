@@ -11,3 +11,5 @@ export const textOf = (message: unknown): string =>
 
 /** A stored value that should be text, whatever it is. */
 export const asText = (value: unknown): string => (typeof value === 'string' ? value : (JSON.stringify(value) ?? ''))
+
+export const isBlobHash = (hash: unknown): hash is string => typeof hash === 'string' && /^[0-9a-f]{64}$/.test(hash)

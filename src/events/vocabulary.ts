@@ -47,7 +47,16 @@ export const USAGE_EVENT: string = 'turnlog/usage'
 /** An ignorable event, `{ turn, callId, approved, reason? }`: a person's verdict on a call. */
 export const APPROVAL_EVENT: string = 'turnlog/approval'
 
-/** An ignorable event, `{ from }`: the messages from that seq up to this event are taken back. */
+/** An ignorable event, `{ reason }`, which says why the next event replaces messages. */
+export const REPLACEMENT_EVENT: string = 'turnlog/replacement'
+
+/** An ignorable event, `{ results? }`: guardrails have to pass the next step's text, or its results too, before it is shown. */
+export const GUARDED_EVENT: string = 'turnlog/guarded'
+
+/**
+ * An ignorable event, `{ from, restores? }`: the messages from that seq up to this event are taken back. With `restores`, the
+ * seq of an earlier such event, the conversation is again as it was before that one.
+ */
 export const REWIND_EVENT: string = 'turnlog/rewind'
 
 /** An ignorable event, `{}`: the user stopped the latest turn, so nothing is to continue it. */

@@ -108,4 +108,8 @@ function write(messages: readonly PlainMessage[], note: Note): Fields[] {
   return written
 }
 
-export const anthropic: ProviderFormat = { read, write }
+export const anthropic: ProviderFormat = {
+  read,
+  write,
+  takesDocument: (type) => type === 'application/pdf' || type.startsWith('text/'),
+}

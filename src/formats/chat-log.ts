@@ -1,4 +1,5 @@
 // Lays imported messages out as turns and steps, with every check that `append` makes.
+import { IMPORTED_MODEL } from '../conversation/blocks.ts'
 import type { Envelope, SessionEvent } from '../events/event.ts'
 import type { Fields } from '../events/json.ts'
 import type { SessionFiles } from '../recorder/model-call.ts'
@@ -69,7 +70,7 @@ export class ChatLog {
     if (!this.#state.lifecycle.inTurn) this.beginTurn()
     this.#endStep()
     const { turn, step: last } = this.#state.lifecycle
-    const [step, source] = [last + 1, { kind: 'model', provider, model: 'imported' }]
+    const [step, source] = [last + 1, { kind: 'model', provider, model: IMPORTED_MODEL }]
     this.add('step/start', { turn, step })
     this.add('assistant/message', { turn, step, message: { id, role: 'assistant', content, source } }, APPEND)
     this.#calls = content.filter(({ type }) => type === 'tool-call')

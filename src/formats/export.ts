@@ -1,18 +1,17 @@
-import { SessionNotFoundError } from '../contract/errors.ts'
 import type { StoreProblem } from '../contract/backend.ts'
+import { SessionNotFoundError } from '../contract/errors.ts'
 import { refuse } from '../events/errors.ts'
 import { asJson, type Fields } from '../events/json.ts'
 import { checkOptions } from '../events/options.ts'
-import { isPackedRow } from '../events/packed-rows.ts'
 import type { Turnlog } from '../open.ts'
 import type { SessionSummary } from '../query/summaries.ts'
+import { liveTails, readConversation, readForPage } from '../store/conversations.ts'
 import { problemFrom } from '../store/problems.ts'
-import { addressOf } from '../chat/address.ts'
-import { readChat } from '../chat/load.ts'
 import { contentAt } from './checks.ts'
 import { type ChatFormat, checkFormat } from './formats.ts'
 import type { Note } from './plain-message.ts'
 import { providerMessagesIn } from './to-provider.ts'
+import { type UiExport, uiExportOf } from './to-ui.ts'
 
 /** What `importChat` takes. Its files are inside its messages. */
 export interface ExportedChat {
@@ -27,6 +26,9 @@ export interface ExportedChat {
   /** In Anthropic's format. */
   readonly system?: unknown
   readonly messages: Record<string, unknown>[]
+  /** In the format `ui`, if there are any. Importing does not keep these two. */
+  readonly takenBack?: UiExport['takenBack']
+  readonly ratings?: UiExport['ratings']
 }
 
 export interface ExportChatOptions {
@@ -36,23 +38,30 @@ export interface ExportChatOptions {
 }
 
 /** Anthropic's system prompt is still among the messages here. */
-export async function messagesOf(log: Turnlog, id: string, format: ChatFormat, note: Note): Promise<Fields[]> {
+export async function contentOf(
+  log: Turnlog,
+  id: string,
+  format: ChatFormat,
+  note: Note,
+): Promise<Partial<Omit<UiExport, 'messages'>> & { messages: Fields[] }> {
   const { core } = log.sessions
   const live = log.sessions.get(id)
   if (live) await log.sessions.flush(live)
-  if (format === 'ui') {
-    const { messages, status } = await readChat(addressOf(log, id, {}), {})
-    if (status === 'running') note('an answer that is still being written was left out')
-    return asJson(messages.map((message) => ({ ...message })))
-  }
   return core.reader.withLog(id, async (stored) => {
-    const { timeline, closers } = await core.reader.read(stored, { saveSnapshot: false })
-    const { seq } = timeline.state
-    await timeline.log.fetch(0, seq)
-    const events = [...timeline.log.records(0, seq, { skipChunks: true })].flatMap((record) =>
-      isPackedRow(record) ? [] : record,
-    )
-    return providerMessagesIn([...events, ...closers], format, core.blobsOf(stored.header), note)
+    const { timeline, closers, hasOwner } = await core.reader.read(stored, { saveSnapshot: false })
+    const { state } = timeline.addOwn(closers)
+    const isRunning = hasOwner && state.lifecycle.inTurn
+    const blobs = core.blobsOf(stored.header)
+    const source = liveTails({ timeline })
+    if (format !== 'ui') {
+      const { conversation } = await readConversation(source)
+      return {
+        messages: await providerMessagesIn(conversation, { format, system: state.requestHeader?.system }, blobs, note),
+      }
+    }
+    if (isRunning) note('an answer that is still being written was left out')
+    const { messages, ...others } = asJson(await uiExportOf(await readForPage(source), isRunning, blobs))
+    return { ...others, messages: messages.map((message) => ({ ...message })) }
   })
 }
 
@@ -64,8 +73,15 @@ async function chatOf(
   const { header, title, labels, lastActivity } = summary
   const { id, tenant } = header
   // Even the operator must not carry along another tenant's file that a session only quotes.
-  const all = await messagesOf(tenant === undefined ? log : log.tenant(tenant), id, format, onNote)
-  const system = format === 'anthropic' ? all.filter(({ role }) => role === 'system') : []
+  const {
+    messages: all,
+    takenBack = [],
+    ratings = [],
+  } = await contentOf(tenant === undefined ? log : log.tenant(tenant), id, format, onNote)
+  const firstSaid = all.findIndex(({ role }) => role !== 'system')
+  const system = format === 'anthropic' ? all.slice(0, firstSaid < 0 ? undefined : firstSaid) : []
+  if (format === 'anthropic' && all.slice(system.length).some(({ role }) => role === 'system'))
+    onNote('a system message keeps its place in the middle of the chat, where not every model of Anthropic’s takes one')
   return {
     id,
     ...(tenant !== undefined && { tenant }),
@@ -77,7 +93,9 @@ async function chatOf(
     ...(system.length > 0 && {
       system: system.length > 1 ? system.flatMap(({ content }) => contentAt(content)) : system[0]!.content,
     }),
-    messages: all.filter((message) => !system.includes(message)),
+    messages: all.slice(system.length),
+    ...(takenBack.length > 0 && { takenBack }),
+    ...(ratings.length > 0 && { ratings }),
   }
 }
 

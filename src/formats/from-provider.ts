@@ -1,10 +1,10 @@
 // Adds a provider's messages to a chat's log.
 import { isDeepStrictEqual } from 'node:util'
+import { NO_PROVIDER } from '../conversation/reasons.ts'
 import type { Fields } from '../events/json.ts'
 import { IMPORTED_EVENT } from '../events/vocabulary.ts'
-import { NO_PROVIDER } from '../recorder/replacements.ts'
-import { storeBinary } from './binary.ts'
 import { kept } from './ai-sdk-blocks.ts'
+import { storeBinary } from './binary.ts'
 import type { ChatLog } from './chat-log.ts'
 import { PROVIDER_FORMATS, type ProviderFormatName } from './formats.ts'
 import { type Note, notSent, type PlainMessage, type PlainPart } from './plain-message.ts'

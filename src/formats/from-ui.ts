@@ -1,17 +1,17 @@
 // Adds the AI SDK's UI messages to a chat's log: each as the page had it, and as the SDK would send it to a model.
-import type { UIMessage } from 'ai'
+import { isToolPart, toolNameOf, type ToolPart } from '../conversation/page/message-builder.ts'
+import type { UiMessage } from '../conversation/page/protocol.ts'
 import { quote, refuse } from '../events/errors.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
 import { APPROVALS, UI_EVENT, UI_PROMPT_EVENT } from '../events/vocabulary.ts'
 import { ANY_PROVIDER } from '../recorder/replacements.ts'
-import { Files } from './ai-sdk-files.ts'
 import { toBlocks, toToolOutput } from './ai-sdk-blocks.ts'
-import { withStoredFile } from './ui-files.ts'
-import { isToolPart, toolNameOf, type ToolPart } from '../conversation/page/message-builder.ts'
-import { extrasOf } from './ui-prompts.ts'
+import { Files } from './ai-sdk-files.ts'
 import type { ChatLog } from './chat-log.ts'
 import { nameAt, objectsAt, textAt } from './checks.ts'
 import { type Note, notSent } from './plain-message.ts'
+import { withStoredFile } from './ui-files.ts'
+import { extrasOf } from './ui-prompts.ts'
 
 /** As much of the SDK's tools as decides what a model is told of a result. */
 export type OutputConverters = Readonly<
@@ -145,7 +145,7 @@ export async function addUiMessage(log: ChatLog, id: string, message: Fields, co
   if (role === 'user') {
     log.beginTurn(time)
     log.user(id, await blocksOfPrompt(log, parts, note))
-    const extras = await extrasOf({ id, role, metadata, parts } as UIMessage, log.files)
+    const extras = await extrasOf({ id, role, metadata, parts } as UiMessage, log.files)
     const fields = Object.keys(others).length > 0 ? others : undefined
     if (extras || fields) log.add(UI_PROMPT_EVENT, { ...fieldsOf(extras), fields }, IGNORABLE)
     return

@@ -13,7 +13,7 @@ import { readEvents } from '../session/event-log.ts'
 import { loadLog } from '../store/loaded-log.ts'
 import { recordIntent } from '../store/record-intent.ts'
 import { stamped } from '../store/wall/scope.ts'
-import { messagesOf } from './export.ts'
+import { contentOf } from './export.ts'
 import { checkFormat } from './formats.ts'
 import { readChat, type ReadChat, type ReadOptions } from './read-chat.ts'
 
@@ -60,7 +60,7 @@ async function isSameChat(log: Turnlog, stored: StoredLog, chat: ReadChat): Prom
       : isDeepStrictEqual({ ...event, time: 0 }, { ...given, time: 0 })
   }
   if (present.length > 0 && present.length === chat.messageEvents && present.every(isSameEvent)) return true
-  const messages = await messagesOf(log, chat.id, chat.format, () => {})
+  const { messages } = await contentOf(log, chat.id, chat.format, () => {})
   return isDeepStrictEqual(messages.slice(0, chat.messages.length || undefined), chat.messages)
 }
 

@@ -114,4 +114,8 @@ function writeOne({ role, parts, callId }: PlainMessage, note: Note): Fields {
   }
 }
 
-export const openai: ProviderFormat = { read, write: (messages, note) => messages.map((each) => writeOne(each, note)) }
+export const openai: ProviderFormat = {
+  read,
+  write: (messages, note) => messages.map((each) => writeOne(each, note)),
+  takesDocument: (type) => type === 'application/pdf' || Object.values(AUDIO_TYPES).includes(type),
+}

@@ -23,6 +23,8 @@ export interface ProviderFormat {
   /** One of the provider's messages, which may hold several results and a prompt. It throws if it is not one. */
   read(message: Fields, note: Note): PlainMessage[]
   write(messages: readonly PlainMessage[], note: Note): Fields[]
+  /** For any file but a picture. */
+  takesDocument(mediaType: string): boolean
 }
 
 export const notSent = (what: string): string => `${what} is kept for export, but is not sent to a model`

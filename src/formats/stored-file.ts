@@ -1,6 +1,6 @@
-import { type Fields, fieldsOf, isName, walkJson } from '../events/json.ts'
+import { fileReferenceIn } from '../conversation/blocks.ts'
+import type { Fields } from '../events/json.ts'
 import type { SessionFiles } from '../recorder/model-call.ts'
-import { isBlobHash } from '../store/blobs.ts'
 
 /** A file with its bytes, or with the address where they are. */
 export interface PlainFile {
@@ -23,18 +23,11 @@ export function fileAt(url: unknown, mediaType: string): PlainFile | undefined {
 
 /** The file in a block, whichever adapter stored it. `undefined` if it holds none, or if its bytes are gone. */
 export async function fileIn(block: Fields, blobs: Pick<SessionFiles, 'get'>): Promise<PlainFile | undefined> {
-  const kind = /(image|file|audio)$/.exec(String(block.type))?.[1]
-  if (!kind) return undefined
-  const found: Fields = {}
-  walkJson(block, (each) => void Object.assign(found, each))
-  const { attachmentId, $blob: hash = attachmentId, prefix, name, filename = name } = found
-  const { mediaType = /^data:([^;,]+)/.exec(String(prefix))?.[1] } = found
-  const about = {
-    mediaType: isName(mediaType) ? mediaType : kind === 'image' ? 'image/*' : 'application/octet-stream',
-    filename: isName(filename) ? filename : undefined,
-  }
-  if (!isBlobHash(hash)) {
-    const linked = fileAt(found.url ?? fieldsOf(block.part)[kind], about.mediaType)
+  const reference = fileReferenceIn(block)
+  if (!reference) return undefined
+  const { hash, url, ...about } = reference
+  if (hash === undefined) {
+    const linked = fileAt(url, about.mediaType)
     return linked && { ...about, ...linked }
   }
   const bytes = await blobs.get({ $blob: hash })

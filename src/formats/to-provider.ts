@@ -1,18 +1,21 @@
 // A session's conversation as a provider's messages: all that was said and not taken back, compacted or not.
+import type { Conversation } from '../conversation/conversation.ts'
+import { type ChatMessage, type Entry, shownTo } from '../conversation/message.ts'
+import { NO_PROVIDER } from '../conversation/reasons.ts'
 import { asText, blocksOf } from '../events/content.ts'
 import { quote } from '../events/errors.ts'
-import { type Envelope, isNewMessage, type SurfaceEvent } from '../events/event.ts'
+import type { SurfaceEvent } from '../events/event.ts'
 import { type Fields, fieldsOf, itemsOf } from '../events/json.ts'
 import { IMPORTED_EVENT, UI_EVENT } from '../events/vocabulary.ts'
 import type { SessionFiles } from '../recorder/model-call.ts'
-import { withoutRewound } from '../recorder/rewind.ts'
-import { pairCalls } from '../session/call-pairs.ts'
-import { headerIn } from '../session/request-header.ts'
+import { PASSED_OVER } from '../recorder/open-calls.ts'
+import { LEFT_OVER, NO_RESULT } from '../recorder/provider-messages.ts'
 import { messageIn } from '../session/surface.ts'
 import { loadBinary } from './binary.ts'
-import { fileIn } from './stored-file.ts'
 import { PROVIDER_FORMATS, type ProviderFormatName } from './formats.ts'
+import { Mender } from './mend.ts'
 import { leftOut, type Note, type PlainMessage, type PlainPart } from './plain-message.ts'
+import { fileIn } from './stored-file.ts'
 import { filled } from './template.ts'
 
 type Blobs = Pick<SessionFiles, 'get'>
@@ -37,46 +40,97 @@ async function partsOf(blocks: readonly Fields[], blobs: Blobs, note: Note): Pro
 
 async function plainOf(event: SurfaceEvent, blobs: Blobs, note: Note): Promise<PlainMessage> {
   const blocks = blocksOf(messageIn(event))
-  if (event.type !== 'tool/result')
-    return { role: event.type === 'user/message' ? 'user' : 'assistant', parts: await partsOf(blocks, blobs, note) }
-  const [result = {}] = blocks
-  const parts = await partsOf(blocksOf(result), blobs, note)
-  return { role: 'tool', parts, callId: asText(result.toolCallId), isError: result.isError === true }
-}
-
-/**
- * Results are logged as they finish, and one that waited for approval may even follow a later prompt. Providers want them
- * right after their calls, in order. An imported one stays where it was.
- */
-function withResultsInPlace(events: readonly Envelope[]): Envelope[] {
-  const nodes = events.filter(isNewMessage)
-  const imported = new Set(
-    events.flatMap(({ type, data }) => (type === IMPORTED_EVENT ? itemsOf(fieldsOf(data).messageIds) : [])),
-  )
-  const results = new Map<Envelope, Envelope[]>()
-  for (const { askedAt, answeredAt = -1 } of pairCalls(nodes)) {
-    const [answer, result] = [nodes[askedAt]!, nodes[answeredAt]]
-    if (result && !imported.has(messageIn(result).id)) results.set(answer, [...(results.get(answer) ?? []), result])
+  const [first = {}] = blocks
+  if (event.type === 'tool/result') {
+    const parts = await partsOf(blocksOf(first), blobs, note)
+    return { role: 'tool', parts, callId: asText(first.toolCallId), isError: first.isError === true }
   }
-  const moved = new Set([...results.values()].flat())
-  return events.flatMap((event) => (moved.has(event) ? [] : [event, ...(results.get(event) ?? [])]))
+  // The Agents SDK's system messages are stored as context, with their role in the item.
+  const role =
+    event.type === 'assistant/message' ? 'assistant' : fieldsOf(first.item).role === 'system' ? 'system' : 'user'
+  return { role, parts: await partsOf(blocks, blobs, note) }
 }
 
-const systemMessage = (texts: readonly unknown[]): PlainMessage => ({
-  role: 'system',
+const textMessage = (role: PlainMessage['role'], texts: readonly unknown[]): PlainMessage => ({
+  role,
   parts: texts.map((text) => ({ type: 'text', text: asText(text) })),
 })
 
+/** A stored message (a result with its step), one that is supplied, or the record of how the messages before it were laid out when they were imported. */
+type Piece = { readonly seq: number } & (
+  | { readonly event: SurfaceEvent; readonly step?: Entry }
+  | { readonly plain: PlainMessage }
+  | { readonly template: Fields }
+)
+
+/** A provider's format gives back exactly the messages that were imported from it. */
+const isImported = (event: SurfaceEvent): boolean => {
+  const { id, source } = messageIn(event)
+  return id.startsWith('imported-') && (source.kind !== 'model' || source.provider === NO_PROVIDER)
+}
+
+/** A step's results follow it in the order of its calls, wherever they are in the log. An imported one stays where it was. */
+function resultPieces(step: Entry, mayStayOpen: boolean, note: Note): Piece[] {
+  const { seq } = step.event
+  return step.calls.flatMap(({ id, result, isHosted, waitsFor }): Piece[] => {
+    const event = result && shownTo('export', result)
+    if (event) return [{ seq: isImported(event) && isImported(step.event) ? event.seq : seq, event, step }]
+    if (isHosted) return []
+    if (mayStayOpen) note('a call has no result, so the provider takes these messages only once it is given one')
+    const text = waitsFor === 'approval' ? PASSED_OVER.text : NO_RESULT
+    return mayStayOpen ? [] : [{ seq, plain: { ...textMessage('tool', [text]), callId: asText(id), isError: true } }]
+  })
+}
+
+function piecesOf(messages: readonly ChatMessage[], isVerbatim: (event: SurfaceEvent) => boolean, note: Note): Piece[] {
+  const last = messages.flatMap(({ entries }) => entries).findLast((entry) => shownTo('export', entry))
+  return messages.flatMap(({ entries, events }) => {
+    const stored = entries.flatMap((entry): Piece[] => {
+      const event = shownTo('export', entry)
+      if (!event && shownTo('page', entry)) note('a prompt that was refused or blocked was left out')
+      if (!event) return []
+      return [{ seq: entry.event.seq, event }, ...resultPieces(entry, entry === last || isVerbatim(event), note)]
+    })
+    const others = events.flatMap(({ event: { type, seq, data } }): Piece[] => {
+      const { fields, parts } = fieldsOf(data)
+      if (type === IMPORTED_EVENT) return [{ seq, template: fieldsOf(data) }]
+      if (type !== UI_EVENT || fieldsOf(fields).role !== 'system') return []
+      return [
+        {
+          seq,
+          plain: textMessage(
+            'system',
+            itemsOf(parts).flatMap((part) => fieldsOf(part).text ?? []),
+          ),
+        },
+      ]
+    })
+    return [...stored, ...others].sort((a, b) => a.seq - b.seq)
+  })
+}
+
+/** `system` is the latest request's system prompt. Anthropic's is still among the messages here. */
 export async function providerMessagesIn(
-  events: readonly Envelope[],
-  format: ProviderFormatName,
+  { messages }: Conversation,
+  { format, system }: { readonly format: ProviderFormatName; readonly system: string | undefined },
   blobs: Blobs,
   note: Note,
 ): Promise<Fields[]> {
   const { write } = PROVIDER_FORMATS[format]
+  const mender = new Mender(PROVIDER_FORMATS[format], note)
+  const templates = messages.flatMap(({ events }) => events).filter(({ event }) => event.type === IMPORTED_EVENT)
+  const isFromThisFormat = templates.every(({ event }) => (fieldsOf(event.data).format ?? format) === format)
+  const isVerbatim = (event: SurfaceEvent): boolean => isFromThisFormat && isImported(event)
   const written: Fields[] = []
   /** The messages since the last that had a template. */
-  const pending: (PlainMessage & { readonly id?: string })[] = []
+  const pending: (PlainMessage & { readonly id?: string; readonly isVerbatim?: boolean })[] = []
+
+  function writePending(some: typeof pending): void {
+    const mended = some.flatMap((message) =>
+      message.isVerbatim ? (mender.check(message), message) : (mender.mend(message) ?? []),
+    )
+    for (const message of write(mended, note)) written.push(message)
+  }
 
   async function addTemplate({ format: source, messageIds, template }: Fields): Promise<void> {
     const ids = itemsOf(messageIds)
@@ -85,24 +139,31 @@ export async function providerMessagesIn(
     if (!loaded || own.length < ids.length || (source !== 'openai' && source !== 'anthropic')) return
     const original = fieldsOf(filled(loaded, own))
     if (source === format) {
-      const earlier = pending.splice(0).filter((message) => !own.includes(message))
-      for (const message of [...write(earlier, note), original]) written.push(message)
-      return
+      writePending(pending.splice(0).filter((message) => !own.includes(message)))
+      for (const message of own) mender.check(message)
+      return void written.push(original)
     }
     const noteLoss: Note = () => note(leftOut("some of what only the chat's own provider knows"))
     pending.push(...PROVIDER_FORMATS[source].read(original, noteLoss).filter(({ role }) => role === 'system'))
   }
 
-  for (const event of withResultsInPlace(withoutRewound(events))) {
-    const data = fieldsOf(event.data)
-    if (event.type === IMPORTED_EVENT) await addTemplate(data)
-    else if (event.type === UI_EVENT && fieldsOf(data.fields).role === 'system')
-      pending.push(systemMessage(itemsOf(data.parts).flatMap((part) => fieldsOf(part).text ?? [])))
-    else if (isNewMessage(event)) pending.push({ ...(await plainOf(event, blobs, note)), id: messageIn(event).id })
+  for (const piece of piecesOf(messages, isVerbatim, note)) {
+    if ('template' in piece) await addTemplate(piece.template)
+    else if ('plain' in piece) pending.push(piece.plain)
+    else {
+      const plain = await plainOf(piece.event, blobs, note)
+      const leftOver = plain.role === 'tool' &&
+        !piece.step && { role: 'user' as const, parts: [...textMessage('user', [LEFT_OVER]).parts, ...plain.parts] }
+      pending.push(
+        leftOver || {
+          ...plain,
+          id: messageIn(piece.event).id,
+          isVerbatim: isVerbatim(piece.step?.event ?? piece.event),
+        },
+      )
+    }
   }
-  const messages = written.concat(write(pending, note))
-  const header = events.findLast(({ type }) => type === 'request/header')
-  const system = header && headerIn(header)?.system
-  const hasSystem = messages.some(({ role }) => role === 'system' || role === 'developer')
-  return system && !hasSystem ? [...write([systemMessage([system])], note), ...messages] : messages
+  writePending(pending)
+  const beginsWithSystem = written[0]?.role === 'system' || written[0]?.role === 'developer'
+  return system && !beginsWithSystem ? [...write([textMessage('system', [system])], note), ...written] : written
 }

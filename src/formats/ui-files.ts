@@ -1,4 +1,5 @@
 // A page carries a file as a `data:` URL. The log keeps its bytes as a blob.
+import type { UiMessage } from '../conversation/page/protocol.ts'
 import type { SessionFiles } from '../recorder/model-call.ts'
 import { loadBinary, storeBinary } from './binary.ts'
 import { MISSING_FILE } from './stand-ins.ts'
@@ -20,3 +21,11 @@ export async function withLoadedFile<Item extends { type: string }>(
   if (!isFile(item) || typeof item.url === 'string') return item
   return { ...item, url: (await loadBinary(item.url, files)) ?? MISSING_URL }
 }
+
+export const withLoadedFiles = <Item extends { type: string }>(
+  items: readonly Item[],
+  files: Pick<SessionFiles, 'get'>,
+): Promise<Item[]> => Promise.all(items.map((item) => withLoadedFile(item, files)))
+
+export const withMessageFiles = async (message: UiMessage, files: Pick<SessionFiles, 'get'>): Promise<UiMessage> =>
+  message.parts.some(isFile) ? { ...message, parts: await withLoadedFiles(message.parts, files) } : message

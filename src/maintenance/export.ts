@@ -67,7 +67,7 @@ function headingOf(entry: Exclude<TranscriptEntry, { kind: 'turn-end' | 'rewind'
 }
 
 function entryText(entry: TranscriptEntry, mask: Mask): string {
-  if (entry.kind === 'rewind') return `*${describeRewind(entry.from)}.*\n\n`
+  if (entry.kind === 'rewind') return `*${describeRewind(entry)}.*\n\n`
   if (entry.kind === 'turn-end')
     return entry.reason.kind === 'completed' ? '' : `*Turn ${entry.turn} ended: ${label(entry.reason.kind)}.*\n\n`
   const blocks = blocksOf(entry.kind === 'unfinished' ? entry : entry.message).map(

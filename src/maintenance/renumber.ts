@@ -26,7 +26,11 @@ function mapPayload(type: string, seq: number, data: Fields, map: SeqMap): Field
     }
     case REWIND_EVENT: {
       const firstKept = [...map].find(([old]) => Number(old) >= Number(data.from))
-      return { ...data, from: firstKept?.[1] ?? seq }
+      return {
+        ...data,
+        from: firstKept?.[1] ?? seq,
+        ...('restores' in data && { restores: map.get(data.restores) ?? 0 }),
+      }
     }
     case 'command/done':
     case 'developer/message': {

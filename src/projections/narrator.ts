@@ -1,10 +1,11 @@
 // A log as a person reads it: each answer with the outcomes of its calls, and a note for whatever else happened.
-import { asText, blocksOf } from '../events/content.ts'
+import type { Call } from '../conversation/calls.ts'
+import { REASONS } from '../conversation/reasons.ts'
+import { asText } from '../events/content.ts'
 import type { Envelope } from '../events/event.ts'
 import { fieldsOf, isName, isUint, itemsOf } from '../events/json.ts'
 import { isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
-import { APPROVAL_EVENT, APPROVALS, HANDOVER_EVENT, UI_EVENT } from '../events/vocabulary.ts'
-import { isRetraction } from '../recorder/replacements.ts'
+import { HANDOVER_EVENT } from '../events/vocabulary.ts'
 import { type Note, noteAt, noteOf } from './notes.ts'
 import { Transcriber, type TranscriptEntry } from './transcript.ts'
 import { describeEnd, describeRewind } from './wording.ts'
@@ -45,14 +46,9 @@ export class Narrator {
   #event: Envelope | undefined
   /** An answer whose calls may still get results, and what has happened since. */
   #held: Passage[] = []
-  /** Of the last answer. */
-  #calls: ToldCall[] = []
+  /** Of the last answer: each call of the conversation, and what is told of it. */
+  #calls = new Map<Call, ToldCall>()
   #speaker: { readonly turn: unknown; readonly agent: unknown } | undefined
-  /** The seqs of the prompts, and of the stand-ins for results, since the last answer. */
-  #prompts: number[] = []
-  #standIns: number[] = []
-  /** The calls that the AI SDK asked about. In its turns, any other call that waits is the page's to run. */
-  #askedIds: Set<unknown> | undefined
   #isHandedOver = false
 
   constructor(emit: (passage: Passage) => void) {
@@ -68,15 +64,14 @@ export class Narrator {
     if (isPackedRow(record)) return this.#transcriber.add(record)
     const event: Envelope = (this.#event = record)
     const { type } = event
-    const data = fieldsOf(event.data)
     if (type === 'step/start' || type === 'turn/start') this.#release()
-    if (type === 'tool/call') Object.assign(this.#unanswered(data.callId) ?? {}, { state: 'running' })
-    if (type === APPROVAL_EVENT) Object.assign(this.#unanswered(data.callId) ?? {}, { isRefused: !data.approved })
-    if (type === UI_EVENT || type === APPROVALS) this.#askedIds ??= new Set()
-    if (type === APPROVALS) for (const part of itemsOf(data.parts)) this.#askedIds?.add(fieldsOf(part).toolCallId)
+    const call = this.#transcriber.conversation.openCall(fieldsOf(event.data).callId)
+    const told = call && this.#calls.get(call)
+    if (told && type === 'tool/call') told.state = 'running'
     this.#isHandedOver = type === HANDOVER_EVENT || (type === 'turn/end' && this.#isHandedOver)
     this.#transcriber.add(record)
-    const describe = (id: unknown): string => describeCall(this.#unanswered(id) ?? { name: asText(id), arguments: '' })
+    const describe = (id: unknown): string =>
+      describeCall(this.#transcriber.conversation.openCall(id) ?? { name: asText(id), arguments: '' })
     const note = noteOf(event, describe)
     if (note) this.#tell(note)
   }
@@ -87,10 +82,6 @@ export class Narrator {
     this.#transcriber.finish()
   }
 
-  #unanswered(id: unknown): ToldCall | undefined {
-    return this.#calls.find((call) => call.id === id && !call.result)
-  }
-
   #tell(passage: Passage): void {
     if (this.isHolding) this.#held.push(passage)
     else this.#emit(passage)
@@ -99,20 +90,19 @@ export class Narrator {
   /** What was told is a copy, so that a result in a later turn does not change it. */
   #release(): void {
     for (const passage of this.#held.splice(0)) this.#emit(passage)
-    this.#calls = this.#calls.map((call) => ({ ...call }))
+    for (const [call, told] of this.#calls) this.#calls.set(call, { ...told })
   }
 
   #take(entry: TranscriptEntry): void {
     switch (entry.kind) {
       case 'message':
         if (entry.message.role === 'assistant') return this.#takeAnswer(entry)
-        if (entry.message.source.kind === 'tool') return this.#takeResult(entry, entry.message.source.callId)
-        if (entry.message.source.kind === 'user') this.#prompts.push(entry.seq)
+        if (entry.message.source.kind === 'tool') return this.#takeResult(entry)
         return this.#tell(entry)
       case 'replacement':
-        return this.#tell(isRetraction(entry.message) ? this.#retraction(entry) : entry)
+        return this.#tell(entry.message.content.length === 0 ? this.#retraction(entry) : entry)
       case 'rewind':
-        return this.#tell({ ...noteAt(entry, 'warning', describeRewind(entry.from), entry.from), isRewind: true })
+        return this.#tell({ ...noteAt(entry, 'warning', describeRewind(entry), entry.from), isRewind: true })
       case 'turn-end':
         return this.#takeEnd(entry)
       case 'unfinished':
@@ -128,39 +118,33 @@ export class Narrator {
     if (before && before.turn === turn && isName(before.agent) && isName(agent) && agent !== before.agent)
       this.#emit(noteAt(entry, 'plain', `${before.agent} handed off to ${agent}`))
     this.#speaker = { turn, agent }
-    this.#calls = blocksOf(entry.message)
-      .filter(({ type }) => type === 'tool-call')
-      .map(({ id, name, arguments: text }) => ({ id, name: asText(name), arguments: asText(text) }))
-    ;[this.#prompts, this.#standIns, this.#askedIds] = [[], [], undefined]
+    const calls = this.#transcriber.conversation.entryAt(entry.seq)?.calls ?? []
+    this.#calls = new Map(calls.map((call) => [call, { id: call.id, name: call.name, arguments: call.arguments }]))
     const [first] = itemsOf(this.#event?.sourceEventSeqs)
-    const answer = { ...entry, calls: this.#calls, ...(isUint(first) && { streamedFrom: first }) }
-    if (this.#calls.length > 0) this.#held.push(answer)
+    const answer = { ...entry, calls: [...this.#calls.values()], ...(isUint(first) && { streamedFrom: first }) }
+    if (calls.length > 0) this.#held.push(answer)
     else this.#emit(answer)
   }
 
-  #takeResult(entry: Entry<'message'>, id: unknown): void {
-    // A recovery gives a second result to a call whose first was only a stand-in.
-    const call = this.#unanswered(id) ?? (this.isHolding ? undefined : this.#calls.findLast((each) => each.id === id))
-    if (entry.errorCode?.startsWith('TOOL_')) this.#standIns.push(entry.seq)
-    if (!this.isHolding || !call) this.#tell({ ...entry, call: call && { ...call, result: undefined } })
-    if (call) Object.assign(call, { result: entry, state: undefined })
+  #takeResult(entry: Entry<'message'>): void {
+    const [call, told] = [...this.#calls].find(([{ result }]) => result?.event.seq === entry.seq) ?? []
+    if (told) told.isRefused = call?.verdict && !call.verdict.approved
+    if (!this.isHolding || !told || told.result) this.#tell({ ...entry, call: told && { ...told, result: undefined } })
+    else Object.assign(told, { result: entry, state: undefined })
   }
 
   #retraction(entry: Entry<'replacement'>): Note {
     const [first] = itemsOf(this.#event?.sourceEventSeqs).filter(isUint)
-    const text = this.#prompts.includes(first!)
-      ? 'The prompt failed or was sent again, and the model no longer sees it'
-      : this.#standIns.includes(first!)
-        ? 'The stand-in for a result was withdrawn, so that the call can be settled'
-        : 'Earlier messages were taken out of the model’s sight'
-    return noteAt(entry, 'warning', text, first)
+    return noteAt(entry, 'warning', REASONS[entry.reason].transcript, first)
   }
 
   #takeEnd(entry: Entry<'turn-end'>): void {
     const { reason } = entry
-    const open = reason.kind === 'blocked' ? this.#calls.filter(({ result }) => !result) : []
-    for (const call of open)
-      call.state = this.#askedIds?.has(call.id) === false && call.state !== 'asked' ? 'waiting' : 'asked'
+    const open = [...this.#calls].flatMap(([{ waitsFor }, told]) =>
+      reason.kind === 'blocked' && waitsFor
+        ? Object.assign(told, { state: waitsFor === 'approval' ? 'asked' : 'waiting' })
+        : [],
+    )
     this.#release()
     const waitsFor = (state: ToldCall['state'], what: string): string[] => {
       const calls = open.filter((call) => call.state === state)

@@ -1,7 +1,6 @@
 // A message's blocks as the parts that a person is shown. Any block may have any shape.
-import { asText, blocksOf } from '../events/content.ts'
+import { asText, blocksOf, isBlobHash } from '../events/content.ts'
 import { type Fields, fieldsOf, isName, itemsOf } from '../events/json.ts'
-import { isBlobHash } from '../store/blobs.ts'
 
 export interface FilePart {
   readonly kind: 'file'

@@ -1,22 +1,23 @@
+import { Conversation } from '../conversation/conversation.ts'
+import type { Reason } from '../conversation/reasons.ts'
 import { BlockAssembler } from '../events/assembler.ts'
 import { isSurfaceEvent, restoredFrom, type SessionEvent } from '../events/event.ts'
 import { deepFreeze, fieldsOf, isObject, isUint } from '../events/json.ts'
 import { expandRow, firstSeqOf, isPackedRow, type StorageRecord } from '../events/packed-rows.ts'
 import type { ContentBlock, Message, TurnEndReason } from '../events/shapes.ts'
 import { REWIND_EVENT } from '../events/vocabulary.ts'
-import { isRewindMarker } from '../recorder/replacements.ts'
-import type { Session } from '../session/session.ts'
 import { lastTurns, type Turns } from '../session/last-turns.ts'
-import { checkPageOptions, pageOf, type PageOptions, type Placed, turnsFor } from './paging.ts'
+import type { Session } from '../session/session.ts'
 import { messageIn } from '../session/surface.ts'
+import { checkPageOptions, pageOf, type PageOptions, type Placed, turnsFor } from './paging.ts'
 
 /** One thing that happened, as a person would want to read it. */
 export type TranscriptEntry = { readonly seq: number; readonly time: number } & (
   | { readonly kind: 'message'; readonly message: Message; readonly interrupted?: true; readonly errorCode?: string }
   /** From here on the model sees this message in place of earlier ones. */
-  | { readonly kind: 'replacement'; readonly message: Message }
-  /** The messages from seq `from` up to here were taken back, as by an edit or a regenerate. */
-  | { readonly kind: 'rewind'; readonly from: number }
+  | { readonly kind: 'replacement'; readonly message: Message; readonly reason: Reason }
+  /** The messages from seq `from` up to here were taken back. With `restores`, the rewind at that seq was undone. */
+  | { readonly kind: 'rewind'; readonly from: number; readonly restores?: number }
   /** Output that was streamed and never became a message. The model does not see it. */
   | { readonly kind: 'unfinished'; readonly content: ContentBlock[] }
   | { readonly kind: 'turn-end'; readonly turn: number; readonly reason: TurnEndReason }
@@ -24,20 +25,25 @@ export type TranscriptEntry = { readonly seq: number; readonly time: number } & 
 
 /** Turns records into transcript entries as they come. Chunks are unpacked only if no message follows them. */
 export class Transcriber {
+  /** It has each event by the time that the event's entry is emitted. */
+  readonly conversation: Conversation
   readonly #emit: (entry: TranscriptEntry) => void
   #chunks: StorageRecord[] = []
 
-  constructor(emit: (entry: TranscriptEntry) => void) {
+  constructor(emit: (entry: TranscriptEntry) => void, start = 0) {
+    this.conversation = new Conversation(start)
     this.#emit = emit
   }
 
   add(record: StorageRecord): void {
     if (isPackedRow(record) || record.type === 'assistant/chunk') return void this.#chunks.push(record)
     const { type, seq, time } = record
+    this.conversation.add(record)
     if (isSurfaceEvent(record)) {
       const message = messageIn(record)
-      if (record.surfaceOp === 'append' ? restoredFrom(record) !== undefined : isRewindMarker(message)) return
-      if (record.surfaceOp !== 'append') return this.#emit({ kind: 'replacement', seq, time, message })
+      const reason = record.surfaceOp === 'append' ? undefined : this.conversation.reasonAt(seq)
+      if (reason ? reason === 'rewind' : restoredFrom(record) !== undefined) return
+      if (reason) return this.#emit({ kind: 'replacement', seq, time, message, reason })
       if (type === 'assistant/message') this.#chunks = []
       const { interrupted, error } = fieldsOf(record.data)
       const { code } = fieldsOf(error)
@@ -47,8 +53,8 @@ export class Transcriber {
       }
       this.#emit({ kind: 'message', seq, time, message, ...details })
     } else if (type === REWIND_EVENT) {
-      const { from } = fieldsOf(record.data)
-      if (isUint(from)) this.#emit({ kind: 'rewind', seq, time, from })
+      const { from, restores } = fieldsOf(record.data)
+      if (isUint(from)) this.#emit({ kind: 'rewind', seq, time, from, ...(isUint(restores) && { restores }) })
     } else if (type === 'step/end' || type === 'llm/retry' || type === 'turn/end') {
       this.finish()
       if (record.type === 'turn/end' && isObject(record.data))
@@ -97,7 +103,7 @@ export function transcriptPage(
   const placed: Placed<TranscriptEntry>[] = []
   let seq = from
   // Unfinished output is placed at the event that showed it to be unfinished, which a page that ends earlier has not read.
-  const transcriber = new Transcriber((entry) => placed.push([entry, seq]))
+  const transcriber = new Transcriber((entry) => placed.push([entry, seq]), from)
   for (const record of records) {
     seq = firstSeqOf(record)
     transcriber.add(isPackedRow(record) ? record : deepFreeze(record))

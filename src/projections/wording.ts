@@ -37,8 +37,10 @@ export function describeEnd(reason: TurnEndReason): string {
   return reason.kind === 'error' ? `failed: ${asText(fieldsOf(reason.error).message)}` : `ended: ${reason.kind}`
 }
 
-export const describeRewind = (from: number): string =>
-  `The messages from event ${from} on were taken back; the model no longer sees them`
+export const describeRewind = ({ from, restores }: { from: number; restores?: number }): string =>
+  restores !== undefined
+    ? `An earlier version was chosen; the conversation is again as it was before event ${restores}`
+    : `The messages from event ${from} on were taken back; the model no longer sees them`
 
 /** Makes the advice in a message name the store, so that it can be pasted into a shell. */
 export function withStoreNamed(message: string, location: string): string {

@@ -1,6 +1,8 @@
+import { fileNamesIn } from '../conversation/shown-text.ts'
 import { blocksOf } from '../events/content.ts'
-import { type Envelope, restoredFrom } from '../events/event.ts'
+import { type Envelope, isSurfaceEvent, restoredFrom } from '../events/event.ts'
 import { fieldsOf, itemsOf } from '../events/json.ts'
+import { messageIn } from '../session/surface.ts'
 
 const DEEPEST_RESULT = 16
 
@@ -54,9 +56,9 @@ function partsOf({ type, data: payload }: Envelope, decode: Decode): unknown[] {
   }
 }
 
-function textOf(event: Envelope, decode: Decode): string {
+function textOf(event: Envelope, decode: Decode, more: readonly string[] = []): string {
   if (event.type === 'assistant/chunk' || restoredFrom(event) !== undefined) return ''
-  return partsOf(event, decode)
+  return [...partsOf(event, decode), ...more]
     .map((part) => (typeof part === 'string' ? part.trim() : ''))
     .filter(Boolean)
     .join('\n')
@@ -65,8 +67,9 @@ function textOf(event: Envelope, decode: Decode): string {
 /** What filters read of an event. Reasoning, images, chunks and restored copies give nothing. */
 export const eventText = (event: Envelope): string => textOf(event, (value) => value)
 
-/** What search reads: the same, with the escapes of JSON decoded, so that a word after `\n` is a word of its own. */
-export const searchText = (event: Envelope): string => textOf(event, unescaped)
+/** What search reads: the same and the names of files, with the escapes of JSON decoded, so that a word after `\n` is one of its own. */
+export const searchText = (event: Envelope): string =>
+  textOf(event, unescaped, isSurfaceEvent(event) ? fileNamesIn(messageIn(event)) : [])
 
 const GIST_CHARACTERS = 160
 

@@ -17,6 +17,10 @@ import { indexTerms } from './words.ts'
 const BATCH_CHARACTERS = 8 * 1024 * 1024
 const BYTES_TO_INDEX_A_CHARACTER = 4
 
+/** Raise it when `searchText` changes. A session whose state does not begin with it is indexed again from its start. */
+const TEXT_VERSION = 2
+export const CURRENT_STATE = `{"text":${TEXT_VERSION},`
+
 /** How far a session is indexed, or why it is not. Every session has one, so it leaves out what it can. */
 type State =
   | {
@@ -35,8 +39,11 @@ type Text = Pick<SearchDocument, 'seq' | 'type' | 'time' | 'text'>
 /** A running turn may be found crashed later, with no change to its log. Damage is reported at every search. */
 const entryFor = (state: State): IndexedSession => ({
   revision: state.problem || state.isRunning ? '' : (state.revision ?? state.prefix),
-  state: JSON.stringify(state),
+  state: JSON.stringify({ text: TEXT_VERSION, ...state }),
 })
+
+const stateIn = (entry: IndexedSession | undefined): State | undefined =>
+  entry?.state.startsWith(CURRENT_STATE) ? (JSON.parse(entry.state) as State) : undefined
 
 /** Keeps a search index current by reading only what is new in each log, whoever wrote it. */
 export class Indexer {
@@ -62,8 +69,8 @@ export class Indexer {
     let indexed = await read()
     const isStale = ({ header: { id }, revision }: SessionSnapshot): boolean => {
       const entry = indexed.get(id)
-      if (entry?.revision === revision) return false
-      const state = entry?.revision === '' ? (JSON.parse(entry.state) as State) : undefined
+      if (entry?.revision === revision) return !entry.state.startsWith(CURRENT_STATE)
+      const state = entry?.revision === '' ? stateIn(entry) : undefined
       if (!state?.problem || state.revision !== revision) return true
       problems.set(id, state.problem)
       return false
@@ -146,7 +153,7 @@ export class Indexer {
     signal: AbortSignal | undefined,
   ): Promise<IndexChange | undefined> {
     try {
-      const state = entry && (JSON.parse(entry.state) as State)
+      const state = stateIn(entry)
       const change = await this.#reader.withLog(id, (log) => this.#readNew(log, state, signal))
       return change.next.state === entry?.state ? undefined : { id, expected: entry?.state, ...change }
     } catch (error) {

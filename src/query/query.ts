@@ -1,27 +1,26 @@
+import type { SessionSnapshot } from '../contract/log.ts'
+import type { Scope } from '../contract/scope.ts'
+import type { Clause } from '../contract/search-index.ts'
 import { quote } from '../events/errors.ts'
 import { isSurfaceEvent, type SessionEvent, type SurfaceEvent } from '../events/event.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { isUint } from '../events/json.ts'
 import { snapshotJsonValue } from '../events/snapshot.ts'
+import { checkPageOptions, type PageOptions, turnsFor } from '../projections/paging.ts'
 import type { Projections } from '../projections/projections.ts'
+import { type FallbackOptions, titleOf, type TitleSnapshot, type TitleState } from '../projections/title-unit.ts'
+import { type TranscriptPage, transcriptPage } from '../projections/transcript.ts'
 import { foldRecords } from '../session/timeline.ts'
-import type { SessionSnapshot } from '../contract/log.ts'
 import type { WorkOptions } from '../store/progress.ts'
 import { Semaphore } from '../store/queues.ts'
-import type { SessionStore } from '../store/session-store.ts'
-import { type FallbackOptions, titleOf, type TitleSnapshot, type TitleState } from '../projections/title-unit.ts'
-import type { Scope } from '../contract/scope.ts'
-import { checkPageOptions, type PageOptions, turnsFor } from '../projections/paging.ts'
-import { type TranscriptPage, transcriptPage } from '../projections/transcript.ts'
 import { subagentFinder } from '../store/relatives.ts'
+import type { SessionStore } from '../store/session-store.ts'
 import { readTail } from '../store/tails.ts'
-import type { SessionPageRequest } from './page-request.ts'
-import type { SearchQueue } from './search-queue.ts'
-import { type SessionPage, SessionPages } from './session-pages.ts'
 import { Corpus, type SessionView } from './corpus.ts'
 import { fromStore, queryError } from './errors.ts'
 import { eventText } from './event-text.ts'
 import { type EventFilter, eventScope, isInScope, type SessionFilter, sessionMatcher } from './filters.ts'
+import type { SessionPageRequest } from './page-request.ts'
 import {
   type EventRecord,
   newestFirst,
@@ -30,13 +29,15 @@ import {
   type WithProblems,
   withProblems,
 } from './records.ts'
+import type { SearchQueue } from './search-queue.ts'
 import { type EventSearch, Searcher, type SearchOptions, type SearchPage, type SessionSearch } from './searcher.ts'
+import { type SessionPage, SessionPages } from './session-pages.ts'
 import {
   byId,
-  type Summarised,
   type SessionSummary,
   type StoreTotals,
   Summaries,
+  type Summarised,
   type TenantTotals,
 } from './summaries.ts'
 import { type EventTrace, type SessionTrace, traceEvent, traceSession } from './traces.ts'
@@ -279,6 +280,11 @@ export class SessionQuery {
     call: WorkOptions = {},
   ): Promise<SearchPage<SessionRecord & { bestMatch: SearchHit }>> {
     return this.#searcher.sessions(request, call)
+  }
+
+  /** @internal */
+  sessionsWithEach(clauses: readonly Clause[]): Promise<Set<string>[]> {
+    return this.#searcher.sessionsWithEach(clauses)
   }
 
   searchEvents(

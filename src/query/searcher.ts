@@ -1,22 +1,22 @@
+import type { Listing, StoreProblem } from '../contract/backend.ts'
+import type { SessionSnapshot } from '../contract/log.ts'
+import type { Candidate, Clause, IndexSearch, SearchIndex } from '../contract/search-index.ts'
 import { quote } from '../events/errors.ts'
 import type { SessionHeader } from '../events/header.ts'
 import { isInt } from '../events/json.ts'
-import type { SessionSnapshot } from '../contract/log.ts'
-import type { Listing, StoreProblem } from '../contract/backend.ts'
+import { isPackedRow } from '../events/packed-rows.ts'
 import { problemFrom } from '../store/problems.ts'
 import type { WorkOptions } from '../store/progress.ts'
-import type { Candidate, Clause, IndexSearch, SearchIndex } from '../contract/search-index.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import type { Corpus } from './corpus.ts'
 import { Cursor, keyOf } from './cursor.ts'
 import { fromStore, queryError } from './errors.ts'
-import { eventScope, type EventScope, type SearchEventFilter, type SessionFilter, sessionMatcher } from './filters.ts'
-import { Indexer } from './indexer.ts'
-import { parseQuery, scorerOf, snippetOf } from './matching.ts'
-import type { SearchQueue } from './search-queue.ts'
 import { searchText } from './event-text.ts'
-import { isPackedRow } from '../events/packed-rows.ts'
+import { eventScope, type EventScope, type SearchEventFilter, type SessionFilter, sessionMatcher } from './filters.ts'
+import { CURRENT_STATE, Indexer } from './indexer.ts'
+import { parseQuery, scorerOf, snippetOf } from './matching.ts'
 import type { SearchHit, SessionRecord } from './records.ts'
+import type { SearchQueue } from './search-queue.ts'
 
 export interface SearchOptions {
   readonly openAt: 'startup' | 'first-search' | 'never'
@@ -64,6 +64,8 @@ interface Plan {
   readonly scope: EventScope
   readonly limit: number
 }
+
+const MOST_SESSIONS = 2 ** 31 - 1
 
 /** A key that is ignored, such as `tenant`, would give more than was asked for. */
 function checkKeys(request: PageRequest, own: readonly string[]): void {
@@ -128,6 +130,25 @@ export class Searcher {
         ...(problems.length > 0 && { problems }),
         ...(caughtUp.isBehind && { isBehind: true }),
       }
+    })
+  }
+
+  /** For each clause, the sessions in which a prompt or an answer has ever had it. No text is fetched. */
+  sessionsWithEach(clauses: readonly Clause[]): Promise<Set<string>[]> {
+    return this.#queue.run(this.#sessions.core, undefined, async (index, signal) => {
+      await this.#storeLiveEvents()
+      await this.#catchUp(index, { signal })
+      const found = clauses.map(() => new Set<string>())
+      for (const [place, clause] of clauses.entries())
+        await index.search({
+          clauses: [clause],
+          score: scorerOf([clause]),
+          types: ['user/message', 'assistant/message'],
+          onePerSession: true,
+          limit: MOST_SESSIONS,
+          skip: (id) => !!found[place]!.add(id),
+        })
+      return found
     })
   }
 
@@ -200,7 +221,7 @@ export class Searcher {
         problems: await indexer.catchUp(listing.sessions, { ...call, covers: { scope } }),
       }
     }
-    const sessions = await index.backlog(scope)
+    const sessions = await index.backlog(scope, CURRENT_STATE)
     if (sessions.length === 0 || (await index.isReadOnly?.())) return { problems: [], isBehind: sessions.length > 0 }
     return { problems: await indexer.catchUp(sessions, call), isBehind: false }
   }

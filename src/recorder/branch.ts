@@ -1,63 +1,65 @@
-// Finds a message of a live session by its id, to rewind to it or to branch from it.
+// Rewinds a session to one of its messages, or branches it there.
 import { SessionStateError } from '../contract/errors.ts'
+import { Conversation } from '../conversation/conversation.ts'
+import { lastSeqOf, type Place, placeOf, startAfter, startOf } from '../conversation/places.ts'
 import { quote } from '../events/errors.ts'
-import { type Envelope, isNewMessage, type SurfaceEvent } from '../events/event.ts'
-import { eventsWithoutChunks } from '../session/history.ts'
-import { rangesBack } from '../session/last-turns.ts'
+import { firstSeqOf, isPackedRow } from '../events/packed-rows.ts'
 import type { Session } from '../session/session.ts'
-import { messageIn } from '../session/surface.ts'
+import { liveTails, readConversation, type TailSource } from '../store/conversations.ts'
 import type { SessionStore } from '../store/session-store.ts'
+import type { Tail } from '../store/tails.ts'
 import { MessageNotFoundError } from './failures.ts'
-import { rewindTo, withoutRewound } from './rewind.ts'
+import { rewindTo } from './rewind.ts'
 
-export interface BranchPoint {
-  /** The seq of the `turn/end` that follows the last message to keep, if that turn has ended. */
-  readonly boundary: number | undefined
-  /** The seq from which the rest of that turn is taken back in the branch, if there is a rest. */
-  readonly rewindFrom?: number
+/** Finds a message that has not been taken back. */
+export async function findPlace<Read extends Pick<Tail, 'from' | 'records'>>(
+  source: TailSource<Read>,
+  sessionId: string,
+  messageId: string,
+): Promise<{ conversation: Conversation; tail: Read; place: Place }> {
+  const read = await readConversation(source, {
+    until: (conversation) => !!placeOf(conversation, messageId)?.message.follows,
+  })
+  const place = placeOf(read.conversation, messageId)
+  if (!place) throw new MessageNotFoundError(sessionId, messageId)
+  return { ...read, place }
 }
 
-const isPromptOrAnswer = (event: Envelope): event is SurfaceEvent => isNewMessage(event) && event.type !== 'tool/result'
-
-/** An answer begins with the first of the chunks that it cites. */
-const firstSeqOf = ({ seq, sourceEventSeqs }: Envelope): number => sourceEventSeqs?.[0] ?? seq
-
-/** The event of a message that has not been taken back, and the later events that have not been either. */
-async function findMessage(session: Session, messageId: string): Promise<[SurfaceEvent, Envelope[]]> {
-  for (const [from] of rangesBack(session.seq, 2)) {
-    await session.loadHistory(from)
-    const events = withoutRewound(eventsWithoutChunks(session, from, session.seq))
-    const found = events.filter(isPromptOrAnswer).findLast((event) => messageIn(event).id === messageId)
-    if (found) return [found, events.filter(({ seq }) => seq > found.seq)]
-  }
-  throw new MessageNotFoundError(session.id, messageId)
+export async function rewindToMessage(session: Session, messageId: string): Promise<void> {
+  await rewindTo(session, startOf((await findPlace(liveTails(session), session.id, messageId)).place))
 }
 
-export async function rewindPointOf(session: Session, messageId: string): Promise<number> {
-  const [event] = await findMessage(session, messageId)
-  return firstSeqOf(event)
+/** A fork can end only where a turn does. This is the seq of that turn's end, or of the message if it is in no turn. */
+function boundaryOf({ conversation, tail, place }: Awaited<ReturnType<typeof findPlace>>): number | undefined {
+  if (!place.step && conversation.openAnswer === place.message) return undefined
+  const last = lastSeqOf(place)
+  const next = tail.records.find(
+    (record) => !isPackedRow(record) && record.type.startsWith('turn/') && record.seq >= last,
+  )
+  if (next?.type === 'turn/end') return next.seq
+  return !next && conversation.isInTurn ? undefined : last
 }
 
-export async function branchPointOf(session: Session, messageId: string): Promise<BranchPoint> {
-  const [, later] = await findMessage(session, messageId)
-  const boundary =
-    later.find(({ type }) => type === 'turn/end')?.seq ?? (session.lifecycle.inTurn ? undefined : session.seq - 1)
-  const next = later.find((event) => isPromptOrAnswer(event) && event.seq <= (boundary ?? -1))
-  return { boundary, rewindFrom: next && firstSeqOf(next) }
-}
-
-/** A live, stored fork that ends at this point. */
+/** A live, stored fork whose conversation ends with this message. `source` reads the parent. */
 export async function branchAt(
   sessions: SessionStore,
-  id: string,
-  { boundary, rewindFrom }: BranchPoint,
-  newId: string | undefined,
+  source: TailSource,
+  { id, messageId, newId }: { id: string; messageId: string; newId: string | undefined },
 ): Promise<Session> {
+  const found = await findPlace(source, id, messageId)
+  const boundary = boundaryOf(found)
   if (boundary === undefined)
     throw new SessionStateError(`session ${quote(id)} is still writing that turn; stop it before you branch`)
+  // What follows the message in the fork is what followed it then, which may have been taken back since.
+  const { from, records } = found.tail
+  const inherited = new Conversation(
+    from,
+    records.filter((record) => firstSeqOf(record) <= boundary),
+  )
+  const restFrom = startAfter(inherited, found.place)
   const child = await sessions.forkStored(id, boundary, newId)
   try {
-    if (rewindFrom !== undefined) await rewindTo(child, rewindFrom)
+    if (restFrom !== undefined) await rewindTo(child, restFrom)
     await sessions.flush(child)
     return child
   } catch (error) {

@@ -124,7 +124,7 @@ export async function compact(session: Session, options: CompactOptions): Promis
     const fitting = node.type === 'tool/result' ? fitted(node, options) : node
     return fitting === node ? [] : [fitting]
   })
-  replaceNodes(session, cut)
+  replaceNodes(session, cut, 'shortened')
   const replacedMessages = (await summarizeOldest(session, options)) || cut.length
   return replacedMessages > 0 ? { replacedMessages, tokensBefore, tokensAfter: tokensNow() } : undefined
 }

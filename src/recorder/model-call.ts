@@ -92,6 +92,7 @@ export class ModelCall {
   readonly #config: RequestHeader['config']
   readonly #assembler = new BlockAssembler()
   readonly #chunkSeqs: number[] = []
+  readonly #bracketed = new Set<number>()
   readonly #streamedIds = new Set<string>()
   #usage: Usage | undefined
   #finish: Extract<StreamChunk, { type: 'finish' }> | undefined
@@ -122,6 +123,14 @@ export class ModelCall {
     if (this.beforeOutput) this.#beginOutput()
     let chunk = toChunk(given)
     if (chunk.type === 'block-end') chunk = { ...chunk, block: withCallId(chunk.block, this.#streamedIds) }
+    if (chunk.type === 'block-start') this.#bracketed.add(chunk.index)
+    // The deltas have the text, and the message will have the whole block. A stream that brackets its blocks is kept as it is.
+    if (
+      chunk.type === 'block-end' &&
+      !this.#bracketed.has(chunk.index) &&
+      this.#assembler.hasText(chunk.index, chunk.block)
+    )
+      return this.#assembler.add(chunk)
     const { seq, data } = this.#session.append('assistant/chunk', { turn: this.at.turn, step: this.at.step, chunk })
     this.#chunkSeqs.push(seq)
     this.#assembler.add(data.chunk)

@@ -1,8 +1,9 @@
 // Short notices in the place of what a provider may refuse. Each function gives the same object if it changes nothing.
+import { NO_PROVIDER } from '../conversation/reasons.ts'
 import { blocksOf, textOf } from '../events/content.ts'
 import { type Fields, fieldsOf, walkJson } from '../events/json.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
-import { isOwnAnswer, NO_PROVIDER } from './replacements.ts'
+import { isOwnAnswer } from './replacements.ts'
 
 /** In characters. Longer text may be why a request was refused, and is then cut to its start and its end. */
 const OVERSIZED = 20_000

@@ -1,3 +1,4 @@
+import { isRewindMarker, NO_PROVIDER } from '../conversation/reasons.ts'
 import { blocksOf } from '../events/content.ts'
 import { restoredFrom } from '../events/event.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
@@ -7,7 +8,7 @@ import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { sendableCall, sendableContent, sendableOutput } from './provider-blocks.ts'
 import { bindsReasoning, callIdFor, inTurnOrder } from './provider-quirks.ts'
-import { isOwnAnswer, isRewindMarker, NO_PROVIDER } from './replacements.ts'
+import { isOwnAnswer } from './replacements.ts'
 
 export interface ProviderTarget {
   /** As in the request's `config`. Without it, every answer is taken to be this provider's own. */
@@ -18,8 +19,8 @@ export interface ProviderTarget {
 export type NodeToSend = SurfaceNode & { readonly isChanged?: true }
 
 const ID_THAT_ALL_TAKE = /^[\w-]{1,40}$/
-const NO_RESULT = 'No result was recorded for this call. Check whether it took effect before you make it again.'
-const LEFT_OVER = 'This is the output of a tool call that is no longer in the conversation:'
+export const NO_RESULT = 'No result was recorded for this call. Check whether it took effect before you make it again.'
+export const LEFT_OVER = 'This is the output of a tool call that is no longer in the conversation:'
 
 const withContent = (message: Message, content: readonly Fields[]): Message => ({ ...message, content }) as Message
 

@@ -1,7 +1,7 @@
 // What single providers ask of a list of messages. A provider is known by its name in the request's config.
 import { createHash } from 'node:crypto'
+import { NO_PROVIDER } from '../conversation/reasons.ts'
 import type { Message } from '../events/shapes.ts'
-import { NO_PROVIDER } from './replacements.ts'
 
 const isMistral = (provider = ''): boolean => /mistral/i.test(provider)
 

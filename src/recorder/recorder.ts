@@ -1,15 +1,16 @@
 import { textOf } from '../events/content.ts'
 import { messageOf, quote, refuse } from '../events/errors.ts'
 import type { SessionEventMap } from '../events/event.ts'
-import { type CallsToRun, type IsSafeToRepeat, RecoveryPlan } from './recovery-plan.ts'
 import { Session } from '../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
+import { liveTails } from '../store/conversations.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import { AgentLoop, type RunOptions, type RunResult } from './agent-loop.ts'
-import { branchAt, branchPointOf, rewindPointOf } from './branch.ts'
+import { branchAt, rewindToMessage } from './branch.ts'
 import { checkCompactOptions, compact, type Compaction, type CompactOptions } from './compaction.ts'
 import { checkCanGoOn, checkNotBlank } from './prompts.ts'
-import { rewindTo } from './rewind.ts'
+import { type CallsToRun, type IsSafeToRepeat, RecoveryPlan } from './recovery-plan.ts'
+import { selectVersion } from './rewind.ts'
 import { Turn, type TurnHost, type TurnOptions } from './turn.ts'
 
 export interface RecoverTurnOptions extends TurnOptions {
@@ -61,13 +62,19 @@ export class Recorder {
 
   /** Takes back the prompt or answer with this id and everything after it, and flushes. The log keeps them. */
   async rewind(messageId: string): Promise<void> {
-    await rewindTo(this.#session, await rewindPointOf(this.#session, messageId))
+    await rewindToMessage(this.#session, messageId)
+    await this.#host.flush()
+  }
+
+  /** Makes a prompt or an answer that was taken back current again, with all that had followed it, and flushes. */
+  async selectVersion(messageId: string): Promise<void> {
+    await selectVersion(this.#session, messageId)
     await this.#host.flush()
   }
 
   /** A live fork whose conversation ends with this prompt, or with this answer and its tools' results. Release it after use. */
   async branch(messageId: string, newId?: string): Promise<Session> {
-    return branchAt(this.#host.sessions, this.#session.id, await branchPointOf(this.#session, messageId), newId)
+    return branchAt(this.#host.sessions, liveTails(this.#session), { id: this.#session.id, messageId, newId })
   }
 
   /** @internal As `compact`, for a caller that goes on whether or not it works: the request may fit all the same. */

@@ -1,17 +1,19 @@
 // Decides what becomes of each call that an interrupted turn left without a true result.
+import { errorCodeOf, saysNotStarted } from '../conversation/calls.ts'
 import { type Envelope, restoredFrom } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import { APPROVAL_EVENT, RECOVERY_EVENT } from '../events/vocabulary.ts'
-import { canGoOn } from './prompts.ts'
-import { retractOne } from './replacements.ts'
-import { ABORTED_BEFORE_DISPATCH, DENIED, ToolOutput, type ToolRequest } from './tool-call.ts'
-import type { Turn } from './turn.ts'
 import { callsOfLastAnswer, lastAnswerIn } from '../session/call-pairs.ts'
-import { TOOL_NOT_STARTED, TOOL_OUTCOME_UNKNOWN } from '../session/closers.ts'
+import { TOOL_OUTCOME_UNKNOWN } from '../session/closers.ts'
 import { eventsWithoutChunks } from '../session/history.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { type InterruptedTurn, interruptedTurnOf } from './interrupted-turn.ts'
+import { isPassedOver } from './open-calls.ts'
+import { canGoOn } from './prompts.ts'
+import { retractOne } from './replacements.ts'
+import { DENIED, ToolOutput, type ToolRequest } from './tool-call.ts'
+import type { Turn } from './turn.ts'
 
 export type IsSafeToRepeat = (call: ToolRequest) => boolean
 
@@ -32,15 +34,9 @@ export interface CallsToRun {
   readonly approved: ToolRequest[]
 }
 
-const NEVER_BEGAN = new Set<unknown>([TOOL_NOT_STARTED, ABORTED_BEFORE_DISPATCH.code])
-
-const codeOf = ({ data }: Pick<Envelope, 'data'>): unknown => fieldsOf(fieldsOf(data).error).code
-
 /** A `tool/call` counts unless its own result says that the tool never began. */
 function startOf(id: string, events: readonly Envelope[]): number | undefined {
-  const neverBegan = new Set(
-    events.flatMap((event) => (NEVER_BEGAN.has(codeOf(event)) ? (event.sourceEventSeqs ?? []) : [])),
-  )
+  const neverBegan = new Set(events.flatMap((event) => (saysNotStarted(event) ? (event.sourceEventSeqs ?? []) : [])))
   return events.findLast(
     ({ type, data, seq }) => type === 'tool/call' && fieldsOf(data).callId === id && !neverBegan.has(seq),
   )?.seq
@@ -66,7 +62,10 @@ export class RecoveryPlan {
       const call = { id: String(block.id), name: String(block.name), arguments: String(block.arguments) }
       const result = answeredAt === undefined ? undefined : nodes[answerPlace + answeredAt]
       const isPlaceholder =
-        result && isOwn(result) && (NEVER_BEGAN.has(codeOf(result)) || codeOf(result) === TOOL_OUTCOME_UNKNOWN)
+        result &&
+        isOwn(result) &&
+        !isPassedOver(result) &&
+        (saysNotStarted(result) || errorCodeOf(result) === TOOL_OUTCOME_UNKNOWN)
       const verdict = later.findLast(
         (event) => event.type === APPROVAL_EVENT && isOwn(event) && fieldsOf(event.data).callId === call.id,
       )
@@ -119,7 +118,7 @@ export class RecoveryPlan {
     for (const { call, placeholder, startedAt, verdict } of this.#openCalls) {
       const isDenied = verdict !== undefined && verdict.approved !== true
       const willRun = undecided.includes(call) || approved.includes(call)
-      if (placeholder && (willRun || isDenied)) retractOne(this.#session, placeholder)
+      if (placeholder && (willRun || isDenied)) retractOne(this.#session, placeholder, 'recovery')
       if (isDenied) turn.answer(call, new ToolOutput(String(verdict.reason || DENIED), { isError: true }))
       else if (!willRun && !placeholder) turn.answerUnknown(call.id, startedAt!)
     }

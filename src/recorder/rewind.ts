@@ -1,13 +1,20 @@
 // Takes messages back. The model and the page no longer see them, and the log still does.
+import { isDeepStrictEqual } from 'node:util'
 import { SessionStateError } from '../contract/errors.ts'
+import type { Conversation } from '../conversation/conversation.ts'
+import { type ChatMessage, isEmpty, pathTo } from '../conversation/message.ts'
+import { isNamed } from '../conversation/places.ts'
 import { quote } from '../events/errors.ts'
-import { type Envelope, isSurfaceEvent, restoredFrom, type SessionEventMap } from '../events/event.ts'
+import { isSurfaceEvent, restoredFrom, type SessionEventMap } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import { REWIND_EVENT } from '../events/vocabulary.ts'
-import { pairCalls } from '../session/call-pairs.ts'
+import { callsOfLastAnswer } from '../session/call-pairs.ts'
+import { eventsWithoutChunks, foldSurfaceAt } from '../session/history.ts'
 import type { Session } from '../session/session.ts'
 import { deriveEventMessage, messageIn, type SurfaceNode } from '../session/surface.ts'
-import { eventsWithoutChunks, foldSurfaceAt } from '../session/history.ts'
+import { liveTails, readConversation } from '../store/conversations.ts'
+import { MessageNotFoundError } from './failures.ts'
+import { hasOpenCalls, lastCallsOf } from './open-calls.ts'
 import { replaceByRewindMarker } from './replacements.ts'
 
 /**
@@ -32,12 +39,22 @@ function nodesBefore(session: Session, from: number): SurfaceNode[] | undefined 
   return session.surfaceNodes.filter(({ seq }) => isEarlier.get(seq) ?? true)
 }
 
-/** A tool that was approved together with a prompt has its result after that prompt. It ran, so the model must know. */
-function lateResults(current: readonly SurfaceNode[], keptCount: number): SurfaceNode[] {
-  return pairCalls(current).flatMap(({ askedAt, answeredAt = -1 }) =>
-    askedAt < keptCount && answeredAt >= keptCount ? [current[answeredAt]!] : [],
+/** A call may have got its result after the next prompt, or in another version. It ran, so the model must know. */
+async function withLateResults(session: Session, nodes: readonly SurfaceNode[]): Promise<readonly SurfaceNode[]> {
+  if (!hasOpenCalls(nodes)) return nodes
+  const open = callsOfLastAnswer(nodes).flatMap(({ block, answeredAt }) => (answeredAt === undefined ? block.id : []))
+  const results = (await lastCallsOf(session, nodes)).flatMap(({ id, result }) =>
+    result && open.includes(id) ? result : [],
   )
+  return [...nodes, ...results.map(({ event, replacements }) => replacements.findLast(({ by }) => by)?.by ?? event)]
 }
+
+/** Whether two nodes give the model the same message. One of them may be a copy that a rewind restored. */
+const isSameNode = (first: SurfaceNode, second: SurfaceNode | undefined): boolean =>
+  first.seq === second?.seq ||
+  (second !== undefined &&
+    (restoredFrom(first) ?? first.seq) === (restoredFrom(second) ?? second.seq) &&
+    isDeepStrictEqual(messageIn(first).content, messageIn(second).content))
 
 function appendCopy(session: Session, node: SurfaceNode): void {
   const original = messageIn(node)
@@ -49,29 +66,41 @@ function appendCopy(session: Session, node: SurfaceNode): void {
   })
 }
 
+/** Stores a rewind, and gives the model these nodes. Those that it does not have already are appended as copies. */
+function rewind(session: Session, data: { from: number; restores?: number }, nodes: readonly SurfaceNode[]): void {
+  if (session.lifecycle.inTurn)
+    throw new SessionStateError(`session ${quote(session.id)} is in the middle of a turn; stop it before you rewind`)
+  const wanted = nodes.filter(deriveEventMessage)
+  const current = session.surfaceNodes.filter(deriveEventMessage)
+  const firstChange = wanted.findIndex((node, index) => !isSameNode(node, current[index]))
+  const keptCount = firstChange < 0 ? wanted.length : firstChange
+  session.append(REWIND_EVENT, data, { ignorable: true })
+  replaceByRewindMarker(session, current[keptCount])
+  for (const node of wanted.slice(keptCount)) appendCopy(session, node)
+}
+
+async function surfaceAt(session: Session, seq: number): Promise<readonly SurfaceNode[]> {
+  await session.loadHistory()
+  return foldSurfaceAt(session, seq)
+}
+
 /** Takes back every message from seq `from` on. Earlier messages that a later summary replaced are given back. */
 export async function rewindTo(session: Session, from: number): Promise<void> {
   await session.loadHistory(from)
-  if (!nodesBefore(session, from)) await session.loadHistory()
-  if (session.lifecycle.inTurn)
-    throw new SessionStateError(`session ${quote(session.id)} is in the middle of a turn; stop it before you rewind`)
-  const current = session.surfaceNodes
-  const wanted = nodesBefore(session, from) ?? foldSurfaceAt(session, from)
-  const firstChange = wanted.findIndex(({ seq }, index) => seq !== current[index]?.seq)
-  const keptCount = firstChange < 0 ? wanted.length : firstChange
-  const restored = firstChange < 0 ? lateResults(current, keptCount) : wanted.slice(keptCount)
-  session.append(REWIND_EVENT, { from }, { ignorable: true })
-  replaceByRewindMarker(session, current[keptCount])
-  for (const node of restored) if (deriveEventMessage(node)) appendCopy(session, node)
+  const nodes = nodesBefore(session, from) ?? (await surfaceAt(session, from))
+  rewind(session, { from }, await withLateResults(session, nodes))
 }
 
-/** Leaves out what has been taken back, and keeps each rewind's own event. Give it a log's events up to the end. */
-export function withoutRewound(events: Iterable<Envelope>): Envelope[] {
-  const kept: Envelope[] = []
-  for (const event of events) {
-    const { from } = event.type === REWIND_EVENT ? fieldsOf(event.data) : {}
-    if (typeof from === 'number') kept.length = kept.findLastIndex(({ seq }) => seq < from) + 1
-    kept.push(event)
-  }
-  return kept
+/** Makes a message that was taken back current again, with all that had followed it. A current one changes nothing. */
+export async function selectVersion(session: Session, messageId: string): Promise<void> {
+  const isIt = (message: ChatMessage): boolean => isNamed(message, messageId) && !isEmpty(message)
+  const until = (read: Conversation): boolean => !!read.allMessages.findLast(isIt)?.follows
+  const { conversation } = await readConversation(liveTails(session), { until })
+  if (conversation.messages.some(isIt)) return
+  const version = conversation.allMessages.findLast(isIt)
+  const restores = version && conversation.leftAt(version)
+  if (restores === undefined) throw new MessageNotFoundError(session.id, messageId)
+  const kept = new Set(pathTo(version).map(({ seq }) => seq))
+  const from = conversation.messages.find(({ seq }) => !kept.has(seq))?.seq ?? session.seq
+  rewind(session, { from, restores }, await withLateResults(session, await surfaceAt(session, restores)))
 }

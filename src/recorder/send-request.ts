@@ -100,7 +100,7 @@ function logDifference({ session, call }: StepContext, difference: RequestDiffer
 /** Stores what a second try changed. That goes before its answer, which was made with the changes in place. */
 function accept(step: StepContext, changed: readonly SurfaceNode[], { settings, messages }: RequestDifference): void {
   const { session, call } = step
-  replaceNodes(session, changed)
+  replaceNodes(session, changed, 'shortened')
   if (session.lifecycle.pending.length === 0) return
   // The format counts the calls of a replacing answer as unanswered until the step ends, so the answer gets the next one.
   session.append('step/end', call.at)

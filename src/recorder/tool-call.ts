@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto'
+import { ABORTED_BEFORE_DISPATCH_CODE } from '../conversation/calls.ts'
 import { messageOf } from '../events/errors.ts'
 import type { SessionEventMap, SurfaceMarks } from '../events/event.ts'
 import type { JsonValue } from '../events/json.ts'
@@ -45,7 +46,7 @@ export interface ToolCallSetting {
 
 export const ABORTED_BEFORE_DISPATCH = {
   name: 'AbortError',
-  code: 'ABORTED_BEFORE_DISPATCH',
+  code: ABORTED_BEFORE_DISPATCH_CODE,
   text: 'The turn was cancelled before this tool began.',
 }
 

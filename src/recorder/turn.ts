@@ -2,6 +2,8 @@ import { randomUUID } from 'node:crypto'
 import { setMaxListeners } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
+import { SessionStateError, StoreDrainingError } from '../contract/errors.ts'
+import { NO_PROVIDER } from '../conversation/reasons.ts'
 import { asJson, type Fields, fieldsOf, type JsonValue } from '../events/json.ts'
 import { checkLoadable } from '../events/load-checks.ts'
 import type { ContentBlock, MessageSource, TurnEndReason, UserMessage } from '../events/shapes.ts'
@@ -11,13 +13,13 @@ import { missingResult } from '../session/closers.ts'
 import type { Lifecycle } from '../session/lifecycle.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
-import { SessionStateError, StoreDrainingError } from '../contract/errors.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import type { OpenTurns } from '../store/open-turns.ts'
 import type { Warn } from '../store/warnings.ts'
 import { cancelCauseOf, failureOf, isRefusal } from './failures.ts'
 import { type Model, ModelCall, type Reply, type SessionFiles, toBlocks } from './model-call.ts'
-import { NO_PROVIDER, retract } from './replacements.ts'
+import { callsNeverRun, hasOpenCalls, isPassedOver, passOver, withdrawPassedOver } from './open-calls.ts'
+import { retractOne } from './replacements.ts'
 import { logHeader, type RequestSettings, sendRequest } from './send-request.ts'
 import {
   type Answer,
@@ -73,6 +75,7 @@ export class Turn {
   /** The ids of the turn's own prompts and answers. An id, unlike a seq, outlasts a replacement. */
   readonly #ownIds = new Set<string>()
   #hasOutput = false
+  #hasPassedOver = false
   /** The last request, if it failed, and how many have in a row. */
   #failed: { error: unknown; retryId: string; count: number; time: number; provider: string; step: number } | undefined
   #modelCall: ModelCall | undefined
@@ -113,6 +116,7 @@ export class Turn {
     const { signal } = this
     const session = this.#session
     if (this.#runningTools.size > 0) await Promise.allSettled(this.#runningTools)
+    if (this.#mayPassOver) await this.passOverCalls()
     if (this.#host.turns.draining.aborted) await this.#untilHandedOver()
     this.#checkOpen()
     if (this.#modelCall) throw new SessionStateError(`turn ${this.number} is already waiting for the model`)
@@ -165,6 +169,15 @@ export class Turn {
     this.#enterUnusedStep()
   }
 
+  /** @internal Tells the model that the calls which an earlier turn left waiting for approval did not run. */
+  async passOverCalls(): Promise<void> {
+    if (!this.#mayPassOver) return
+    const calls = await callsNeverRun(this.#session)
+    this.#hasPassedOver = true
+    if (calls.length > 0) this.beginStep()
+    for (const call of calls) passOver(this.#session, { turn: this.number, step: this.#at.step }, call)
+  }
+
   /** @internal Stores text that the user has seen of an answer which was cut off, so that the model sees it too. */
   keepCutOffText(text: string): void {
     const { provider = NO_PROVIDER, model = 'unknown' } = this.#session.requestHeader()?.config ?? {}
@@ -187,6 +200,7 @@ export class Turn {
   async tool<T>(call: ToolRequest, run: (context: ToolContext) => T | Promise<T>): Promise<T> {
     if (this.#host.turns.draining.aborted) await this.#untilHandedOver()
     const at = this.#stepForCalls()
+    withdrawPassedOver(this.#session, call)
     const setting = {
       session: this.#session,
       at,
@@ -226,6 +240,7 @@ export class Turn {
     if (calls.length === 0) return []
     if (this.#host.turns.draining.aborted) await this.#untilHandedOver()
     const at = this.#stepForCalls()
+    for (const call of calls) withdrawPassedOver(this.#session, call)
     const answers = calls.map((call) => appendCall(this.#session, at, call).answer)
     await this.#flush()
     return answers
@@ -247,6 +262,10 @@ export class Turn {
     if (!this.#ending && !this.signal.aborted && !this.#hasOutput && isRefusal(this.#failed?.error))
       this.#withdrawPrompts()
     return this.end(this.signal.aborted ? undefined : { kind: 'error', error: failureOf(error) })
+  }
+
+  get #mayPassOver(): boolean {
+    return !this.#hasPassedOver && !this.#hasOutput && !this.#modelCall && hasOpenCalls(this.#session.surfaceNodes)
   }
 
   get #wasHandedOver(): boolean {
@@ -282,16 +301,20 @@ export class Turn {
 
   /** A prompt that is given again after an outage takes the place of the one that got no answer. */
   #withdrawIfRepeated({ content, source }: Fields): void {
-    const last = this.#session.surfaceNodes.at(-1)
+    const last = this.#session.surfaceNodes.findLast((node) => !isPassedOver(node))
     const earlier = last?.type === 'user/message' ? messageIn(last) : undefined
-    if (earlier?.source.kind === 'user' && isDeepStrictEqual([earlier.content, earlier.source], [content, source]))
-      retract(this.#session, last)
+    if (
+      last &&
+      earlier?.source.kind === 'user' &&
+      isDeepStrictEqual([earlier.content, earlier.source], [content, source])
+    )
+      retractOne(this.#session, last, 'repeat')
   }
 
   #withdrawPrompts(): void {
-    const nodes = this.#session.surfaceNodes
+    const nodes = this.#session.surfaceNodes.filter((node) => !isPassedOver(node))
     const lastKept = nodes.findLastIndex((node) => node.type !== 'user/message' || !this.#isOwn(node))
-    retract(this.#session, nodes[lastKept + 1])
+    for (const prompt of nodes.slice(lastKept + 1)) retractOne(this.#session, prompt, 'refused')
   }
 
   #checkOpen(): void {

@@ -22,8 +22,8 @@ export function missingResult(
   turn: number,
   { id, step, callSeq }: PendingCall,
   seq: number,
+  { error, text } = callSeq === undefined ? NOT_STARTED : STARTED,
 ): { data: SessionEventMap['tool/result']; marks: SurfaceMarks } {
-  const { error, text } = callSeq === undefined ? NOT_STARTED : STARTED
   const message: SessionEventMap['tool/result']['message'] = {
     id: `interrupted-tool-result-${id}-${seq}`,
     role: 'user',

@@ -37,6 +37,7 @@ export interface Recovery {
 /** The store that a live session belongs to. */
 export interface SessionHost {
   appended(event: SessionEvent): void
+  beforeNextBatch(append: () => void): void
   flush(): Promise<unknown>
   release(): Promise<void>
   detach(): void
@@ -67,6 +68,7 @@ export class Session implements AsyncDisposable {
   /** Once the session is released, an append would be lost, so it is refused. */
   #isReleased = false
   #isPublishing = false
+  #watcher: ((event: SessionEvent) => void) | undefined
   /** Weak, so that one look at `events` does not keep the whole log in memory. */
   #events: WeakRef<readonly SessionEvent[]> | undefined
 
@@ -157,6 +159,7 @@ export class Session implements AsyncDisposable {
     if (host === undefined) return event
     this.#isPublishing = true
     try {
+      this.#watcher?.(event as SessionEvent)
       host.appended(event as SessionEvent)
     } finally {
       this.#isPublishing = false
@@ -184,6 +187,11 @@ export class Session implements AsyncDisposable {
   /** Releases a live session, as `sessions.release` does. */
   async [Symbol.asyncDispose](): Promise<void> {
     await this.#host?.release()
+  }
+
+  /** @internal For the session's owner: hears each event that is appended, and no other session's. It cannot append. */
+  watch(watcher: (event: SessionEvent) => void): void {
+    this.#watcher = watcher
   }
 
   /** @internal Makes the session live in a store. */

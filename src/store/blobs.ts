@@ -1,4 +1,5 @@
 import type { BlobStore } from '../contract/blob-store.ts'
+import { isBlobHash } from '../events/content.ts'
 import { quote, refuse } from '../events/errors.ts'
 import type { Envelope } from '../events/event.ts'
 import type { SessionHeader } from '../events/header.ts'
@@ -12,8 +13,6 @@ import { tenantKeyOf } from './wall/scope.ts'
 export type BlobRef = { readonly $blob: string }
 
 const MAX_BLOB_BYTES = 100 * 1024 * 1024
-
-export const isBlobHash = (hash: unknown): hash is string => typeof hash === 'string' && /^[0-9a-f]{64}$/.test(hash)
 
 /** The blobs that some records refer to: by any object that has a hash under `$blob`, or as an image's `attachmentId`. */
 export function hashesIn(records: Iterable<StorageRecord | Envelope>): Set<string> {

@@ -87,6 +87,7 @@ export class LiveSessions {
     handle.onEvicted = () => this.#detach(entry)
     session.attach({
       appended: (event) => this.#appended(entry, event),
+      beforeNextBatch: (append) => handle.beforeNextBatch(append),
       flush: () => this.flush(session),
       release: () => this.release(session),
       detach: () => this.#detach(entry),

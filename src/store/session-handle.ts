@@ -54,9 +54,8 @@ export class SessionHandle {
   readonly forks = new Set<SessionHandle>()
   /** Detaches the live session, if this handle has one. */
   onEvicted: (() => void) | undefined
-  /** Called as each flush begins, so that a writer which gathers small events can append them as one. */
-  beforeFlush: (() => void) | undefined
   readonly #context: HandleContext
+  readonly #dueBeforeBatch = new Set<() => void>()
   #state: HandleState = 'acquiring'
   #lock: LogLock | undefined
   #takeLock: (() => Promise<LogLock>) | undefined
@@ -147,9 +146,17 @@ export class SessionHandle {
     }, this.#context.writeBatchMaxDelayMs).unref()
   }
 
+  /** Starts the batch window, and calls back once as that batch begins. A writer can so gather small events into one. */
+  beforeNextBatch(append: () => void): void {
+    this.#dueBeforeBatch.add(append)
+    this.wake()
+  }
+
   /** Resolves once every event appended so far is durable. */
   async flush(): Promise<void> {
-    this.beforeFlush?.()
+    const due = [...this.#dueBeforeBatch]
+    this.#dueBeforeBatch.clear()
+    for (const append of due) append()
     this.#stopTimer()
     if (this.#failure) throw this.#failure
     const writer = this.#writer

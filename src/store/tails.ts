@@ -7,7 +7,7 @@ import type { Timeline } from '../session/timeline.ts'
 import type { StoreCore } from './store-core.ts'
 
 /** A session's last turns, whole. */
-export interface Tail extends Pick<LogTail, 'from' | 'records' | 'length'> {
+export interface Tail extends Pick<LogTail, 'header' | 'from' | 'records' | 'length'> {
   /** Whether its last turn is being written now. Known only if the tail reaches the end of the log. */
   readonly isRunning: boolean
 }
@@ -24,7 +24,7 @@ async function fromBackend(
   id: string,
   request: TailRequest,
 ): Promise<Tail & { hasCrashed: boolean }> {
-  const { hasOwner, length, ...first } = await tails.readTail(id, request)
+  const { header, hasOwner, length, ...first } = await tails.readTail(id, request)
   const before = Math.min(request.before ?? length, length)
   let { from, records } = first
   if (before < length) records = records.filter((record) => firstSeqOf(record) < before)
@@ -37,14 +37,14 @@ async function fromBackend(
   }
   const isOpen = before === length && endsInTurn(found.records)
   const isPastTheEnd = request.before !== undefined && request.before > length
-  return { ...found, length, isRunning: isOpen && hasOwner, hasCrashed: !hasOwner && (isOpen || isPastTheEnd) }
+  return { ...found, header, length, isRunning: isOpen && hasOwner, hasCrashed: !hasOwner && (isOpen || isPastTheEnd) }
 }
 
 /** The last turns before a seq of a log that is open. */
 export async function tailOfTimeline(
   { log, state }: Timeline,
   { before = Infinity, turns, skipChunks }: TailRequest,
-): Promise<Omit<Tail, 'isRunning'>> {
+): Promise<Omit<Tail, 'header' | 'isRunning'>> {
   const length = state.seq
   let records: StorageRecord[] = []
   for (const [from, to] of rangesBack(Math.min(before, length), turns)) {
@@ -58,10 +58,10 @@ export async function tailOfTimeline(
 
 function fromLog({ reader }: StoreCore, id: string, request: TailRequest): Promise<Tail> {
   return reader.withLog(id, async (stored) => {
-    const { timeline, closers, hasOwner } = await reader.read(stored)
+    const { header, timeline, closers, hasOwner } = await reader.read(stored)
     const { state } = timeline.addOwn(closers)
     const isRunning = hasOwner && state.lifecycle.inTurn && (request.before ?? Infinity) >= state.seq
-    return { ...(await tailOfTimeline(timeline, request)), isRunning }
+    return { ...(await tailOfTimeline(timeline, request)), header, isRunning }
   })
 }
 

@@ -140,7 +140,8 @@ export class ProviderRuns {
       if (messages.length === 0) return
       const config = session.requestHeader()?.config
       const route = config && { provider: config.provider, model: config.model }
-      const record = (event: EditEvent): Promise<void> => this.#record(session, { events: [event] })
+      const record = (event: EditEvent): Promise<void> =>
+        this.#record(session, { events: [event], unless: { gained: 'erasure', since: session.seq } })
       const made = await untilAborted(
         Promise.resolve(this.provider.generate({ session, messages, route, signal, record })),
         signal,
@@ -168,7 +169,7 @@ export class ProviderRuns {
     const source = { kind: 'provider', provider: this.provider.id, model: made.model } as const
     const data = { title: this.#stored.normalised(made.title), messageSeqs, source }
     if (!session.isReleased) return void this.#stored.append(session, data)
-    // The user may have renamed the session since, and a later turn may have made a newer title.
+    // The user may have renamed the session or erased its prompt since, and a later turn may have made a newer title.
     const unless = { gained: 'title', since: session.seq } as const
     await this.#record(session, { events: [{ type: 'session/title', data }], unless })
   }

@@ -4,9 +4,6 @@ import { agentOf, isToolError, remarkOf, sourceNameOf, voiceOf } from '../projec
 import type { Entry, MessageEntry } from './api.ts'
 import { contentOf } from './content.ts'
 
-export const isCompaction = ({ source }: Message): boolean =>
-  source.kind === 'plugin' && (source.compactionId !== undefined || source.plugin === 'compact')
-
 export function messageEntry({ seq, time }: { seq: number; time: number }, message: Message): MessageEntry {
   const about = { voice: voiceOf(message), source: sourceNameOf(message), agent: agentOf(message) }
   return {
@@ -40,6 +37,6 @@ export function entryOf(passage: Passage): Entry {
   if (kind === 'note') return passage
   if (kind === 'message') return toldEntry(passage)
   if (kind === 'replacement')
-    return { ...messageEntry(passage, passage.message), kind, isCompaction: isCompaction(passage.message) }
+    return { ...messageEntry(passage, passage.message), kind, isCompaction: passage.reason === 'summary' }
   return { kind, key: String(seq), seq, time, voice: 'assistant', source: '', ...contentOf(passage, { isWhole: true }) }
 }

@@ -1,4 +1,5 @@
 // The shape of a log without its text: its steps, and which events the model saw at each. It is plain JSON.
+import { isRetraction, isSummary } from '../conversation/reasons.ts'
 import { asText } from '../events/content.ts'
 import { type Envelope, isReplacementSurfaceEvent, isSurfaceEvent, type SessionEvent } from '../events/event.ts'
 import { fieldsOf, isInt } from '../events/json.ts'
@@ -12,10 +13,8 @@ import {
 } from '../events/packed-rows.ts'
 import { APPROVAL_EVENT, HANDOVER_EVENT } from '../events/vocabulary.ts'
 import { addLinks, type EventLinks, noLinks } from '../query/event-links.ts'
-import { isRetraction } from '../recorder/replacements.ts'
 import { messageIn } from '../session/surface.ts'
 import type { Step } from './api.ts'
-import { isCompaction } from './entries.ts'
 import { addToStep, LONGEST_NAME, noteFailure, noteSilence, numberIn, type OpenStep, wantsToken } from './step-times.ts'
 
 /** Raise it when the shape or the meaning changes. */
@@ -86,7 +85,7 @@ function addEvent(outline: Outline, event: SessionEvent): void {
   if (type === APPROVAL_EVENT && !data.approved) outline.refusedIds.push(data.callId)
   if (type === HANDOVER_EVENT) outline.isHandedOver = true
   if (isSurfaceEvent(event) && isReplacementSurfaceEvent(event)) {
-    outline.hasCompacted ||= isCompaction(messageIn(event))
+    outline.hasCompacted ||= isSummary(messageIn(event))
     if (outline.open && isRetraction(messageIn(event))) outline.open.retractedAt ??= seq
     return
   }

@@ -83,11 +83,17 @@ export class PostgresIndex implements SearchIndex {
     this.#tables = tables
   }
 
-  async backlog(scope: Scope | undefined): Promise<SessionSnapshot[]> {
-    const sql = `SELECT ${SESSION_COLUMNS} FROM $schema.sessions WHERE NOT is_indexed AND header IS NOT NULL`
-    const rows = await (scope
-      ? this.#server.select<SessionRow>(`${sql} AND tenant = $1`, tenantIn(scope))
-      : this.#server.select<SessionRow>(sql))
+  async backlog(scope: Scope | undefined, currentState: string): Promise<SessionSnapshot[]> {
+    const sql = `SELECT ${SESSION_COLUMNS} FROM $schema.sessions WHERE header IS NOT NULL AND`
+    const isOlder = 'NOT starts_with((SELECT state FROM $schema.search_states WHERE session = key), $2)'
+    // A tenant's search reads each of its sessions anyway. Any other would no longer cost only what has changed.
+    const rows = await (scope?.tenant === undefined
+      ? this.#server.select<SessionRow>(`${sql} NOT is_indexed AND tenant = coalesce($1, tenant)`, tenantIn(scope))
+      : this.#server.select<SessionRow>(
+          `${sql} tenant = $1 AND (NOT is_indexed OR ${isOlder})`,
+          scope.tenant,
+          currentState,
+        ))
     return rows.map(snapshotOf)
   }
 

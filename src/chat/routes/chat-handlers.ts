@@ -1,14 +1,16 @@
 // What can be asked of one chat, by method and by the last segment of the path.
 import { SessionLockedError, SessionNotFoundError, SessionStateError } from '../../contract/errors.ts'
+import type { Conversation } from '../../conversation/conversation.ts'
 import { labelChangesOf } from '../../edits/label-changes.ts'
 import { stopSession } from '../../edits/stop.ts'
 import type { Fields } from '../../events/json.ts'
 import { removeSessions } from '../../maintenance/remove.ts'
-import { MessageNotFoundError } from '../../recorder/failures.ts'
+import { findPlace } from '../../recorder/branch.ts'
 import { interruptedTurnIn } from '../../recorder/interrupted-turn.ts'
-import { branchChat, rateMessage, rewindChat } from '../actions.ts'
-import type { ChatAddress } from '../address.ts'
-import { type Exchange, findExchange, storedTails } from '../../integrations/ai-sdk/ui/conversation.ts'
+import { readConversation, storedTails } from '../../store/conversations.ts'
+import type { Tail } from '../../store/tails.ts'
+import { branchChat, rateMessage, rewindChat, selectChatVersion } from '../actions.ts'
+import { type ChatAddress, checkServed } from '../address.ts'
 import { readChat } from '../load.ts'
 import { reconnect } from '../reconnect.ts'
 import { badRequest, noSuchChat } from '../request-error.ts'
@@ -30,6 +32,22 @@ async function load({ chat, query }: ChatCall): Promise<Response> {
   return json(await readChat(chat, { limit, before: numberIn(query, 'before') }))
 }
 
+const isUnfinished = ({ isRunning, records }: Tail): boolean => isRunning || interruptedTurnIn(records) !== undefined
+
+async function unfinishedAnswer({ log, id }: ChatAddress): Promise<number | undefined> {
+  const until = ({ last }: Conversation): boolean => last?.role === 'user' || last?.follows !== undefined
+  const { conversation, tail } = await readConversation(storedTails(log.sessions.core, id), { until })
+  if (!isUnfinished(tail)) return undefined
+  return tail.isRunning ? conversation.openAnswerAt : conversation.last?.seq
+}
+
+async function answerTo({ log, id }: ChatAddress, promptId: string): Promise<number | undefined> {
+  const { conversation, tail, place } = await findPlace(storedTails(log.sessions.core, id), id, promptId)
+  const next = conversation.messages.find(({ follows }) => follows === place.message)
+  if (!next) return tail.isRunning ? conversation.openAnswerAt : undefined
+  return next.role === 'user' ? undefined : next.seq
+}
+
 /**
  * The SDK takes 204 to mean that there is nothing to resume, which is also true of a chat that has yet to begin. A page
  * that names its prompt gets that answer even if it has ended since the page was loaded.
@@ -39,12 +57,8 @@ async function stream({ chat, query }: ChatCall): Promise<Response> {
   core.engine.turns.draining.throwIfAborted()
   const promptId = query.get('after')
   try {
-    const isWanted = ({ prompt }: Exchange): boolean => promptId === null || prompt?.id === promptId
-    const { exchange, tail } = await findExchange(storedTails(core, chat.id), isWanted)
-    if (!exchange && promptId !== null) throw new MessageNotFoundError(chat.id, promptId)
-    const isUnfinished = tail.isRunning || interruptedTurnIn(tail.records) !== undefined
-    if (!exchange || !(isUnfinished || (promptId !== null && exchange.events.length > 0))) return noContent()
-    return sseResponse(reconnect(chat, exchange.answerFrom))
+    const from = await (promptId === null ? unfinishedAnswer(chat) : answerTo(chat, promptId))
+    return from === undefined ? noContent() : sseResponse(reconnect(chat, from))
   } catch (error) {
     if (error instanceof SessionNotFoundError && promptId === null && !(await core.backend.catalog.has(chat.id)))
       return noContent()
@@ -86,6 +100,11 @@ async function rewind({ chat, body }: ChatCall): Promise<Response> {
   return noContent()
 }
 
+async function select({ chat, body }: ChatCall): Promise<Response> {
+  await selectChatVersion(chat, textIn(await body(), 'messageId'))
+  return noContent()
+}
+
 /** The server chooses the new id, so that a client cannot use this to find out which ids are taken. */
 async function branch({ chat, body }: ChatCall): Promise<Response> {
   const id = await branchChat(chat, textIn(await body(), 'messageId'), undefined).catch((error: unknown) =>
@@ -102,5 +121,15 @@ export const CHAT_HANDLERS: ReadonlyMap<string, (call: ChatCall) => Promise<Resp
   ['POST stop', stop],
   ['POST rate', rate],
   ['POST rewind', rewind],
+  ['POST select', select],
   ['POST branch', branch],
 ])
+
+/** Refuses a subagent's session. Loading checks the header that it reads anyway, and each handler knows what an absent chat means. */
+export async function checkIsChat(chat: ChatAddress, route: string): Promise<void> {
+  if (CHAT_HANDLERS.get(route) === load) return
+  const found = await chat.log.sessions.core.reader.peek(chat.id).catch((error: unknown) => {
+    if (!(error instanceof SessionNotFoundError)) throw error
+  })
+  if (found) checkServed(chat, found.header)
+}

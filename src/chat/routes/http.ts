@@ -10,7 +10,7 @@ import { badRequest, RequestError, tooLarge } from '../request-error.ts'
 export function checkNotForgeable({ method, headers }: Request): void {
   const isJson = /^application\/json\s*(;|$)/i.test(headers.get('content-type') ?? '')
   if (method === 'POST' && !isJson && headers.get('sec-fetch-site') !== 'same-origin')
-    throw new RequestError(415, 'send a POST with the content type application/json')
+    throw new RequestError(415, 'not_json', 'send a POST with the content type application/json')
 }
 
 /** It stops reading at the limit, whatever length the request declares. */

@@ -1,4 +1,3 @@
-import type { ToolSet } from 'ai'
 import { SessionStorageError } from '../../contract/errors.ts'
 import { messageOf, refuse, SessionValidationError } from '../../events/errors.ts'
 import { createHeader } from '../../events/header.ts'
@@ -7,38 +6,35 @@ import type { Turnlog } from '../../open.ts'
 import { SessionQueryError } from '../../query/errors.ts'
 import type { InterruptedSession, Watcher, WatchOptions } from '../../recovery/watcher.ts'
 import { SessionTitleInvalidError } from '../../titles/stored-titles.ts'
-import { recoverChat } from '../recover.ts'
 import { addressOf, type ChatAddress, type ChatOptions, MAX_BODY_BYTES } from '../address.ts'
-import type { AnswerContext, AnyAgent, RespondOptions, RespondSettings } from '../../integrations/ai-sdk/respond-options.ts'
+import type { Driver, DriverContext, DriverSource } from '../driver.ts'
+import { finishPageTurn, recoverChat } from '../recover.ts'
 import { LONGEST_ID } from '../request-body.ts'
 import { refusalResponse, RequestError } from '../request-error.ts'
 import { serve } from '../respond.ts'
-import { CHAT_HANDLERS } from './chat-handlers.ts'
+import { CHAT_HANDLERS, checkIsChat } from './chat-handlers.ts'
 import { checkNotForgeable, json, jsonBodyOf, segmentsAfter, textIn } from './http.ts'
-import { listChats, searchChats } from './sidebar.ts'
+import { searchChats } from './search.ts'
+import { listChats } from './sidebar.ts'
 import { mayNeverServe, watchRoute } from './watch.ts'
 
-export interface AgentContext extends AnswerContext {
+export interface RequestContext {
   readonly id: string
   readonly tenant: string
   /** What the page posted, with any fields of your own. It is not stored, so in a recovery it is empty. */
   readonly body: Fields
 }
 
-type Answering<Tools extends ToolSet> = AnyAgent | RespondOptions<Tools>
 type Awaitable<Value> = Value | Promise<Value>
 
-export interface ChatRoutesOptions<Tools extends ToolSet = ToolSet> extends ChatOptions {
+/** Gives the driver for one turn. When an interrupted answer is continued, there is no request. */
+export type DriverFor = (request: Request | undefined, context: DriverContext & RequestContext) => Promise<Driver>
+
+/** The options of `chatRoutes` that are the same for every framework. */
+export interface RoutesOptions extends ChatOptions {
   readonly log: Turnlog
   /** Whose request this is. With no answer, the request gets 401. */
   tenant(request: Request): Awaitable<string | null | undefined>
-  /**
-   * An agent, the options of `chat.respond`, or a function that gives either. The function may throw a `Response` to
-   * refuse. When an interrupted answer is continued, there is no request.
-   */
-  readonly agent:
-    | Answering<Tools>
-    | ((request: Request | undefined, context: AgentContext) => Awaitable<Answering<Tools>>)
   /** Where the routes are mounted, which is `useChat`'s `api`. Default: `/api/chat`. */
   readonly basePath?: string
   /** How this process watches for interrupted answers of these routes, or `false` for not at all. */
@@ -57,41 +53,30 @@ const withClientInput = async <Result>(work: () => Awaitable<Result>): Promise<R
   try {
     return await work()
   } catch (error) {
-    throw isClientsMistake(error) ? new RequestError(400, messageOf(error)) : error
+    throw isClientsMistake(error) ? new RequestError(400, 'bad_request', messageOf(error)) : error
   }
 }
 
-const asOptions = (given: Answering<ToolSet>): RespondOptions => ('version' in given ? { agent: given } : given)
-
-/** The whole backend of a chat product, as one handler for any server that speaks `Request` and `Response`. */
-export function chatRoutes<Tools extends ToolSet>(
-  options: ChatRoutesOptions<Tools>,
-): (request: Request) => Promise<Response> {
-  const {
-    log,
-    tenant: tenantOf,
-    agent,
-    basePath = '/api/chat',
-    waitUntil,
-    watch = {},
-    ...chatOptions
-  } = options as ChatRoutesOptions
+export function checkRoutesOptions({ log, tenant }: RoutesOptions): void {
   if (typeof log?.tenant !== 'function') refuse('chatRoutes needs log, the store that await open() gives')
-  if (typeof tenantOf !== 'function') refuse('chatRoutes needs tenant, a function that gives the user of a request')
-  if (!agent)
-    refuse('chatRoutes needs agent: a ToolLoopAgent, the options of streamText, or a function that gives either')
+  if (typeof tenant !== 'function') refuse('chatRoutes needs tenant, a function that gives the user of a request')
+}
+
+export function routesWith(options: RoutesOptions, driverFor: DriverFor): (request: Request) => Promise<Response> {
+  const { log, tenant: tenantOf, basePath = '/api/chat', waitUntil, watch = {}, ...chatOptions } = options
   const limit = chatOptions.maxBodyBytes ?? MAX_BODY_BYTES
 
-  const settingsFor =
-    (request: Request | undefined, about: Omit<AgentContext, keyof AnswerContext>): RespondSettings =>
-    async (context) =>
-      asOptions(typeof agent === 'function' ? await agent(request, { ...about, ...context }) : agent)
+  const sourceFor =
+    (request: Request | undefined, about: RequestContext): DriverSource =>
+    (context) =>
+      driverFor(request, { ...about, ...context })
 
-  const recover = ({ id, tenant = '' }: InterruptedSession): Promise<unknown> =>
-    recoverChat(
-      addressOf(log.tenant(tenant), id, { ...chatOptions, lockWaitMs: undefined }),
-      settingsFor(undefined, { id, tenant, body: {} }),
+  function recover({ id, tenant = '' }: InterruptedSession): Promise<unknown> {
+    const chat = addressOf(log.tenant(tenant), id, { ...chatOptions, lockWaitMs: undefined })
+    return recoverChat(chat, (run, plan) =>
+      finishPageTurn(chat, run, plan, sourceFor(undefined, { id, tenant, body: {} })),
     )
+  }
   const startWatching = (): Watcher | undefined => (watch ? watchRoute(log, basePath, recover, watch) : undefined)
   let watcher = mayNeverServe() ? undefined : startWatching()
 
@@ -108,7 +93,7 @@ export function chatRoutes<Tools extends ToolSet>(
   async function send(request: Request, tenant: string, idInPath: string | undefined): Promise<Response> {
     const body = await jsonBodyOf(request, limit)
     const id = idInPath ?? textIn(body, 'id')
-    const { response, ended } = await serve(await chatOf(tenant, id), body, settingsFor(request, { id, tenant, body }))
+    const { response, ended } = await serve(await chatOf(tenant, id), body, sourceFor(request, { id, tenant, body }))
     if (ended) waitUntil?.(ended, request)
     return response
   }
@@ -118,10 +103,10 @@ export function chatRoutes<Tools extends ToolSet>(
     const url = new URL(request.url)
     const segments = segmentsAfter(basePath, url)
     if (!segments || segments.length > 2)
-      throw new RequestError(404, `there is no such route; chats are under ${basePath}`)
+      throw new RequestError(404, 'route_not_found', `there is no such route; chats are under ${basePath}`)
     checkNotForgeable(request)
     const tenant = await tenantOf(request)
-    if (!tenant) throw new RequestError(401, 'sign in first')
+    if (!tenant) throw new RequestError(401, 'unauthorized', 'sign in first')
     const [[id, action = ''], { method }, query] = [segments, request, url.searchParams]
     if (method === 'POST' && action === '') return send(request, tenant, id)
     if (method === 'GET' && id === undefined) {
@@ -131,8 +116,10 @@ export function chatRoutes<Tools extends ToolSet>(
       )
     }
     const handler = CHAT_HANDLERS.get(`${method} ${action}`)
-    if (!handler || id === undefined) throw new RequestError(404, `there is no route for ${method} here`)
+    if (!handler || id === undefined)
+      throw new RequestError(404, 'route_not_found', `there is no route for ${method} here`)
     const chat = await chatOf(tenant, id)
+    await checkIsChat(chat, `${method} ${action}`)
     return withClientInput(() => handler({ chat, query, body: () => jsonBodyOf(request, limit) }))
   }
 
@@ -141,7 +128,10 @@ export function chatRoutes<Tools extends ToolSet>(
     if (cause instanceof Response) return cause
     const message = `a chat request failed: ${messageOf(cause)}`
     log.sessions.core.engine.options.onWarning({ code: 'TURNLOG_REQUEST_FAILED', message, cause })
-    return json({ error: 'the server could not serve this request' }, cause instanceof SessionStorageError ? 503 : 500)
+    return json(
+      { error: 'the server could not serve this request', code: 'server_error' },
+      cause instanceof SessionStorageError ? 503 : 500,
+    )
   }
 
   return (request) => route(request).catch(refusalResponse).catch(failureResponse)

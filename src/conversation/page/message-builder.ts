@@ -1,13 +1,9 @@
 // The SDK's own reader takes a stream and copies the message at every chunk, which costs more than the rest of a load.
 // This builds the same message from the same chunks, and a property test compares the two.
-import type { UIMessage, UIMessageChunk } from 'ai'
 import { type Fields, fieldsOf, isObject } from '../../events/json.ts'
+import type { UiChunk, UiMessage, UiPart } from './protocol.ts'
 
-type Part = Fields & { type: string }
-export type ToolPart = Part & { toolCallId: string; state: string }
-type Chunk<Type extends string> = Extract<UIMessageChunk, { type: Type }>
-type ProseChunk = Chunk<`${'text' | 'reasoning'}-${'start' | 'delta' | 'end'}`>
-type InputChunk = Chunk<'tool-input-start' | 'tool-input-available' | 'tool-input-error'>
+export type ToolPart = UiPart & { toolCallId: string; state: string }
 
 /** As in JSON, where a key with no value is absent. */
 function defined<Value extends object>(value: Value): Value {
@@ -35,18 +31,18 @@ const NO_OUTCOME = { output: undefined, errorText: undefined, preliminary: undef
 
 /** One assistant message, as a page has it after the chunks so far. A call's input is known only once it is whole. */
 export class MessageBuilder {
-  readonly parts: Part[] = []
+  readonly parts: UiPart[] = []
   #metadata: unknown
   #otherFields: Fields = {}
   /** The text and reasoning parts that are still streaming, by kind and id. */
-  readonly #open = new Map<string, Part>()
+  readonly #open = new Map<string, UiPart>()
 
   get toolParts(): ToolPart[] {
     return this.parts.filter(isToolPart)
   }
 
   /** The parts after the last step began. */
-  get lastStep(): Part[] {
+  get lastStep(): UiPart[] {
     return this.parts.slice(this.parts.findLastIndex(({ type }) => type === 'step-start') + 1)
   }
 
@@ -56,34 +52,34 @@ export class MessageBuilder {
 
   /** Some providers use an id again in a later step, so the newest step is searched first. */
   toolPart(callId: unknown): ToolPart | undefined {
-    const isWanted = (part: Part): part is ToolPart => isToolPart(part) && part.toolCallId === callId
+    const isWanted = (part: UiPart): part is ToolPart => isToolPart(part) && part.toolCallId === callId
     return this.lastStep.find(isWanted) ?? this.parts.findLast(isWanted)
   }
 
-  message(id: string): UIMessage {
+  message(id: string): UiMessage {
     return defined({
       id,
       metadata: this.#metadata,
       role: 'assistant',
       ...this.#otherFields,
       parts: this.parts,
-    } as UIMessage)
+    } as UiMessage)
   }
 
   /** For a message that was imported whole. Later chunks may still add to it. */
-  beginWith(parts: readonly Part[], { metadata, ...otherFields }: Fields): void {
+  beginWith(parts: readonly UiPart[], { metadata, ...otherFields }: Fields): void {
     for (const part of parts) this.parts.push(part)
     this.#metadata = metadata
     this.#otherFields = otherFields
   }
 
   /** The chunks that leave nothing streaming or spinning in an answer that ends here. */
-  closingChunks(errorText: string): UIMessageChunk[] {
-    const ends = [...this.#open].map(([key, { type }]): UIMessageChunk => {
+  closingChunks(errorText: string): UiChunk[] {
+    const ends = [...this.#open].map(([key, { type }]): UiChunk => {
       const id = key.slice(type.length + 1)
       return type === 'text' ? { type: 'text-end', id } : { type: 'reasoning-end', id }
     })
-    const failures = this.toolParts.filter(isPending).map((part): UIMessageChunk => {
+    const failures = this.toolParts.filter(isPending).map((part): UiChunk => {
       const { toolCallId } = part
       return part.state === 'input-streaming'
         ? { type: 'tool-input-error', toolCallId, toolName: toolNameOf(part), input: {}, errorText }
@@ -92,7 +88,7 @@ export class MessageBuilder {
     return [...ends, ...failures]
   }
 
-  add(chunk: UIMessageChunk): void {
+  add(chunk: UiChunk): void {
     switch (chunk.type) {
       case 'text-start':
       case 'text-delta':
@@ -134,9 +130,9 @@ export class MessageBuilder {
     }
   }
 
-  #addProse(chunk: ProseChunk): void {
+  #addProse(chunk: UiChunk): void {
     const type = chunk.type.startsWith('text') ? 'text' : 'reasoning'
-    const key = `${type} ${chunk.id}`
+    const key = `${type} ${String(chunk.id)}`
     if (chunk.type.endsWith('start')) {
       const started = { type, ...(type === 'reasoning' && { id: chunk.id }), text: '', state: 'streaming' }
       this.#open.set(key, started)
@@ -145,24 +141,24 @@ export class MessageBuilder {
     const part = this.#open.get(key)
     if (!part) return
     if (chunk.providerMetadata) part.providerMetadata = chunk.providerMetadata
-    if ('delta' in chunk) part.text += chunk.delta
+    if ('delta' in chunk) part.text += String(chunk.delta)
     if (!chunk.type.endsWith('end')) return
     if (chunk.type === 'text-end' && chunk.citations) part.citations = chunk.citations
     part.state = 'done'
     this.#open.delete(key)
   }
 
-  #addInput(chunk: InputChunk): void {
+  #addInput(chunk: UiChunk): void {
     const { toolCallId, toolName, dynamic, providerExecuted, toolMetadata, providerMetadata } = chunk
     const hasFailed = chunk.type === 'tool-input-error'
-    const isSameCall = (part: Part): boolean =>
+    const isSameCall = (part: UiPart): boolean =>
       part.toolCallId === toolCallId && (hasFailed || (part.type === 'dynamic-tool') === Boolean(dynamic))
     let part = this.lastStep.find(isSameCall)
     if (!part) this.parts.push((part = { type: dynamic ? 'dynamic-tool' : '', toolCallId }))
     Object.assign(
       part,
       NO_OUTCOME,
-      part.type === 'dynamic-tool' ? { toolName } : { type: `tool-${toolName}` },
+      part.type === 'dynamic-tool' ? { toolName } : { type: `tool-${String(toolName)}` },
       defined({ providerExecuted, toolMetadata, title: hasFailed ? undefined : chunk.title }),
       defined({ [hasFailed ? 'resultProviderMetadata' : 'callProviderMetadata']: providerMetadata }),
       chunk.type === 'tool-input-start'
@@ -173,7 +169,7 @@ export class MessageBuilder {
     defined(part)
   }
 
-  #addApproval(chunk: Chunk<'tool-approval-request' | 'tool-approval-response'>): void {
+  #addApproval(chunk: UiChunk): void {
     if (chunk.type === 'tool-approval-request') {
       const { approvalId: id, approvalDescriptor: descriptor, inputSchemaInput, reason, isAutomatic, signature } = chunk
       const details = { descriptor, inputSchemaInput, requestReason: reason, isAutomatic: isAutomatic || undefined }
@@ -189,7 +185,7 @@ export class MessageBuilder {
     )
   }
 
-  #addOutput(chunk: Chunk<'tool-output-available' | 'tool-output-error'>): void {
+  #addOutput(chunk: UiChunk): void {
     const { providerExecuted, toolMetadata, providerMetadata: resultProviderMetadata } = chunk
     const outcome =
       chunk.type === 'tool-output-error'
@@ -205,7 +201,7 @@ export class MessageBuilder {
   }
 
   /** A data part with an id replaces the earlier one that has it. */
-  #addData(chunk: Chunk<`data-${string}`>): void {
+  #addData(chunk: UiChunk): void {
     const earlier = chunk.id !== undefined && this.parts.find(({ type, id }) => type === chunk.type && id === chunk.id)
     if (earlier) earlier.data = chunk.data
     else this.parts.push({ ...chunk })

@@ -1,8 +1,8 @@
-import type { UIMessageChunk } from 'ai'
-import { type Fields, fieldsOf } from '../../events/json.ts'
+import { fieldsOf } from '../../events/json.ts'
 import { isToolPart, toolNameOf, type ToolPart } from './message-builder.ts'
+import type { UiChunk, UiPart } from './protocol.ts'
 
-function toolChunks(part: ToolPart): Fields[] {
+function toolChunks(part: ToolPart): UiChunk[] {
   const { toolCallId, state, input, output, errorText, providerExecuted } = part
   const { id: approvalId, approved, reason } = fieldsOf(part.approval)
   const dynamic = part.type === 'dynamic-tool' || undefined
@@ -14,12 +14,12 @@ function toolChunks(part: ToolPart): Fields[] {
   ]
 }
 
-function chunksOf(part: Fields, index: number): Fields[] {
+/** The chunks that give a page a part of an imported answer, when that answer is continued or asked for again. */
+export function chunksOfPart(part: UiPart, index: number): UiChunk[] {
   const { type, text: delta, providerMetadata } = part
   if (isToolPart(part)) return toolChunks(part)
   if (type === 'step-start') return [{ type: 'start-step' }]
-  if (type !== 'text' && type !== 'reasoning')
-    return /^(data-|source-|custom$|.*file$)/.test(String(type)) ? [part] : []
+  if (type !== 'text' && type !== 'reasoning') return /^(data-|source-|custom$|.*file$)/.test(type) ? [part] : []
   const id = String(part.id ?? index)
   return [
     { type: `${type}-start`, id },
@@ -27,6 +27,3 @@ function chunksOf(part: Fields, index: number): Fields[] {
     { type: `${type}-end`, id, providerMetadata },
   ]
 }
-
-/** The chunks that give a page a part of an imported answer, when that answer is continued or asked for again. */
-export const chunksOfPart = (part: Fields, index: number): UIMessageChunk[] => chunksOf(part, index) as UIMessageChunk[]

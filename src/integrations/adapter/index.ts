@@ -1,10 +1,11 @@
 // What the adapters for agent frameworks share, for writing another.
 export { loadBinary, storeBinary } from '../../formats/binary.ts'
-export { asBlock } from './blocks.ts'
+export { asBlock } from '../../formats/blocks.ts'
 export { ChatRun, type ChatRunOptions } from '../../chat/chat-run.ts'
 export { asLogged } from './edits.ts'
 export { type Ask, summarizerOf, titleModelOf } from './plain-requests.ts'
 export { Relay } from '../../chat/relay.ts'
 export { isMarkedSafe, safeToRepeat } from './safe-to-repeat.ts'
 export { unusedCallId } from '../../recorder/model-call.ts'
-export { NO_PROVIDER, retract } from '../../recorder/replacements.ts'
+export { NO_PROVIDER } from '../../conversation/reasons.ts'
+export { retract } from '../../recorder/replacements.ts'

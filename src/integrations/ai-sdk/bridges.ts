@@ -4,7 +4,7 @@ import type { SessionTool } from '../../query/tools.ts'
 import type { CompactOptions } from '../../recorder/compaction.ts'
 import type { TitleModel } from '../../titles/llm-provider.ts'
 import { type Ask, summarizerOf, titleModelOf } from '../adapter/plain-requests.ts'
-import { toUsage } from '../../formats/ai-sdk-blocks.ts'
+import { toUsage } from './to-blocks.ts'
 
 export const asTools = (tools: readonly SessionTool[]): ToolSet =>
   Object.fromEntries(

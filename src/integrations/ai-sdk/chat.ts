@@ -1,18 +1,22 @@
 import type { Agent, generateText, Output, streamText, ToolLoopAgent, ToolSet, UIMessage, UIMessageChunk } from 'ai'
+import { branchChat, rateMessage, rewindChat, selectChatVersion } from '../../chat/actions.ts'
+import { addressOf, type ChatOptions } from '../../chat/address.ts'
+import { loadChat, type StoredChat as AnyStoredChat } from '../../chat/load.ts'
+import { reconnect } from '../../chat/reconnect.ts'
+import { recoverChat, type RecoveredTurn } from '../../chat/recover.ts'
+import { serve } from '../../chat/respond.ts'
+import type { Rating } from '../../conversation/ratings.ts'
 import { stopSession } from '../../edits/stop.ts'
 import { checkOptions } from '../../events/options.ts'
+import { type ChatToImport, importChat, type ImportedChat } from '../../formats/import.ts'
 import type { Turnlog } from '../../open.ts'
 import type { PageOptions } from '../../projections/paging.ts'
-import { type ChatToImport, importChat, type ImportedChat } from '../../formats/import.ts'
-import { recoverChat, type RecoveredTurn } from '../../chat/recover.ts'
-import { generate, stream } from './sdk-calls.ts'
-import { branchChat, rateMessage, rewindChat } from '../../chat/actions.ts'
-import { addressOf, type ChatOptions } from '../../chat/address.ts'
-import { loadChat, type StoredChat } from '../../chat/load.ts'
+import { driverFor } from './driver.ts'
+import { finishTurn } from './recover.ts'
 import type { RespondSettings } from './respond-options.ts'
-import type { Rating } from '../../chat/ratings.ts'
-import { reconnect } from '../../chat/reconnect.ts'
-import { serve } from '../../chat/respond.ts'
+import { generate, stream } from './sdk-calls.ts'
+
+export type StoredChat<Message extends UIMessage = UIMessage> = AnyStoredChat<Message>
 
 type Context = Record<string, unknown>
 
@@ -47,6 +51,8 @@ export interface Chat {
   stop(): Promise<boolean>
   /** Takes back this message and every later one. */
   rewind(messageId: string): Promise<void>
+  /** Makes one of the `versions` that `load` gives current, with all that had followed it. */
+  selectVersion(messageId: string): Promise<void>
   /** Makes a new chat that ends with this message, and resolves to its id. */
   branch(messageId: string, newId?: string): Promise<string>
   /** Stores a chat that was kept elsewhere. To do so again changes nothing, and a chat with other content is refused. */
@@ -59,8 +65,8 @@ export interface Chat {
 export function crashSafe(log: Turnlog, id: string, chatOptions: ChatOptions = {}): Chat {
   const chat = addressOf(log, id, chatOptions)
   return {
-    respond: async (body, options) => (await serve(chat, body, options as RespondSettings)).response,
-    recover: (options) => recoverChat(chat, options as RespondSettings),
+    respond: async (body, options) => (await serve(chat, body, driverFor(options as RespondSettings))).response,
+    recover: (options) => recoverChat(chat, (run, plan) => finishTurn(chat, run, plan, options as RespondSettings)),
     generateText: ((options) => generate(chat, options)) as Chat['generateText'],
     streamText: ((options) => stream(chat, options)) as Chat['streamText'],
     agent: (agent) => ({
@@ -71,9 +77,10 @@ export function crashSafe(log: Turnlog, id: string, chatOptions: ChatOptions = {
       stream: (options) => stream(chat, { ...options, agent }) as ReturnType<typeof agent.stream>,
     }),
     load: ((options) => loadChat(chat, options)) as Chat['load'],
-    reconnect: (resumeFrom) => reconnect(chat, resumeFrom),
+    reconnect: (resumeFrom) => reconnect(chat, resumeFrom) as ReadableStream<UIMessageChunk>,
     stop: () => stopSession(log.sessions.core, id),
     rewind: (messageId) => rewindChat(chat, messageId),
+    selectVersion: (messageId) => selectChatVersion(chat, messageId),
     branch: (messageId, newId) => branchChat(chat, messageId, newId),
     import: async (messages, { tools, ...about } = {}) => {
       checkOptions('chat.import', about, ['title', 'labels', 'createdAt', 'updatedAt', 'tools'])

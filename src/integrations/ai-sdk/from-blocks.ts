@@ -1,23 +1,13 @@
 // Stored messages as the SDK's.
 import type { ModelMessage } from 'ai'
-import { blocksOf, textOf } from '../../events/content.ts'
-import { type Fields, fieldsOf, jsonIn } from '../../events/json.ts'
+import { keptPart, parseInput } from '../../conversation/blocks.ts'
+import { blocksOf, isBlobHash, textOf } from '../../events/content.ts'
+import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
-import { isOwnAnswer } from '../../recorder/replacements.ts'
-import { isBlobHash } from '../../store/blobs.ts'
-import { withNewestCacheMarks } from './cache-marks.ts'
-import { unknownBlock } from '../../formats/stand-ins.ts'
 import { type Files, isFilePart } from '../../formats/ai-sdk-files.ts'
-import { KEPT } from '../../formats/ai-sdk-blocks.ts'
-
-/** The part that a block was kept for, if it was. */
-export const keptPart = (block: Fields): Fields | undefined =>
-  String(block.type).startsWith(KEPT) ? fieldsOf(block.part) : undefined
-
-export function parseInput(input: unknown): unknown {
-  const parsed = typeof input === 'string' ? jsonIn(input || '{}') : undefined
-  return parsed === undefined ? input : parsed
-}
+import { unknownBlock } from '../../formats/stand-ins.ts'
+import { isOwnAnswer } from '../../recorder/replacements.ts'
+import { withNewestCacheMarks } from './cache-marks.ts'
 
 async function toPart(block: Fields, files: Files): Promise<Fields> {
   const { type, text, providerOptions } = block

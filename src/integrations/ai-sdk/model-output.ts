@@ -2,10 +2,11 @@
 import type { wrapLanguageModel } from 'ai'
 import { type Fields, fieldsOf } from '../../events/json.ts'
 import type { StreamChunk } from '../../events/shapes.ts'
-import { unusedCallId } from '../../recorder/model-call.ts'
-import { asBlock } from '../adapter/blocks.ts'
+import { toBlock } from '../../formats/ai-sdk-blocks.ts'
 import type { Files } from '../../formats/ai-sdk-files.ts'
-import { toBlock, toUsage } from '../../formats/ai-sdk-blocks.ts'
+import { asBlock } from '../../formats/blocks.ts'
+import { unusedCallId } from '../../recorder/model-call.ts'
+import { toUsage } from './to-blocks.ts'
 
 export type SdkModel = ReturnType<typeof wrapLanguageModel>
 export type CallOptions = Parameters<SdkModel['doStream']>[0]

@@ -1,16 +1,16 @@
 import { type ModelMessage, wrapLanguageModel } from 'ai'
+import type { ChatRun } from '../../chat/chat-run.ts'
 import { refuse } from '../../events/errors.ts'
 import { type Fields, fieldsOf } from '../../events/json.ts'
+import type { Files } from '../../formats/ai-sdk-files.ts'
 import { providerMessages } from '../../recorder/provider-messages.ts'
-import type { ChatRun } from '../../chat/chat-run.ts'
 import { asLogged } from '../adapter/edits.ts'
 import { type CallSettings, checkRecordable, type StepOptions } from './call-settings.ts'
-import type { Files } from '../../formats/ai-sdk-files.ts'
 import { convertEach, joined, toModelMessages } from './from-blocks.ts'
 import type { SdkModel } from './model-output.ts'
 import { recordedModel, type Step } from './recorded-model.ts'
 import { EVERY_URL, mayHaveLinks, withMessages } from './step-prompt.ts'
-import { toMessage } from '../../formats/ai-sdk-blocks.ts'
+import { toMessage } from './to-blocks.ts'
 
 export const historyOf = ({ session }: ChatRun, provider: string, files: Files): Promise<ModelMessage[]> =>
   toModelMessages(providerMessages(session, { provider }), provider, files)

@@ -1,20 +1,20 @@
-import { setImmediate as nextTask } from 'node:timers/promises'
 import type { ModelMessage, ToolCallRepairFunction, ToolSet } from 'ai'
-import { asJson, type Fields, fieldsOf, type JsonValue } from '../../events/json.ts'
-import { APPROVALS } from '../../events/vocabulary.ts'
+import type { ChatRun } from '../../chat/chat-run.ts'
+import type { TurnFailure } from '../../chat/driver.ts'
+import { appendApprovalRequests } from '../../chat/waiting.ts'
+import { type Fields, fieldsOf } from '../../events/json.ts'
+import { toToolOutput } from '../../formats/ai-sdk-blocks.ts'
+import { Files } from '../../formats/ai-sdk-files.ts'
+import type { RecoveryPlan } from '../../recorder/recovery-plan.ts'
 import { replaceNodes } from '../../recorder/replacements.ts'
 import type { ToolRequest } from '../../recorder/tool-call.ts'
 import type { Turn } from '../../recorder/turn.ts'
-import type { RecoveryPlan } from '../../recorder/recovery-plan.ts'
 import { lastAnswerIn } from '../../session/call-pairs.ts'
 import { messageIn } from '../../session/surface.ts'
-import type { ChatRun } from '../../chat/chat-run.ts'
 import { type CallSettings, checkRecordable, newMessagesIn, type StepOptions } from './call-settings.ts'
 import { cannedStep, notCountingFirstStep } from './canned-model.ts'
-import { Files } from '../../formats/ai-sdk-files.ts'
 import { historyOf, prepareStep } from './prepare-step.ts'
 import { recordedTools, type RunCall } from './recorded-tools.ts'
-import { toToolOutput } from '../../formats/ai-sdk-blocks.ts'
 import {
   adoptResults,
   callIdOf,
@@ -23,13 +23,8 @@ import {
   type OpeningContext,
   openRecovery,
   openWithMessages,
-  type PageHooks,
   partsOf,
 } from './turn-opening.ts'
-
-export interface CallFailure {
-  readonly error: unknown
-}
 
 /** One call of the SDK, recorded as one turn. Each step's messages are built from the log, and never kept beside it. */
 export class RecordedCall {
@@ -45,10 +40,10 @@ export class RecordedCall {
   /** What `repairToolCall` made of calls that are not yet replaced in the log, by id. */
   readonly #repairs = new Map<string, ToolRequest>()
 
-  constructor(run: ChatRun, { page, recovery }: { page?: PageHooks; recovery?: RecoveryPlan } = {}) {
+  constructor(run: ChatRun, recovery?: RecoveryPlan) {
     this.#run = run
     this.#files = new Files(run.files)
-    this.#context = { run, files: this.#files, page }
+    this.#context = { run, files: this.#files }
     this.#recovery = recovery
   }
 
@@ -56,8 +51,8 @@ export class RecordedCall {
     return this.#run.signal
   }
 
-  /** Opens the turn, and gives the settings to hand to the SDK. */
-  async begin<Settings extends CallSettings>(settings: Settings): Promise<Settings> {
+  /** Opens the turn, and gives the settings to hand to the SDK. `isStartWatched` says that a listener is shown the messages. */
+  async begin<Settings extends CallSettings>(settings: Settings, isStartWatched: boolean): Promise<Settings> {
     checkRecordable(settings)
     const opening = (this.#opening = this.#recovery
       ? await openRecovery(this.#context, this.#recovery, settings.tools)
@@ -68,7 +63,7 @@ export class RecordedCall {
       ...(opening.canned && { stopWhen: notCountingFirstStep(settings.stopWhen) }),
       prompt: undefined,
       experimental_download: undefined,
-      messages: await this.#initialMessages(opening),
+      messages: await this.#initialMessages(opening, isStartWatched || settings.prepareStep !== undefined),
       tools: settings.tools && recordedTools(settings.tools, this.#runCall),
       repairToolCall: repair && this.#recordedRepair(repair),
       prepareStep: (options: StepOptions) => this.#prepareStep(options, settings),
@@ -79,15 +74,21 @@ export class RecordedCall {
     this.#produced = messages
   }
 
+  /** The SDK runs no tool of an answer that ended for another reason than its own choice, such as a content filter. */
+  async callsWereDeclined(): Promise<boolean> {
+    const reply = await this.#run.answered
+    return reply !== undefined && reply.finishReason !== 'stop' && reply.finishReason !== 'tool-calls'
+  }
+
   /** Ends the turn and releases the session. Only the first call counts. */
-  close(failure?: CallFailure): Promise<void> {
+  close(failure?: TurnFailure): Promise<void> {
     return this.#run.close((turn) => (failure || turn.signal.aborted ? turn.fail(failure?.error) : this.#endTurn(turn)))
   }
 
   /** Each step's messages come from `prepareStep`. The SDK checks these, and shows them to approvals and to `onStart`. */
-  async #initialMessages({ asked, approvals, waiting }: Opening): Promise<unknown[]> {
-    // Checking a whole history would delay a page's first token.
-    if (this.#context.page && asked.length > 0 && approvals.length === 0) return [...asked]
+  async #initialMessages({ asked, approvals, waiting }: Opening, areSeen: boolean): Promise<unknown[]> {
+    // The SDK's check of a whole history would delay the first token, and is spared where nobody can see the difference.
+    if (!areSeen && asked.length > 0 && approvals.length === 0) return [...asked]
     const history = await historyOf(this.#run, this.#run.session.requestHeader()?.config.provider ?? '', this.#files)
     if (approvals.length === 0) return history
     // This is how the SDK is asked to run approved calls before its first step.
@@ -100,9 +101,7 @@ export class RecordedCall {
   }
 
   readonly #runCall: RunCall = async (id, work) => {
-    await this.#run.answered
-    // The page's chunks for this call are still on their way, and must be in the flush that comes before the tool.
-    if (this.#context.page) await nextTask()
+    await this.#run.beforeTool()
     this.#storeRepairs()
     await this.#run.turn.tool(this.#run.takeCall(id), async ({ signal }) =>
       toToolOutput(await work(signal), this.#files),
@@ -127,7 +126,11 @@ export class RecordedCall {
     const content = message.content.map((block) =>
       block.type === 'tool-call' ? { ...block, ...this.#repairs.get(block.id) } : block,
     )
-    replaceNodes(session, [{ ...answer, data: { ...fieldsOf(answer.data), message: { ...message, content } } }])
+    replaceNodes(
+      session,
+      [{ ...answer, data: { ...fieldsOf(answer.data), message: { ...message, content } } }],
+      'correction',
+    )
     for (const [id, call] of this.#repairs) if (openCalls.has(id)) openCalls.set(id, call)
     this.#repairs.clear()
   }
@@ -135,7 +138,7 @@ export class RecordedCall {
   #isLeftWaiting({ mayStillWait, waiting, approvals }: Opening): boolean {
     const hasVerdict = (id: unknown): boolean => approvals.some((reply) => callIdOf(reply, waiting) === id)
     const providerWaits = waiting.parts.some((part) => part.providerExecuted && !hasVerdict(part.toolCallId))
-    return mayStillWait && (this.#run.openCalls.size > 0 || providerWaits)
+    return mayStillWait && this.#run.takesRepliesOneByOne && (this.#run.openCalls.size > 0 || providerWaits)
   }
 
   async #prepareStep(options: StepOptions, settings: CallSettings): Promise<Fields> {
@@ -150,14 +153,13 @@ export class RecordedCall {
       await adoptResults(this.#context, partsOf(this.#produced, 'tool'), NOTHING_WAITS)
     }
     this.#produced = []
-    run.turn.beginStep()
-    if (options.stepNumber > 0 || this.#context.page || this.#recovery) await run.compact()
+    await run.beginStep()
     return prepareStep(run, this.#files, options, settings)
   }
 
   async #endTurn(turn: Turn): Promise<void> {
-    const { session, openCalls, answered } = this.#run
-    const reply = await answered
+    const { session, openCalls } = this.#run
+    const wasDeclined = await this.callsWereDeclined()
     this.#storeRepairs()
     await adoptResults(this.#context, partsOf(this.#produced, 'tool'), NOTHING_WAITS)
     const asked = partsOf(this.#produced, 'assistant')
@@ -165,9 +167,9 @@ export class RecordedCall {
       asked.find((part) => part.type === 'tool-call' && part.toolCallId === toolCallId)
     const parts = asked
       .filter((part) => part.type === 'tool-approval-request' && !part.isAutomatic && callOf(part))
-      .flatMap((request) => [callOf(request), request])
-    if (parts.length > 0) session.append(APPROVALS as string, asJson({ parts }) as JsonValue, { ignorable: true })
-    const waits = this.#stillWaits || parts.length > 0 || (openCalls.size > 0 && reply?.finishReason !== 'max-tokens')
+      .flatMap((request) => [callOf(request)!, request])
+    const waits = this.#stillWaits || parts.length > 0 || (openCalls.size > 0 && !wasDeclined)
+    if (waits) appendApprovalRequests(session, parts)
     await turn.end(waits ? { kind: 'blocked' } : undefined)
   }
 }

@@ -1,8 +1,9 @@
+import { Relay } from '../../chat/relay.ts'
 import { asJson } from '../../events/json.ts'
+import { toBlocks } from '../../formats/ai-sdk-blocks.ts'
+import type { Files } from '../../formats/ai-sdk-files.ts'
 import type { Model, ModelRequest, Reply } from '../../recorder/model-call.ts'
 import type { RequestSettings } from '../../recorder/send-request.ts'
-import { Relay } from '../../chat/relay.ts'
-import type { Files } from '../../formats/ai-sdk-files.ts'
 import {
   type CallOptions,
   chunksOf,
@@ -15,7 +16,7 @@ import {
   type StreamResult,
   withUsableId,
 } from './model-output.ts'
-import { toBlocks, toUsage } from '../../formats/ai-sdk-blocks.ts'
+import { toUsage } from './to-blocks.ts'
 
 /** Records one call of the model, once its request is durable. */
 export type Ask = (settings: RequestSettings, model: Model) => Promise<Reply>

@@ -1,16 +1,17 @@
 // `chat.generateText`, `chat.streamText` and an agent's two calls, which give the SDK's own results.
 import type { TextStreamPart, ToolSet } from 'ai'
-import type { Session } from '../../session/session.ts'
-import { ChatRun } from '../../chat/chat-run.ts'
-import { type CallFailure, RecordedCall } from './recorded-call.ts'
-import { type CallOptions, startGenerating, startStream, type Streaming } from './start-call.ts'
 import type { ChatAddress } from '../../chat/address.ts'
+import { ChatRun } from '../../chat/chat-run.ts'
+import type { TurnFailure } from '../../chat/driver.ts'
 import { appendUiEvent, type HiddenKind } from '../../conversation/page/events.ts'
+import type { Session } from '../../session/session.ts'
+import { RecordedCall } from './recorded-call.ts'
+import { type CallOptions, startGenerating, startStream, type Streaming } from './start-call.ts'
 
 /** Holds the end of the stream back until the turn is stored, so that whoever awaits the result can rely on that. */
 function closing(
   call: RecordedCall,
-  outcome: { failure?: CallFailure },
+  outcome: { failure?: TurnFailure },
 ): TransformStream<TextStreamPart<ToolSet>, TextStreamPart<ToolSet>> {
   let closed: Promise<void> | undefined
   const close = (controller: TransformStreamDefaultController): Promise<void> =>
@@ -58,9 +59,9 @@ export async function streamIn(
   call: RecordedCall,
   session: Session,
   options: object,
-): Promise<{ result: Streaming; ended: Promise<CallFailure | undefined> }> {
+): Promise<{ result: Streaming; ended: Promise<TurnFailure | undefined> }> {
   const { experimental_transform: given = [] }: CallOptions = options
-  const outcome: { failure?: CallFailure } = {}
+  const outcome: { failure?: TurnFailure } = {}
   const result = await startStream(
     { ...options, experimental_transform: [given, () => closing(call, outcome)].flat() },
     call,

@@ -9,6 +9,7 @@ import {
   type UIMessage,
   type UIMessageStreamOptions,
 } from 'ai'
+import { fieldsOf, itemsOf } from '../../events/json.ts'
 import type { CallSettings } from './call-settings.ts'
 import type { RecordedCall } from './recorded-call.ts'
 import type { AnyAgent, LooseAgent } from './respond-options.ts'
@@ -30,10 +31,17 @@ export interface Streaming {
   toUIMessageStream(options?: UIMessageStreamOptions<UIMessage>): unknown
 }
 
-function recordedAgent({ settings }: Pick<LooseAgent, 'settings'>, call: RecordedCall): AnyAgent {
+const START_LISTENERS = ['onStart', 'experimental_onStart', 'telemetry', 'experimental_telemetry']
+
+/** Whether anyone is shown the messages that the call starts with. */
+const isStartWatched = (given: CallOptions): boolean =>
+  itemsOf(fieldsOf(globalThis).AI_SDK_TELEMETRY_INTEGRATIONS).length > 0 ||
+  [given, given.agent?.settings].some((options) => START_LISTENERS.some((key) => fieldsOf(options)[key]))
+
+function recordedAgent({ settings }: Pick<LooseAgent, 'settings'>, call: RecordedCall, isWatched: boolean): AnyAgent {
   const prepareCall = async (given: Parameters<NonNullable<typeof settings.prepareCall>>[0]): Promise<unknown> => {
     const prepared = (await settings.prepareCall?.(given)) ?? given
-    return call.begin(prepared as typeof prepared & CallSettings)
+    return call.begin(prepared as typeof prepared & CallSettings, isWatched)
   }
   return new ToolLoopAgent({ ...settings, prepareCall } as typeof settings)
 }
@@ -55,14 +63,14 @@ export async function startGenerating(given: object, call: RecordedCall): Promis
   const { agent }: CallOptions = given
   const options = watched(given, call)
   return agent
-    ? recordedAgent(agent, call).generate(options as Parameters<AnyAgent['generate']>[0])
-    : generateText(await call.begin(options as Generate))
+    ? recordedAgent(agent, call, isStartWatched(given)).generate(options as Parameters<AnyAgent['generate']>[0])
+    : generateText(await call.begin(options as Generate, isStartWatched(given)))
 }
 
 export async function startStream(given: object, call: RecordedCall): Promise<Streaming> {
   const { agent }: CallOptions = given
   const options = watched(given, call)
   return agent
-    ? recordedAgent(agent, call).stream(options as Parameters<AnyAgent['stream']>[0])
-    : streamText(await call.begin(options as Stream))
+    ? recordedAgent(agent, call, isStartWatched(given)).stream(options as Parameters<AnyAgent['stream']>[0])
+    : streamText(await call.begin(options as Stream, isStartWatched(given)))
 }

@@ -1,9 +1,9 @@
 import { type TextStreamPart, type ToolSet, toUIMessageChunk, type UIMessageChunk } from 'ai'
-import type { SessionFiles } from '../../recorder/model-call.ts'
-import type { CallFailure } from './recorded-call.ts'
-import type { AnswerStream } from '../../chat/answer-stream.ts'
-import { MASKED_ERROR } from '../../conversation/page/events.ts'
+import type { TurnFailure } from '../../chat/driver.ts'
+import type { RecordedAnswer } from '../../chat/recorded-answer.ts'
+import { MASKED_ERROR } from '../../conversation/page/protocol.ts'
 import { withStoredFile } from '../../formats/ui-files.ts'
+import type { SessionFiles } from '../../recorder/model-call.ts'
 import type { UiOptions } from './respond-options.ts'
 
 type Part = TextStreamPart<ToolSet>
@@ -11,18 +11,18 @@ type Part = TextStreamPart<ToolSet>
 /** Passes the parts of `streamText` to an answer's stream, and keeps back those that end it. */
 export class PartForwarder {
   /** The error that no later step has made good, if there is one. */
-  failure: CallFailure | undefined
+  failure: TurnFailure | undefined
   finish: UIMessageChunk = { type: 'finish' }
   isAborted = false
   /** The text that the page has of the model's current answer. It is `undefined` once the page has a final answer whole. */
   shownText: string | undefined = ''
-  readonly #answer: AnswerStream
+  readonly #answer: RecordedAnswer
   readonly #files: SessionFiles
   readonly #options: UiOptions & { tools?: ToolSet }
   /** The SDK follows an invalid call with an error of its own, which the page has had with the call. */
   readonly #invalidCalls = new Set<string>()
 
-  constructor(answer: AnswerStream, files: SessionFiles, options: UiOptions, tools: ToolSet | undefined) {
+  constructor(answer: RecordedAnswer, files: SessionFiles, options: UiOptions, tools: ToolSet | undefined) {
     this.#answer = answer
     this.#files = files
     const onError = (error: unknown): string => this.#mask(error, options)

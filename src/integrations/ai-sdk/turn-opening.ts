@@ -1,30 +1,18 @@
 // Opens the turn of one call of the SDK: with its new messages, or as the continuation of an interrupted turn.
 import type { ModelMessage, ToolSet } from 'ai'
+import type { ChatRun } from '../../chat/chat-run.ts'
+import { type Waiting, waitingIn } from '../../chat/waiting.ts'
 import { blocksOf, textOf } from '../../events/content.ts'
 import { refuse } from '../../events/errors.ts'
 import { asJson, type Fields } from '../../events/json.ts'
 import type { MessageSource } from '../../events/shapes.ts'
-import type { Turn } from '../../recorder/turn.ts'
-import type { CallsToRun, RecoveryPlan } from '../../recorder/recovery-plan.ts'
+import { kept, toBlocks, toToolOutput } from '../../formats/ai-sdk-blocks.ts'
+import type { Files } from '../../formats/ai-sdk-files.ts'
+import type { RecoveryPlan } from '../../recorder/recovery-plan.ts'
 import { lastAnswerIn } from '../../session/call-pairs.ts'
 import { messageIn } from '../../session/surface.ts'
-import type { ChatRun } from '../../chat/chat-run.ts'
 import { isMarkedSafe } from '../adapter/safe-to-repeat.ts'
 import type { CannedAnswer } from './canned-model.ts'
-import type { Files } from '../../formats/ai-sdk-files.ts'
-import { kept, toBlocks, toToolOutput } from '../../formats/ai-sdk-blocks.ts'
-import { type Waiting, waitingIn } from './waiting.ts'
-
-/** For a call that serves a page, which stores events of its own beside the turn's. */
-export interface PageHooks {
-  readonly promptId: string | undefined
-  /** Called as soon as the turn is open. */
-  onTurn(turn: Turn): void
-  /** Called right after the prompt is appended. */
-  onPrompt(): void
-  /** Called once a recovery has settled the calls that it will not run. Resolves to whether the page has the final answer. */
-  onRecovery(calls: CallsToRun): Promise<boolean>
-}
 
 export interface Opening {
   readonly asked: readonly ModelMessage[]
@@ -40,7 +28,6 @@ export interface Opening {
 export interface OpeningContext {
   readonly run: ChatRun
   readonly files: Files
-  readonly page: PageHooks | undefined
 }
 
 export const NOTHING_WAITS: Waiting = { calls: [], parts: [] }
@@ -74,12 +61,9 @@ export async function adoptResults(
 }
 
 export async function openWithMessages(context: OpeningContext, given: readonly ModelMessage[]): Promise<Opening> {
-  const { run, files, page } = context
+  const { run, files } = context
   const [asked, posted] = [given.filter(({ role }) => role === 'user'), partsOf(given, 'tool')]
-  const input = { prompts: asked.map(({ content }) => content), hasOtherInput: posted.length > 0 }
-  // A page shows its prompt at once, so the prompt is stored before a summary, which may take long or be stopped.
-  if (page) run.check(input)
-  else await run.prepare(input)
+  await run.prepare({ prompts: asked.map(({ content }) => content), hasOtherInput: posted.length > 0 })
   const waiting = posted.length > 0 ? await waitingIn(run.session) : NOTHING_WAITS
   const replies = posted.filter((reply) =>
     reply.type === 'tool-result'
@@ -96,32 +80,24 @@ export async function openWithMessages(context: OpeningContext, given: readonly 
   )
 
   const turn = run.begin(waiting.calls)
-  page?.onTurn(turn)
   for (const reply of approvals) {
     const reason = typeof reply.reason === 'string' ? reply.reason : undefined
     turn.approval({ callId: String(callIdOf(reply, waiting)), approved: reply.approved === true, reason })
   }
   await adoptResults(context, replies, waiting)
-  for (const { content, source } of prompts) turn.user(content, source, page?.promptId)
-  if (prompts.length > 0) page?.onPrompt()
-  return { asked, approvals, waiting, mayStillWait: page !== undefined && replies.length > 0 && prompts.length === 0 }
+  for (const { content, source } of prompts) run.prompt(content, source)
+  return { asked, approvals, waiting, mayStillWait: replies.length > 0 && prompts.length === 0 }
 }
 
 /** The SDK itself runs the calls that are left, so that it validates them and asks for any approval that they need. */
-export async function openRecovery(
-  { run, page }: OpeningContext,
-  plan: RecoveryPlan,
-  tools: ToolSet = {},
-): Promise<Opening> {
+export async function openRecovery({ run }: OpeningContext, plan: RecoveryPlan, tools: ToolSet = {}): Promise<Opening> {
   const { session, openCalls } = run
   const calls = plan.callsToRun(
     ({ name }) => Object.hasOwn(tools, name) && (isMarkedSafe(tools[name]) || tools[name]?.replay === 'safe'),
   )
   const { finalAnswer } = plan
-  const turn = run.begin()
-  page?.onTurn(turn)
-  plan.begin(turn, calls)
-  const isShown = await page?.onRecovery(calls)
+  run.begin()
+  const isShown = await run.continueFrom(plan, calls)
   const waiting = await waitingIn(session, [...calls.approved, ...calls.undecided])
   const nodes = session.surfaceNodes
   const hasPrompt = nodes.slice(lastAnswerIn(nodes)).some((node) => messageIn(node).source.kind === 'user')
@@ -131,5 +107,5 @@ export async function openRecovery(
     .map(({ approvalId }) => ({ type: 'tool-approval-response', approvalId, approved: true }))
   const text = finalAnswer && !isShown ? textOf(messageIn(finalAnswer)) : ''
   const canned = finalAnswer || calls.undecided.length > 0 ? { text, calls: calls.undecided } : undefined
-  return { asked: [], approvals, waiting, canned, mayStillWait: page !== undefined && !hasPrompt && !canned }
+  return { asked: [], approvals, waiting, canned, mayStillWait: !hasPrompt && !canned }
 }

@@ -5,20 +5,16 @@ import {
   type RunConfig,
   type Runner,
   type RunResult,
-  RunState,
+  type RunState,
   type Session as AgentsSession,
 } from '@openai/agents-core'
+import { ChatRun, type ChatRunOptions } from '../../chat/chat-run.ts'
 import { refuse } from '../../events/errors.ts'
 import type { Turnlog } from '../../open.ts'
-import { ChatRun, type ChatRunOptions } from '../../chat/chat-run.ts'
 import type { State } from './end-turn.ts'
 import { historyOf } from './history.ts'
-import { pausedIn } from './paused.ts'
-import { recordedAgent } from './recorded-agent.ts'
-import { RecordedRunner, type RunOptions } from './recorded-runner.ts'
-
-// oxlint-disable-next-line no-explicit-any -- This is the SDK's own bound for an agent with any context and output.
-type AnyAgent = Agent<any, any>
+import { loadPaused, pausedIn } from './paused.ts'
+import { type AnyAgent, checkUsesLog, RecordedRunner, type RunOptions } from './recorded-runner.ts'
 
 export interface ChatOptions extends ChatRunOptions {
   /** As for `new Runner(config)`. */
@@ -39,11 +35,6 @@ export interface Chat {
     options: { readonly agent: A } & NonStreamRunOptions<Context, A>,
   ): Promise<RunResult<Context, A> | undefined>
   readonly session: AgentsSession
-}
-
-function checkUsesLog({ session, conversationId, previousResponseId }: RunOptions): void {
-  if (session || conversationId || previousResponseId)
-    refuse('the history is in the log, so a run takes no session, conversationId or previousResponseId')
 }
 
 /** Makes the runs of the OpenAI Agents SDK crash-safe, in the session with this id. Runs for one id take turns. */
@@ -86,8 +77,7 @@ export function crashSafe(log: Turnlog, id: string, { config, provider, ...runOp
     session: historyOf(log, id, provider, () => ChatRun.acquire(log, id, runOptions)),
     async paused(agent) {
       const paused = await log.sessions.core.observe(id, pausedIn)
-      const saved = paused && ((await log.blobs.get(paused.state)) ?? refuse('the store no longer has the paused run'))
-      return saved && RunState.fromString(recordedAgent(agent) as typeof agent, saved.toString())
+      return paused && loadPaused(paused, agent, log.blobs)
     },
   }
 }

@@ -43,7 +43,7 @@ export async function endTurn(recording: Recording, earlierIds: ReadonlySet<stri
       const own = spokenNodes(session).filter(
         (node) => !earlierIds.has(messageIn(node).id) && !('compactionId' in messageIn(node).source),
       )
-      retract(session, isBlocked ? own.at(-1) : own[0])
+      retract(session, isBlocked ? own.at(-1) : own[0], [], isBlocked ? 'guardrail' : 'input-guardrail')
     }
   if (!state || 'error' in outcome || turn.signal.aborted) await turn.fail(error)
   else if (state.getInterruptions().length === 0) await adoptHandlersAnswer(recording, state).then(() => turn.end())

@@ -1,13 +1,14 @@
 import type { AgentInputItem, Session as AgentsSession } from '@openai/agents-core'
+import type { ChatRun } from '../../chat/chat-run.ts'
+import { appendApprovalRequests } from '../../chat/waiting.ts'
 import type { Fields } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
 import { messagesToSend } from '../../recorder/provider-messages.ts'
+import { retract } from '../../recorder/replacements.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
-import type { ChatRun } from '../../chat/chat-run.ts'
 import type { SurfaceNode } from '../../session/surface.ts'
 import { itemsOfEach } from './from-blocks.ts'
 import { ItemTurn } from './item-turn.ts'
-import { retract } from '../../recorder/replacements.ts'
 import { retractLastItem, spokenNodes } from './retract.ts'
 import { isResult } from './to-blocks.ts'
 
@@ -52,6 +53,7 @@ export function historyOf(
           model: 'unknown',
         }
         await items.add(added, config)
+        if (items.hasOpenCalls) appendApprovalRequests(run.session, [])
         await run.turn.end(items.hasOpenCalls ? { kind: 'blocked' } : undefined)
       }),
     popItem: () =>

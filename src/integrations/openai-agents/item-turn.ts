@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util'
+import type { ChatRun } from '../../chat/chat-run.ts'
 import { blocksOf } from '../../events/content.ts'
 import { asJson, type Fields, fieldsOf } from '../../events/json.ts'
-import type { ContentBlock, MessageSource } from '../../events/shapes.ts'
+import type { ContentBlock } from '../../events/shapes.ts'
+import { storeBinary } from '../../formats/binary.ts'
 import { replaceNodes } from '../../recorder/replacements.ts'
 import type { RequestSettings } from '../../recorder/send-request.ts'
 import { type Answer, ToolOutput, type ToolRequest } from '../../recorder/tool-call.ts'
 import { callsOfLastAnswer } from '../../session/call-pairs.ts'
 import type { Session } from '../../session/session.ts'
-import { storeBinary } from '../../formats/binary.ts'
-import type { ChatRun } from '../../chat/chat-run.ts'
 import { extendLastAnswer } from './retract.ts'
 import { isMessage, isResult, toBlocks, toToolOutput } from './to-blocks.ts'
 
@@ -114,8 +114,9 @@ export class ItemTurn {
 
   async #addInput(item: Fields): Promise<void> {
     this.know([item])
-    const source: MessageSource = item.role === 'user' ? { kind: 'user' } : { kind: 'plugin', plugin: 'openai-agents' }
-    this.run.turn.user(await this.blocksOf([item]), source)
+    const blocks = await this.blocksOf([item])
+    if (item.role === 'user') this.run.prompt(blocks, { kind: 'user' })
+    else this.run.turn.user(blocks, { kind: 'plugin', plugin: 'openai-agents' })
   }
 
   async #addResult(item: Fields): Promise<void> {
@@ -135,6 +136,6 @@ export class ItemTurn {
     const [block] = blocksOf(data.message)
     if (isDeepStrictEqual(block!.content, content)) return
     const message = { ...fieldsOf(data.message), content: [{ ...block, content }] }
-    replaceNodes(session, [{ seq, type: 'tool/result', data: { ...data, message } }])
+    replaceNodes(session, [{ seq, type: 'tool/result', data: { ...data, message } }], 'correction')
   }
 }

@@ -129,6 +129,11 @@ async function cannedResponse(recording: Recording): Promise<ModelResponse> {
   return { output, usage: new SdkUsage() }
 }
 
+async function* cannedStream(recording: Recording): AsyncGenerator<StreamEvent> {
+  const { output, usage } = await cannedResponse(recording)
+  yield { type: 'response_done', response: { id: '', output, usage } } as StreamEvent
+}
+
 /** The SDK is handed an answer only when all of its calls are durable. That is the barrier before every kind of tool. */
 export function recordedModel(given: Model, name?: string): Model {
   const model = (Reflect.get(given, ORIGINAL) as Model | undefined) ?? given
@@ -158,6 +163,7 @@ export function recordedModel(given: Model, name?: string): Model {
   function getStreamedResponse(request: ModelRequest): AsyncIterable<StreamEvent> {
     const recording = recordings.getStore()
     if (!recording?.isExpected) return model.getStreamedResponse(request)
+    if (recording.canned) return cannedStream(recording)
     const relay = new Relay<StreamEvent>()
     let last: Extract<StreamEvent, { type: 'response_done' }> | undefined
     async function* chunks(asked: TurnRequest): AsyncGenerator<StreamChunk | string> {

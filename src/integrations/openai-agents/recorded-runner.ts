@@ -9,23 +9,32 @@ import {
   StreamedRunResult,
   type StreamRunOptions,
 } from '@openai/agents-core'
+import type { ChatRun } from '../../chat/chat-run.ts'
 import { refuse } from '../../events/errors.ts'
 import { fieldsOf } from '../../events/json.ts'
 import type { Turnlog } from '../../open.ts'
 import type { RecoveryPlan } from '../../recorder/recovery-plan.ts'
 import type { Session } from '../../session/session.ts'
 import { messageIn } from '../../session/surface.ts'
-import type { ChatRun } from '../../chat/chat-run.ts'
 import { endTurn, type Outcome, type State } from './end-turn.ts'
+import { announceGuardrails, isGuarded } from './guardrails.ts'
 import { itemsIn } from './history.ts'
 import { ItemTurn } from './item-turn.ts'
-import { pausedIn } from './paused.ts'
+import { approvalIdOf, pausedIn } from './paused.ts'
 import { recordedAgent } from './recorded-agent.ts'
 import { providerOf, recordedModel, type Recording, recordings } from './recorded-model.ts'
 import { resumptionOf } from './recovery.ts'
 import { RunInput } from './run-input.ts'
 
 export type RunOptions = Partial<StreamRunOptions<unknown, Agent>>
+
+// oxlint-disable-next-line no-explicit-any -- This is the SDK's own bound for an agent with any context and output.
+export type AnyAgent = Agent<any, any>
+
+export function checkUsesLog({ session, conversationId, previousResponseId }: RunOptions): void {
+  if (session || conversationId || previousResponseId)
+    refuse('the history is in the log, so a run takes no session, conversationId or previousResponseId')
+}
 
 /** A turn that is open, and what the SDK is to be started with. */
 export interface Start {
@@ -59,7 +68,7 @@ function recordingRunner(config: Partial<RunConfig> = {}): Runner {
 
 function recordVerdicts(items: ItemTurn, state: State): void {
   for (const { name: toolName = '', rawItem } of state.getInterruptions()) {
-    const callId = String(fieldsOf(rawItem).callId ?? rawItem.id)
+    const callId = approvalIdOf({ rawItem })
     const approved = state._context.isToolApproved({ toolName, callId })
     if (approved !== undefined) items.approval(callId, approved, state._context.getRejectionMessage(toolName, callId))
   }
@@ -104,7 +113,7 @@ export class RecordedRunner {
     const { agent, calls, canned, hasPassedGuardrails, earlierIds } = resumptionOf(first, run.session, plan)
     const provider = await this.#providerFor(agent, run.session)
     const items = new ItemTurn(run, [...calls.approved, ...calls.undecided])
-    plan.begin(run.turn, calls)
+    await run.continueFrom(plan, calls)
     const { recording, history } = await this.#recordingOf(items, provider, options)
     // Requests are made from the log. This is only what the input guardrails judge, and what a handoff's filter is given.
     const input = hasPassedGuardrails
@@ -127,6 +136,7 @@ export class RecordedRunner {
     const callModelInputFilter: CallModelInputFilter = async (asked) => {
       const provider = await this.#providerFor(asked.agent, run.session)
       const modelData = recording.canned ? asked.modelData : await recording.input.forStep(asked, provider)
+      if (!recording.canned && isGuarded(asked.agent, this.#config)) announceGuardrails(run.session, asked.agent)
       recording.agent = asked.agent.name
       recording.isExpected = true
       return modelData

@@ -18,6 +18,7 @@ export function retractLastItem(session: Session): void {
     session,
     last,
     nth === undefined ? blocks.slice(0, -1) : blocks.filter((block) => fieldsOf(block).nth !== nth),
+    'pop',
   )
 }
 
@@ -27,6 +28,6 @@ export function extendLastAnswer(session: Session, added: readonly ContentBlock[
   if (last?.type !== 'assistant/message') return false
   const blocks = messageIn(last).content
   const renumbered = added.map((block) => ({ ...block, nth: blocks.length + Number(fieldsOf(block).nth) }))
-  retract(session, last, [...blocks, ...renumbered])
+  retract(session, last, [...blocks, ...renumbered], 'correction')
   return true
 }

@@ -32,8 +32,7 @@ export class RunInput {
   async forStep(asked: Asked, provider: string): Promise<Asked['modelData']> {
     const { run } = this.#items
     await this.#items.adopt(asked.modelData.input, { isComplete: true })
-    run.turn.beginStep()
-    if (this.#step) await run.compact()
+    await run.beginStep()
     this.#step = { asked, provider }
     return this.#filtered(await this.#render(providerMessages(run.session, { provider })))
   }

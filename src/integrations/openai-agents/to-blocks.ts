@@ -3,7 +3,7 @@ import { blocksOf } from '../../events/content.ts'
 import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
 import type { ContentBlock, Message } from '../../events/shapes.ts'
 import { ToolOutput } from '../../recorder/tool-call.ts'
-import { asBlock } from '../adapter/blocks.ts'
+import { asBlock } from '../../formats/blocks.ts'
 
 export const KEPT = 'openai-agents/'
 

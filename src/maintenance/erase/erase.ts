@@ -1,15 +1,15 @@
 import { quote, refuse } from '../../events/errors.ts'
 import { isName, isUint } from '../../events/json.ts'
 import { MessageNotFoundError } from '../../recorder/failures.ts'
-import { relativesOf } from '../../store/relatives.ts'
-import type { StoreCore } from '../../store/store-core.ts'
 import type { Store } from '../../store/guard.ts'
+import type { StoreCore } from '../../store/store-core.ts'
 import { withoutTextInBlobs } from './blobs.ts'
 import { checkEraseOptions, type EraseOptions, type ErasureReport, runErasure } from './erasure.ts'
-import { eventsOfMessage, targetIn } from './message-events.ts'
-import { withoutMessage } from './message.ts'
+import { allRelativesOf } from './lost-relatives.ts'
+import { eventsOfMessage, targetIn } from './message-target.ts'
+import { titlesMadeFrom, withoutMessage, withoutTitles } from './message.ts'
 import { Quotations } from './quotations.ts'
-import { eventsAmong } from './records.ts'
+import type { Records } from './records.ts'
 import { Secret } from './secret.ts'
 import { type Eraser, recordsOf } from './session.ts'
 import { withoutText } from './text.ts'
@@ -52,7 +52,7 @@ export async function eraseText(
   const core = await begin(store, 'eraseText', options)
   const eraser = textEraser(core, text)
   const { header } = await core.reader.peek(id)
-  return runErasure(core, eraser, () => relativesOf(core, header), options)
+  return runErasure(core, eraser, () => allRelativesOf(core, header), options)
 }
 
 /** As `eraseText`, in every session of a store or of a tenant's view. */
@@ -82,21 +82,30 @@ export async function eraseMessage(
   if (!isName(messageIdOrSeq) && !isUint(messageIdOrSeq))
     refuse(`a message is named by its id or its seq, not by ${quote(messageIdOrSeq)}`)
   const core = await begin(store, 'eraseMessage', options)
-  const { header, events } = await core.reader.withLog(id, async (log) => ({
-    header: log.header,
-    events: eventsAmong(await recordsOf((await core.reader.read(log, { saveSnapshot: false })).timeline)),
-  }))
-  const target = targetIn(events, messageIdOrSeq)
+  const recordsIn = (session: string): Promise<Records> =>
+    core.reader.withLog(session, async (log) =>
+      recordsOf((await core.reader.read(log, { saveSnapshot: false })).timeline),
+    )
+  const [{ header }, own] = [await core.reader.peek(id), await recordsIn(id)]
+  const target = targetIn(own, messageIdOrSeq)
   if (!target) throw new MessageNotFoundError(id, messageIdOrSeq)
-  const quotations = new Quotations(eventsOfMessage(events, target))
+  const quotations = new Quotations(eventsOfMessage(own, target))
+  // A branch may have a copy of a relative's title that does not say which prompts it was made from.
+  const titles = new Map<string, unknown[]>()
+  for (const relative of await allRelativesOf(core, header)) {
+    const records = await recordsIn(relative).catch(() => [])
+    const made = titlesMadeFrom(records, eventsOfMessage(records, target))
+    if (made.length > 0) titles.set(relative, made)
+  }
   const eraser: Eraser = {
     kind: 'message',
     isIn: (line) => quotations.areIn(line),
     async erase(records, ofSession) {
-      const found = eventsOfMessage(eventsAmong(records), target)
-      return quotations.erasedFrom(withoutMessage(records, found), found, ofSession)
+      const found = eventsOfMessage(records, target)
+      const erased = withoutTitles(withoutMessage(records, found), [...titles.values()].flat())
+      return quotations.erasedFrom(erased, found, ofSession)
     },
   }
-  // The named session goes last, because a run that follows a kill reads the message's text from it.
-  return runErasure(core, eraser, () => relativesOf(core, header), options, id)
+  // A run that follows a kill reads the message's text and those titles from these sessions, so they go last.
+  return runErasure(core, eraser, () => allRelativesOf(core, header), options, [...titles.keys(), id])
 }

@@ -84,7 +84,7 @@ export async function runErasure(
   eraser: Eraser,
   listIds: () => Promise<readonly string[]>,
   { dryRun, force, lockWaitMs = DEFAULT_WAIT_MS, signal, onProgress }: EraseOptions,
-  lastId?: string,
+  lastIds: readonly string[] = [],
 ): Promise<ErasureReport> {
   const report: ErasureReport = { changed: [], unreached: [], problems: [] }
   const intents: Intent[] = []
@@ -104,7 +104,7 @@ export async function runErasure(
     changedBefore = intents.length
     const ids = (await listIds()).filter((id) => !seen.has(id))
     const total = seen.size + ids.length
-    for (const id of ids.sort((a, b) => Number(a === lastId) - Number(b === lastId))) {
+    for (const id of ids.sort((a, b) => lastIds.lastIndexOf(a) - lastIds.lastIndexOf(b))) {
       if (signal?.aborted) break
       onProgress?.({ done: seen.size, total })
       seen.add(id)

@@ -2,7 +2,7 @@ import { blocksOf } from '../../events/content.ts'
 import type { Envelope } from '../../events/event.ts'
 import { type Fields, fieldsOf, walkJson } from '../../events/json.ts'
 import { hashesIn } from '../../store/blobs.ts'
-import type { MessageEvents } from './message-events.ts'
+import type { MessageEvents } from './message-target.ts'
 import { ERASED, ERASED_ARGUMENTS } from './secret.ts'
 
 /** What the erased messages held. */

@@ -6,7 +6,7 @@ import { APPROVALS, IMPORTED_EVENT, PAUSED_EVENT, UI_EVENT, UI_PROMPT_EVENT } fr
 import { REQUEST_EVENT } from '../../recorder/request.ts'
 import { emptied, mapEntries, mapItems } from './content.ts'
 import { contentOf, type Erased, messageOf, stepOf, textsIn } from './message-content.ts'
-import type { MessageEvents } from './message-events.ts'
+import type { MessageEvents } from './message-target.ts'
 import { withoutOnPage } from './page-parts.ts'
 import { eventsAmong, mapPayloads, type Records } from './records.ts'
 import { ERASED, ERASED_ARGUMENTS, ERASED_BLOCK } from './secret.ts'
@@ -121,3 +121,14 @@ export function withoutMessage(records: Records, found: MessageEvents): Records 
     return type === UI_PROMPT_EVENT ? (isAfterIt ? {} : data) : payloadWithout(event, erased, turn)
   })
 }
+
+export function titlesMadeFrom(records: Records, { messages }: MessageEvents): unknown[] {
+  const citesIt = (data: Fields): boolean => messages.some(({ seq }) => itemsOf(data.messageSeqs).includes(seq))
+  const titles = records.flatMap(({ type, data }) => (type === 'session/title' ? [fieldsOf(data)] : []))
+  return titles.filter(citesIt).map(({ title }) => title)
+}
+
+export const withoutTitles = (records: Records, titles: readonly unknown[]): Records =>
+  mapPayloads(records, ({ type, data }) =>
+    type === 'session/title' && titles.includes(fieldsOf(data).title) ? { ...fieldsOf(data), title: ERASED } : data,
+  )

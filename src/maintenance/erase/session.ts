@@ -10,13 +10,14 @@ import { ERASURE_EVENT } from '../../events/vocabulary.ts'
 import { exactRecords } from '../../session/event-log.ts'
 import { foldRecords, type Timeline } from '../../session/timeline.ts'
 import { hashesIn } from '../../store/blobs.ts'
+import { type ChangeOptions, checkNotInForeignUse } from '../../store/guard.ts'
 import type { LoadedLog } from '../../store/loaded-log.ts'
 import type { WaitOptions } from '../../store/lock-wait.ts'
 import { recordIntent } from '../../store/record-intent.ts'
 import type { StoreCore } from '../../store/store-core.ts'
-import { type ChangeOptions, checkNotInForeignUse } from '../../store/guard.ts'
 import { handOverBlobs } from '../intents.ts'
 import { loadLocked } from '../rewrite.ts'
+import { withReferencesResolved, withSoundReferences } from './page-copies.ts'
 import { type Records, withRealChanges } from './records.ts'
 import { withoutSignatures } from './signatures.ts'
 
@@ -74,8 +75,10 @@ async function holdsIt(eraser: Eraser, header: SessionHeader, lines: readonly st
 async function planFor(core: StoreCore, eraser: Eraser, { history, timeline, tornTail }: LoadedLog): Promise<Plan> {
   const { header, location } = history.log
   const before = await recordsOf(timeline)
-  const erased = await eraser.erase(before, header)
-  const records = withRealChanges(before, withoutSignatures(before, withRealChanges(before, erased.records)))
+  const whole = withReferencesResolved(before)
+  const erased = await eraser.erase(whole, header)
+  const unsigned = withoutSignatures(whole, withRealChanges(whole, erased.records))
+  const records = withRealChanges(before, withSoundReferences(before, unsigned))
   const seqs = records.flatMap((record, index) => (record === before[index] ? [] : firstSeqOf(record)))
   const kept = seqs.length > 0 ? hashesIn(records) : undefined
   const droppedBlobs = new Set(kept && [...hashesIn(before)].filter((hash) => !kept.has(hash)))

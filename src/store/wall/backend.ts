@@ -6,10 +6,14 @@ import type { SessionSnapshot } from '../../contract/log.ts'
 import type { Scope } from '../../contract/scope.ts'
 import type { SearchIndex } from '../../contract/search-index.ts'
 import type { SummaryTable } from '../../contract/summaries.ts'
+import { refuse } from '../../events/errors.ts'
 import type { SessionHeader } from '../../events/header.ts'
 import { isUnreadable } from '../problems.ts'
 import { cacheIn } from './cache.ts'
 import { isIn, tenantKeyOf } from './scope.ts'
+
+/** Every member must be named, so a new capability does not compile until someone has decided how it is walled. */
+type WalledBackend = { readonly [Key in keyof Required<CompleteBackend>]: CompleteBackend[Key] }
 
 type WithHeader = { readonly header: SessionHeader }
 
@@ -35,8 +39,8 @@ function summariesIn(table: SummaryTable, scope: Scope): SummaryTable {
 
 /** A candidate that comes without its header is checked against the view's own listing by the searcher. */
 function indexIn(index: SearchIndex, scope: Scope): SearchIndex {
-  const backlog: SearchIndex['backlog'] = async () =>
-    (await index.backlog!(scope)).filter(({ header }) => isIn(scope, header))
+  const backlog: SearchIndex['backlog'] = async (_, currentState) =>
+    (await index.backlog!(scope, currentState)).filter(({ header }) => isIn(scope, header))
   return {
     sessions: (which) => index.sessions(which ?? { ids: [], scope }),
     backlog: index.backlog && backlog,
@@ -55,8 +59,8 @@ function indexIn(index: SearchIndex, scope: Scope): SearchIndex {
  * A backend that has only one scope's sessions. Locks are walled by the pool, and blobs by `Blobs`. `catalog.has` still
  * tells whether an id is taken, and `catalog.owned` is only ever given ids that were read through the wall.
  */
-export function backendIn(backend: CompleteBackend, scope: Scope): CompleteBackend {
-  const { catalog, journal, files, summaries, tails } = backend
+export function backendIn(backend: CompleteBackend, scope: Scope): WalledBackend {
+  const { catalog, journal, files, summaries, tails, bulkWriter } = backend
   const peek = (id: string): Promise<SessionSnapshot> => peekIn(catalog, scope, id)
   async function own<Found extends WithHeader>(id: string, reading: Promise<Found>): Promise<Found> {
     const found = await reading.catch(async (error: unknown) => {
@@ -69,7 +73,20 @@ export function backendIn(backend: CompleteBackend, scope: Scope): CompleteBacke
     throw new SessionNotFoundError(id)
   }
   return {
-    ...backend,
+    identity: backend.identity,
+    checkHeader: (header) => backend.checkHeader(header),
+    lock: () => refuse('a view takes its locks through the pool'),
+    close: async () => {},
+    // `Blobs` walls these for callers. Deleting needs them whole, to see who else refers to a blob.
+    blobs: backend.blobs,
+    // A letter names its session's tenant and time of creation, and is delivered only if both match.
+    mailbox: backend.mailbox,
+    // It gives only ids, and each session is then read through the wall.
+    unfinishedTurns: backend.unfinishedTurns,
+    bulkWriter: bulkWriter && {
+      createIfFree: async (header, records) => isIn(scope, header) && bulkWriter.createIfFree(header, records),
+    },
+    scrub: (removed) => backend.scrub(removed),
     async list(signal) {
       const { sessions } = await backend.list(signal, scope)
       return { sessions: sessions.filter(({ header }) => isIn(scope, header)), problems: [] }

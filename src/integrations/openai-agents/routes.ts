@@ -1,0 +1,123 @@
+// Serves a `useChat` page with an agent of the Agents SDK.
+import { Agent, type AgentInputItem, type RunConfig, StreamedRunResult } from '@openai/agents-core'
+import type { ChatRun } from '../../chat/chat-run.ts'
+import type { Answering } from '../../chat/driver.ts'
+import type { PageTurn } from '../../chat/page-turn.ts'
+import type { Reply } from '../../chat/replies.ts'
+import { badRequest, BLANK_PROMPT } from '../../chat/request-error.ts'
+import { checkRoutesOptions, type RequestContext, type RoutesOptions, routesWith } from '../../chat/routes/routes.ts'
+import type { UiChunk, UiMessage, UiPart } from '../../conversation/page/protocol.ts'
+import { refuse } from '../../events/errors.ts'
+import { fieldsOf } from '../../events/json.ts'
+import { isBlankPrompt } from '../../recorder/prompts.ts'
+import type { State } from './end-turn.ts'
+import { approvalIdOf, loadPaused, pausedIn } from './paused.ts'
+import { type AnyAgent, checkUsesLog, RecordedRunner, type RunOptions } from './recorded-runner.ts'
+
+/** An agent with the options of its run, such as `context` and `maxTurns`. */
+export type AgentRun = { readonly agent: AnyAgent } & Omit<RunOptions, 'stream'>
+
+export interface AgentContext extends RequestContext {
+  /** Adds to the answer on the page, such as a `data-*` part. The model does not see what is written here. */
+  readonly writer: { write(chunk: UiChunk): void }
+  /** Of the prompt that is being answered. It is stored, so a recovery has it too. The client chose it, so check it. */
+  readonly metadata: unknown
+}
+
+type Answerer = AnyAgent | AgentRun
+
+export interface ChatRoutesOptions extends RoutesOptions {
+  /**
+   * An agent, an agent with the options of its run, or a function that gives either. The function may throw a `Response`
+   * to refuse. When an interrupted answer is continued, there is no request.
+   */
+  readonly agent: Answerer | ((request: Request | undefined, context: AgentContext) => Answerer | Promise<Answerer>)
+  /** As for `new Runner(config)`. */
+  readonly config?: Partial<RunConfig>
+  /** Names who signs the reasoning. Default: the kind of model. */
+  readonly provider?: string
+}
+
+type Content = Exclude<Extract<AgentInputItem, { role: 'user' }>['content'], string>
+
+function contentOf({ type, text, url, mediaType, filename = 'file' }: UiPart): Content {
+  if (type === 'text') return [{ type: 'input_text', text: String(text) }]
+  if (type !== 'file') return []
+  return String(mediaType).startsWith('image/')
+    ? [{ type: 'input_image', image: String(url) }]
+    : [{ type: 'input_file', file: String(url), filename: String(filename) }]
+}
+
+function inputOf({ parts }: UiMessage): AgentInputItem[] {
+  const content = parts.flatMap(contentOf)
+  if (isBlankPrompt(content)) badRequest(BLANK_PROMPT)
+  return [{ type: 'message', role: 'user', content }]
+}
+
+/** The run that waits, with the page's verdicts. */
+async function resumedRun(
+  { session, files }: ChatRun,
+  { agent, context }: AgentRun,
+  replies: readonly Reply[],
+): Promise<State> {
+  if (replies.some(({ hasOutput }) => hasOutput)) badRequest('that tool is run by the server')
+  const paused = (await pausedIn(session.timeline)) ?? badRequest('no call is waiting for that approval')
+  const state = await loadPaused<unknown, Agent>(paused, agent, files, context)
+  for (const { part, chunks } of replies) {
+    const { approved, reason } = fieldsOf(chunks[0])
+    const request = state.getInterruptions().find((each) => approvalIdOf(each) === part.toolCallId)
+    if (request && approved) state.approve(request)
+    else if (request) state.reject(request, typeof reason === 'string' ? { message: reason } : undefined)
+  }
+  return state
+}
+
+async function answerPage(turn: PageTurn, runner: RecordedRunner, given: AgentRun): Promise<Answering> {
+  const { run, plan } = turn
+  const { agent, ...options } = given
+  checkUsesLog(options)
+  const input = plan.replies?.length
+    ? await resumedRun(run, given, plan.replies)
+    : plan.prompt
+      ? inputOf(plan.prompt)
+      : []
+  const answer = await turn.derive()
+  const start = await (plan.recovery
+    ? runner.beginRecovery(run, agent, plan.recovery, options)
+    : runner.begin(run, agent, input, options))
+  // The page is sent what the log gets, so the SDK's own stream is only read to its end.
+  const running = runner.run(start, { ...options, stream: true }).then(async (result) => {
+    if (!(result instanceof StreamedRunResult)) return
+    const events = result[Symbol.asyncIterator]()
+    try {
+      while (!(await events.next()).done);
+    } finally {
+      await result.completed
+    }
+  })
+  return answer.until(running)
+}
+
+/** The whole backend of a chat product, as one handler for any server that speaks `Request` and `Response`. */
+export function chatRoutes({
+  agent,
+  config,
+  provider,
+  ...options
+}: ChatRoutesOptions): (request: Request) => Promise<Response> {
+  checkRoutesOptions(options)
+  if (!agent)
+    refuse('chatRoutes needs agent: an Agent, { agent } with the options of its run, or a function that gives either')
+  const { log, sendReasoning, redactToolErrors } = options
+  return routesWith(options, async (request, context) => {
+    const answerer = typeof agent === 'function' ? await agent(request, context) : agent
+    const given = answerer instanceof Agent ? { agent: answerer } : answerer
+    const runner = new RecordedRunner(log.tenant(context.tenant), config, provider)
+    return {
+      sendReasoning,
+      redactToolErrors,
+      abortSignal: given.signal,
+      answer: (turn) => answerPage(turn, runner, given),
+    }
+  })
+}
