@@ -85,7 +85,6 @@ export type { Warning, WarningCode } from './store/warnings.ts'
 
 export { type FileSystem, nodeFileSystem } from './backends/jsonl/file-system.ts'
 
-export type { Reason as ReplacementReason } from './conversation/reasons.ts'
 export type { PageOptions } from './projections/paging.ts'
 export { transcript, type TranscriptEntry, type TranscriptPage, unfinishedOutput } from './projections/transcript.ts'
 export type { Compaction, CompactOptions } from './recorder/compaction.ts'

@@ -10,6 +10,7 @@ import type { ContentBlock, MessageSource } from '../events/shapes.ts'
 import type { Turnlog } from '../open.ts'
 import type { CompactOptions } from '../recorder/compaction.ts'
 import { interruptedTurnIn } from '../recorder/interrupted-turn.ts'
+import { settleLastAnswer } from '../recorder/last-answer.ts'
 import type { Model, Reply, SessionFiles } from '../recorder/model-call.ts'
 import { hasOpenCalls } from '../recorder/open-calls.ts'
 import { checkCanGoOn, checkNotBlank } from '../recorder/prompts.ts'
@@ -18,7 +19,6 @@ import { type CallsToRun, RecoveryPlan } from '../recorder/recovery-plan.ts'
 import type { RequestSettings } from '../recorder/send-request.ts'
 import type { ToolRequest } from '../recorder/tool-call.ts'
 import type { Turn } from '../recorder/turn.ts'
-import { retractUnchecked } from '../recorder/unchecked.ts'
 import type { Session } from '../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import type { AcquireOptions } from '../store/session-store.ts'
@@ -38,7 +38,7 @@ export interface RunInput {
 export interface PageHooks {
   readonly promptId: string | undefined
   /** Called as soon as the turn is open. */
-  onTurn(turn: Turn): unknown
+  onTurn(): void
   /** Called right after the prompt is appended. */
   onPrompt(): void
   /** Called once a recovery has settled the calls that it will not run. Resolves to whether the page has the final answer. */
@@ -65,6 +65,7 @@ export class ChatRun {
   readonly #closed = new AbortController()
   #turn: Turn | undefined
   #wasJustCompacted = false
+  #cutOffText = ''
   #answering: Promise<Reply | undefined> = Promise.resolve(undefined)
   #closing: Promise<void> | undefined
 
@@ -148,7 +149,7 @@ export class ChatRun {
   /** Checks the input, and then compacts. */
   async prepare(input: RunInput): Promise<void> {
     this.check(input)
-    await retractUnchecked(this.session)
+    if (input.prompts.length > 0) this.#cutOffText = await settleLastAnswer(this.session)
     // A page shows its prompt at once, so the prompt is stored before a summary, which may take long or be stopped.
     if (this.page) return
     await this.compact()
@@ -164,7 +165,8 @@ export class ChatRun {
   begin(waiting: readonly ToolRequest[] = []): Turn {
     this.#open(waiting)
     this.#turn = this.#recorder.begin({ signal: this.signal })
-    this.page?.onTurn(this.#turn)
+    this.page?.onTurn()
+    this.#turn.keepCutOffText(this.#cutOffText)
     return this.#turn
   }
 

@@ -7,7 +7,7 @@ import { MASKED_ERROR, RECONNECT, refresh, type UiChunk } from '../conversation/
 import type { SessionEvent } from '../events/event.ts'
 import { asJson } from '../events/json.ts'
 import { withLoadedFile } from '../formats/ui-files.ts'
-import { readLastMessages } from './answers.ts'
+import { readLastMessages } from '../store/page-answers.ts'
 import { type ChatRun, hasMoved } from './chat-run.ts'
 import type { Answering } from './driver.ts'
 import type { TurnPlan } from './plan.ts'

@@ -103,18 +103,19 @@ export async function readChat(chat: ChatAddress, options: PageOptions): Promise
   const { limit = Infinity, before } = options
   const end = before === undefined ? Infinity : before % READS_TO_END
   const source = storedTails(chat.log.sessions.core, chat.id, before === end ? before : undefined)
-  for (let turns = turnsFor(limit), withChunks = false; ;) {
+  for (let turns = turnsFor(limit + 1), withChunks = false; ;) {
     const { conversation, tail } = await readConversation(source, { turns, until: () => true, withChunks })
     checkServed(chat, tail.header)
     const running = tail.isRunning ? conversation.openAnswer : undefined
     const earlier = conversation.messages.filter((each) => each !== running && each.seq < end)
     const all = showNewest(conversation, earlier, {
       ...chat,
-      limit: limit + 1,
+      limit: limit + 2,
       endsChat: before === undefined && !tail.isRunning,
     })
     const visible = all.filter(({ isShown }) => isShown)
-    if (visible.length <= limit && tail.from > 0) turns *= 2
+    // The two messages before the page tell whether later events have changed them.
+    if (visible.length < limit + 2 && tail.from > 0) turns *= 2
     else if (!withChunks && all.some(({ answer }) => answer?.lacksChunks)) withChunks = true
     else {
       const page = visible.slice(Math.max(0, visible.length - limit))

@@ -2,18 +2,14 @@ import { randomUUID } from 'node:crypto'
 import { appendUiEvent } from '../conversation/page/events.ts'
 import { MessageBuilder, toolNameOf, type ToolPart } from '../conversation/page/message-builder.ts'
 import type { UiChunk } from '../conversation/page/protocol.ts'
-import { textOf } from '../events/content.ts'
-import { fieldsOf } from '../events/json.ts'
+import { fieldsOf, type JsonValue } from '../events/json.ts'
 import { UI_PROMPT_EVENT } from '../events/vocabulary.ts'
 import { withLoadedFiles } from '../formats/ui-files.ts'
 import { extrasOf } from '../formats/ui-prompts.ts'
-import { hasOpenCalls } from '../recorder/open-calls.ts'
 import { rewindTo } from '../recorder/rewind.ts'
-import type { Turn } from '../recorder/turn.ts'
-import { deriveEventMessage } from '../session/surface.ts'
+import { readLastAnswer } from '../store/page-answers.ts'
 import type { ChatAddress } from './address.ts'
-import { readLastAnswer } from './answers.ts'
-import type { ChatRun } from './chat-run.ts'
+import type { ChatRun, PageHooks } from './chat-run.ts'
 import { DerivedAnswer } from './derived-answer.ts'
 import type { Driver } from './driver.ts'
 import type { TurnPlan } from './plan.ts'
@@ -23,12 +19,6 @@ import { repliesIn, type Reply } from './replies.ts'
 import { badRequest } from './request-error.ts'
 import { waitingIn } from './waiting.ts'
 import type { BufferedWriter } from './writer.ts'
-
-/** What a new prompt finds unsettled in the answer before it. */
-interface Earlier {
-  readonly replies: readonly Reply[]
-  readonly cutOffText: string
-}
 
 /** One turn that a page asked for. It stores what the page knows of the turn beside what the model is sent. */
 export class PageTurn {
@@ -56,8 +46,8 @@ export class PageTurn {
     const { plan, run } = this
     const isAllowed = ({ part, hasOutput }: Reply): boolean => !hasOutput || isPagesTool(toolNameOf(part))
     if (plan.replies?.every(isAllowed) === false) badRequest('that tool is run by the server')
-    const storeExtras = await this.#prepare()
-    const earlier = plan.prompt ? await this.#earlier(isAllowed) : undefined
+    const extras = await this.#prepare()
+    const earlier = plan.prompt ? await this.#earlierReplies(isAllowed) : []
     const answer = new RecordedAnswer(
       run.session,
       this.#answerId,
@@ -67,67 +57,66 @@ export class PageTurn {
     answer.resend(await withLoadedFiles(plan.prelude ?? [], run.files))
     if (plan.answer?.unloggedStep) answer.restartStep()
     for (const { chunks } of plan.replies ?? []) for (const chunk of chunks) answer.write(chunk)
-    for (const reply of earlier?.replies ?? []) if (isApprovalToRun(reply)) answer.write(inputChunkOf(reply.part))
+    for (const reply of earlier) if (isApprovalToRun(reply)) answer.write(inputChunkOf(reply.part))
     this.#writer.connect((chunk) => answer.write(chunk))
-    // A call may have been settled in a later answer, which has been taken back since.
-    if (plan.answer && !plan.recovery) for (const chunk of plan.answer.missingOutcomes()) answer.write(chunk)
-    run.page = {
-      promptId: plan.prompt?.id,
-      onTurn: (turn) => (earlier ? this.#settle(turn, earlier) : plan.prompt || answer.start(this.#chat.route)),
-      onPrompt: () => {
-        storeExtras()
-        answer.start(this.#chat.route)
-      },
-      onRecovery: (calls) => levelWithLog(answer, run.session, plan.answer!, plan.recovery!, calls, this.#driver),
-    }
-    return { answer, replies: earlier?.replies ?? plan.replies ?? [] }
+    this.#attach(answer, extras, earlier, (calls) =>
+      levelWithLog(answer, run.session, plan.answer!, plan.recovery!, calls, this.#driver),
+    )
+    return { answer, replies: plan.replies ?? earlier }
   }
 
   /** For any other framework. The page's chunks are derived from the events that the turn appends. */
   async derive(): Promise<DerivedAnswer> {
     const { plan, run } = this
-    const storeExtras = await this.#prepare()
+    const extras = await this.#prepare()
     const answer = await DerivedAnswer.open(run, this.#answerId, plan, this.#driver, this.#writer)
-    run.page = {
-      promptId: plan.prompt?.id,
-      onTurn: () => plan.prompt || answer.start(this.#chat.route),
-      onPrompt: () => {
-        storeExtras()
-        answer.start(this.#chat.route)
-      },
-      onRecovery: async () => false,
-    }
+    this.#attach(answer, extras, [], async () => false)
     return answer
   }
 
-  /** Takes back what the plan says. It gives the function that stores what the model's copy of the prompt lacks. */
-  async #prepare(): Promise<() => void> {
+  /** Takes back what the plan says. It resolves to what must be stored of the page's prompt, because the model's copy lacks it. */
+  async #prepare(): Promise<JsonValue | undefined> {
     const { session, files } = this.run
     const { prompt, rewindFrom } = this.plan
     const extras = prompt && (await extrasOf(prompt, files))
     if (rewindFrom !== undefined) await rewindTo(session, rewindFrom)
-    return () => void (extras && session.append(UI_PROMPT_EVENT, extras, { ignorable: true }))
+    return extras
   }
 
-  async #earlier(isAllowed: (reply: Reply) => boolean): Promise<Earlier | undefined> {
+  /** The replies that come with a prompt, to the calls of the answer before it. */
+  async #earlierReplies(isAllowed: (reply: Reply) => boolean): Promise<Reply[]> {
     const { session } = this.run
     const { posted } = this.plan
-    const mayHaveReplies = posted?.parts.some(({ state }) => state === 'approval-responded')
-    const last = session.surfaceNodes.findLast(deriveEventMessage)
-    const endsInAnswer = !last || (last.type === 'assistant/message' && !hasOpenCalls(session.surfaceNodes))
-    const answer = endsInAnswer && !mayHaveReplies ? undefined : await readLastAnswer(session, this.#chat)
-    if (!answer) return undefined
-    const given = posted?.id === answer.id ? repliesIn(posted.parts, answer.builder, await waitingIn(session)) : []
-    const replies = given.filter(isAllowed)
+    const mayHaveReplies = posted?.parts.some(({ state }) => state === 'approval-responded') || this.run.hasOpenCalls
+    const answer = posted && mayHaveReplies ? await readLastAnswer(session, this.#chat) : undefined
+    if (!answer || posted?.id !== answer.id) return []
+    const replies = repliesIn(posted.parts, answer.builder, await waitingIn(session)).filter(isAllowed)
     for (const chunk of replies.flatMap(({ chunks }) => chunks)) answer.builder.add(chunk)
-    return { replies, cutOffText: textOf({ content: answer.unloggedStep }) }
+    return replies
   }
 
-  /** These events stand before the prompt, so they belong to the earlier answer. */
-  #settle(turn: Turn, { replies, cutOffText }: Earlier): void {
-    if (replies.length === 0 && !cutOffText.trim()) return
-    appendUiEvent(this.run.session, { chunks: replies.flatMap(({ chunks }) => chunks) })
-    if (cutOffText.trim()) turn.keepCutOffText(cutOffText)
+  /** `earlier` are stored before the prompt, so that they belong to the answer before it. */
+  #attach(
+    answer: { start(route: string | undefined): void },
+    extras: JsonValue | undefined,
+    earlier: readonly Reply[],
+    onRecovery: PageHooks['onRecovery'],
+  ): void {
+    const { session } = this.run
+    const { prompt } = this.plan
+    const start = (): void => answer.start(this.#chat.route)
+    this.run.page = {
+      promptId: prompt?.id,
+      onTurn() {
+        if (earlier.length > 0) appendUiEvent(session, { chunks: earlier.flatMap(({ chunks }) => chunks) })
+        if (!prompt) start()
+      },
+      onPrompt() {
+        if (extras) session.append(UI_PROMPT_EVENT, extras, { ignorable: true })
+        start()
+      },
+      onRecovery,
+    }
   }
 }
 

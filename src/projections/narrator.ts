@@ -135,7 +135,7 @@ export class Narrator {
 
   #retraction(entry: Entry<'replacement'>): Note {
     const [first] = itemsOf(this.#event?.sourceEventSeqs).filter(isUint)
-    return noteAt(entry, 'warning', REASONS[entry.reason].transcript, first)
+    return noteAt(entry, 'warning', REASONS[this.#transcriber.conversation.reasonAt(entry.seq)].transcript, first)
   }
 
   #takeEnd(entry: Entry<'turn-end'>): void {

@@ -1,5 +1,4 @@
 import { Conversation } from '../conversation/conversation.ts'
-import type { Reason } from '../conversation/reasons.ts'
 import { BlockAssembler } from '../events/assembler.ts'
 import { isSurfaceEvent, restoredFrom, type SessionEvent } from '../events/event.ts'
 import { deepFreeze, fieldsOf, isObject, isUint } from '../events/json.ts'
@@ -15,7 +14,7 @@ import { checkPageOptions, pageOf, type PageOptions, type Placed, turnsFor } fro
 export type TranscriptEntry = { readonly seq: number; readonly time: number } & (
   | { readonly kind: 'message'; readonly message: Message; readonly interrupted?: true; readonly errorCode?: string }
   /** From here on the model sees this message in place of earlier ones. */
-  | { readonly kind: 'replacement'; readonly message: Message; readonly reason: Reason }
+  | { readonly kind: 'replacement'; readonly message: Message }
   /** The messages from seq `from` up to here were taken back. With `restores`, the rewind at that seq was undone. */
   | { readonly kind: 'rewind'; readonly from: number; readonly restores?: number }
   /** Output that was streamed and never became a message. The model does not see it. */
@@ -43,7 +42,7 @@ export class Transcriber {
       const message = messageIn(record)
       const reason = record.surfaceOp === 'append' ? undefined : this.conversation.reasonAt(seq)
       if (reason ? reason === 'rewind' : restoredFrom(record) !== undefined) return
-      if (reason) return this.#emit({ kind: 'replacement', seq, time, message, reason })
+      if (reason) return this.#emit({ kind: 'replacement', seq, time, message })
       if (type === 'assistant/message') this.#chunks = []
       const { interrupted, error } = fieldsOf(record.data)
       const { code } = fieldsOf(error)

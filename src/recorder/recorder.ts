@@ -8,6 +8,7 @@ import type { SessionStore } from '../store/session-store.ts'
 import { AgentLoop, type RunOptions, type RunResult } from './agent-loop.ts'
 import { branchAt, rewindToMessage } from './branch.ts'
 import { checkCompactOptions, compact, type Compaction, type CompactOptions } from './compaction.ts'
+import { settleLastAnswer } from './last-answer.ts'
 import { checkCanGoOn, checkNotBlank } from './prompts.ts'
 import { type CallsToRun, type IsSafeToRepeat, RecoveryPlan } from './recovery-plan.ts'
 import { selectVersion } from './rewind.ts'
@@ -99,8 +100,10 @@ export class Recorder {
     const loop = new AgentLoop(options, () => this.tryToCompact(compaction, signal))
     if (prompt === undefined) checkCanGoOn(this.#session)
     else checkNotBlank(prompt)
+    const cutOffText = prompt === undefined ? '' : await settleLastAnswer(this.#session)
     if (compaction) await this.tryToCompact(compaction, signal)
     return this.turn((turn) => {
+      turn.keepCutOffText(cutOffText)
       if (prompt !== undefined) turn.user(prompt)
       return loop.runSteps(turn)
     }, options)

@@ -3,6 +3,7 @@ import { setMaxListeners } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
 import { SessionStateError, StoreDrainingError } from '../contract/errors.ts'
+import { appendUiEvent } from '../conversation/page/events.ts'
 import { NO_PROVIDER } from '../conversation/reasons.ts'
 import { asJson, type Fields, fieldsOf, type JsonValue } from '../events/json.ts'
 import { checkLoadable } from '../events/load-checks.ts'
@@ -180,6 +181,9 @@ export class Turn {
 
   /** @internal Stores text that the user has seen of an answer which was cut off, so that the model sees it too. */
   keepCutOffText(text: string): void {
+    if (!text.trim()) return
+    // The page has this text from its stored chunks, and must not derive it from this turn again.
+    appendUiEvent(this.#session, { chunks: [] })
     const { provider = NO_PROVIDER, model = 'unknown' } = this.#session.requestHeader()?.config ?? {}
     const source = { kind: 'model', provider, model } as const
     const message = { id: randomUUID(), role: 'assistant' as const, content: toBlocks(text), source }

@@ -1,3 +1,4 @@
+import { isSummary } from '../conversation/reasons.ts'
 import type { Message } from '../events/shapes.ts'
 import { describeCall, type Passage, type ToldCall, type ToldMessage } from '../projections/narrator.ts'
 import { agentOf, isToolError, remarkOf, sourceNameOf, voiceOf } from '../projections/wording.ts'
@@ -37,6 +38,6 @@ export function entryOf(passage: Passage): Entry {
   if (kind === 'note') return passage
   if (kind === 'message') return toldEntry(passage)
   if (kind === 'replacement')
-    return { ...messageEntry(passage, passage.message), kind, isCompaction: passage.reason === 'summary' }
+    return { ...messageEntry(passage, passage.message), kind, isCompaction: isSummary(passage.message) }
   return { kind, key: String(seq), seq, time, voice: 'assistant', source: '', ...contentOf(passage, { isWhole: true }) }
 }

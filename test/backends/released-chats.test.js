@@ -11,14 +11,13 @@ import { openStore } from '../support/stores.js'
 
 const present = { core, aiSdk }
 
-/** The release loaded these chats wrongly, so the page and the exports that it gave for them are not to be kept. */
-const LOADED_WRONGLY = new Set([
-  'approval-passed-over',
-  'approval-with-prompt',
-  'agents-blocked',
-  'agents-cleared',
-  'branch-of-deleted-branch',
-])
+/** The release loaded these chats wrongly. Their right values are in a test of their own. */
+const LOADED_WRONGLY = new Set(['approval-passed-over', 'approval-with-prompt', 'agents-blocked', 'agents-cleared'])
+/** The first two had a stand-in for a result beside the true one. The last had an id that Anthropic refuses. */
+const EXPORTED_WRONGLY = ['recovered-safe-tool openai', 'recovered-safe-tool anthropic', 'imported-openai anthropic']
+/** The model is now told that a call which a prompt has passed over did not run. */
+const asToldNow = (sent) => JSON.parse(JSON.stringify(sent).replace(/No result was recorded[^"]*/, NOT_RUN))
+const NOT_RUN = 'This call was not run. It needed approval, and the conversation went on without that.'
 
 const storedFacts = ({ header, title, state, usage, events }) => ({ header, title, state, usage, events })
 /** A later release may add keys to what `load` gives, but it must not change any that the release gave. */
@@ -42,7 +41,9 @@ onBackends(
         expect.soft(storedFacts(chats[id]), id).toEqual(storedFacts(released))
         if (LOADED_WRONGLY.has(id)) continue
         expect.soft(withKeysOf(released.page, chats[id].page), `the page of ${id}`).toEqual(released.page)
-        expect.soft(chats[id].exports, `the exports of ${id}`).toEqual(released.exports)
+        for (const [format, exported] of Object.entries(released.exports))
+          if (!EXPORTED_WRONGLY.includes(`${id} ${format}`))
+            expect.soft(withKeysOf(exported, chats[id].exports[format]), `the export of ${id}`).toEqual(exported)
       }
       expect(await log.query.totals()).toEqual(totals)
       for (const [word, ids] of Object.entries(found)) expect.soft(await chatsWith(log, word), word).toEqual(ids)
@@ -60,11 +61,61 @@ onBackends(
         const { page, runs, sent } = await continueChat(present, log, id)
         const { messages, status } = await server.call('GET', id)
         // The release's routes sent the model the answer that the guardrail had blocked, because the page showed it.
-        if (id !== 'agents-blocked') expect.soft(sent, `the request of ${id}`).toEqual(sentNext)
+        const withoutBlocked = id === 'agents-blocked' ? sentNext.toSpliced(-2, 1) : sentNext
+        expect
+          .soft(sent, `the request of ${id}`)
+          .toEqual(id === 'approval-waiting' ? asToldNow(sentNext) : withoutBlocked)
         expect.soft([gist(page.shown.slice(-2)), status, runs], id).toEqual([exchange, 'idle', []])
         expect.soft(messages.slice(-2), `a reload of ${id}`).toEqual(page.shown.slice(-2))
       }
       expect([await damageIn(log), log.warnings]).toEqual([[], []])
+    })
+
+    test('the chats that the release read wrongly have their right values', async () => {
+      const chats = await readChats(present, (await openReleased()).log)
+      const callsIn = (id) => chats[id].page.messages.map(({ parts }) => parts.filter(({ toolCallId }) => toolCallId))
+      expect(callsIn('approval-passed-over')).toMatchObject([[], [{ state: 'output-denied' }], [], []])
+      expect(callsIn('approval-with-prompt')).toMatchObject([[], [{ output: { done: 'pay' } }], [], []])
+      const { page: blocked, exports } = chats['agents-blocked']
+      expect([blocked.messages.length, blocked.blocked, exports.ui.messages]).toEqual([3, [blocked.messages[2].id], blocked.messages])
+      expect(chats['agents-cleared'].page).toEqual({ messages: [expect.anything(), expect.anything()], status: 'idle', authors: expect.anything() })
+      expect(chats['recovered-safe-tool'].exports.openai.messages.filter(({ role }) => role === 'tool')).toMatchObject([
+        { content: '{"done":"look"}' },
+      ])
+    })
+
+    test.each([
+      ['edited', 2],
+      ['edited-twice', 3],
+      ['edited-before-summary', 2],
+      ['regenerated', 2],
+      ['regenerated-earlier', 2],
+      ['regenerated-twice', 3],
+    ])('each version of %s can be made current, and is then sent to the model', async (id, count) => {
+      const { log } = await openReleased()
+      const chat = aiSdk.crashSafe(log.tenant('ann'), id)
+      const before = await chat.load()
+      const [ids] = Object.values(before.versions)
+      const seen = new Set()
+      for (const versionId of ids) {
+        await chat.selectVersion(versionId)
+        const { messages, versions } = await chat.load()
+        const session = await log.sessions.resume(id)
+        const sent = session.deriveMessages().filter(({ source }) => source.kind === 'user')
+        await log.sessions.release(session)
+        expect([versions[versionId], sent.map(core.textOf).at(-1)]).toEqual([ids, gist(messages).findLast(([kind]) => kind === 'asks')[1]])
+        seen.add(JSON.stringify(messages))
+      }
+      expect([seen.size, await chat.load()]).toEqual([count, before])
+    })
+
+    test('a file is found by its name, and erasing reaches the branch of a deleted branch', async () => {
+      const { log } = await openReleased()
+      const { items } = await chatServer(present, log).call('GET', '?q=invoice.pdf')
+      expect(items.map(({ id }) => id)).toContain('attachment')
+      const [{ id }] = (await aiSdk.crashSafe(log, 'root-of-deleted-branch').load()).messages
+      const { changed } = await core.eraseMessage(log, 'branch-of-deleted-branch', id, { force: true })
+      expect(changed.map((each) => each.id).sort()).toEqual(['branch-of-deleted-branch', 'root-of-deleted-branch'])
     })
 
     test('the approval that waits can be granted, and its tool runs once', async () => {

@@ -72,7 +72,8 @@ onBackends(
         expect(messages).toHaveLength(count)
         for (const limit of [1, 2, 3, 7, 50]) expect(await everyMessage(chat, limit)).toEqual(messages)
       }
-      await checkPages(16)
+      // The prompt that failed was given again, and is shown once.
+      await checkPages(15)
       const session = addUnfinishedTurn(addTurn(await log.sessions.resume('s')))
       await log.sessions.flush(session)
       await checkPages(17)

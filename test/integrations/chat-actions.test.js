@@ -7,7 +7,7 @@ import { expect, test, vi } from 'vitest'
 import { onBackends } from '../support/backends.js'
 import { SECRET } from '../support/chat-agent.js'
 import { times } from '../support/effort.js'
-import { gist, lastTwoMessages, Page } from '../support/page.js'
+import { gist, lastTwoMessages, Page, withoutEarlierOutcomes } from '../support/page.js'
 import { start } from '../support/processes.js'
 import { scratch } from '../support/stores.js'
 
@@ -92,7 +92,9 @@ class User {
     await this.otherCopy
     const loaded = await this.load()
     const { shown, error } = this.page
-    expect(loaded.messages).toEqual(shown)
+    expect(withoutEarlierOutcomes(loaded.messages)).toEqual(withoutEarlierOutcomes(shown))
+    const earlierParts = loaded.messages.slice(0, -1).flatMap(({ parts }) => parts)
+    expect(earlierParts.filter(({ state }) => /^(input|approval)-/.test(state))).toEqual([])
     expect(JSON.stringify(loaded)).not.toContain(SECRET)
     expect(error?.message ?? 'An error occurred.').toBe('An error occurred.')
     const requests = linesOf(join(this.notes, `${this.id}.prompts`))
@@ -172,7 +174,7 @@ const ACTIONS = {
     const following = user.newTab()
     await Promise.all([sent, sleep(30).then(() => other.sendMessage(user.prompt(word)))])
     const own = other.shown.slice(user.page.messages.length - 2)
-    expect((await following).shown.slice(0, user.page.messages.length)).toEqual(user.page.shown)
+    expect(gist((await following).shown.slice(0, user.page.messages.length))).toEqual(gist(user.page.shown))
     user.page = new Page(user.id, user.transport, [...user.page.messages, ...own])
   },
   async rewind(user, { place, flag }) {
@@ -186,7 +188,8 @@ const ACTIONS = {
     if (!message) return
     const { id } = await (await user.call('/branch', { messageId: message.id })).json()
     const { messages } = await (await user.fetch(`http://chat.test/api/chat/${id}`)).json()
-    expect(messages).toEqual(user.page.shown.slice(0, user.page.messages.indexOf(message) + 1))
+    const expected = user.page.shown.slice(0, user.page.messages.indexOf(message) + 1)
+    expect(withoutEarlierOutcomes(messages)).toEqual(withoutEarlierOutcomes(expected))
   },
   reload: async (user) => void (user.page = await user.newTab()),
 }

@@ -132,13 +132,17 @@ test('approvals one at a time each run their tool, and the model is called after
 
 test('a tool that was approved with a prompt keeps its result when that prompt is edited', async () => {
   const prompts = []
-  const { page, isAsReloaded } = await open(chatAgent({ onPrompt: (each) => prompts.push(each) }))
+  const { page, chat } = await open(chatAgent({ onPrompt: (each) => prompts.push(each) }))
   await page.sendMessage({ text: 'pay' })
   await page.addToolApprovalResponse({ id: page.partsIn('approval-requested')[0].approval.id, approved: true })
   await page.sendMessage({ text: 'and then' })
   expect(page.partsIn('output-available')).toMatchObject([{ output: 'paid' }])
   await page.sendMessage({ text: 'or else', messageId: page.messages[2].id })
-  await isAsReloaded()
+  const { messages } = await chat.load()
+  expect([messages[1].parts[1], plain(messages.slice(2))]).toMatchObject([
+    { state: 'output-available', output: 'paid' },
+    page.shown.slice(2),
+  ])
   expect(prompts.slice(1).map((prompt) => [prompt[2].content[0].output.value, prompt[3].content[0].text])).toEqual([
     ['paid', 'and then'],
     ['paid', 'or else'],
@@ -434,22 +438,19 @@ describe('a page that posts by itself', () => {
     )
   })
 
-  test('gets the outcome of an approval whose prompt was taken back', async () => {
-    const { chat, page, fetch } = await automatic(chatAgent())
+  test('gets the outcomes of calls that were settled by a prompt which was then taken back', async () => {
+    const { chat, page } = await automatic(chatAgent())
     await page.sendMessage({ text: 'paytwice' })
     await page.addToolApprovalResponse({ id: page.partsIn('approval-requested')[0].approval.id, approved: true })
     await page.sendMessage({ text: 'and then' })
-    await page.regenerate()
-    expect(page.partsIn('output-available')).toMatchObject([{ output: 'paid' }])
     await chat.rewind(page.messages[2].id)
     page.messages = page.messages.slice(0, 2)
     await page.addToolApprovalResponse({ id: page.partsIn('approval-requested')[0].approval.id, approved: false })
-    await vi.waitFor(() => expect([page.status, page.lastMessage.parts.at(-1).state]).toEqual(['ready', 'done']))
-    expect([fetch.mock.calls.length, page.partsIn('approval-responded'), plain((await chat.load()).messages)]).toEqual([
-      4,
-      [],
-      page.shown,
-    ])
+    await vi.waitFor(() => expect([page.status, page.partsIn('approval-responded')]).toEqual(['ready', []]))
+    const states = ({ parts }) => parts.flatMap(({ type, state }) => (type === 'tool-pay' ? state : []))
+    expect([page.lastMessage, (await chat.load()).messages[1]].map(states)).toEqual(
+      Array.from({ length: 2 }, () => ['output-available', 'output-denied']),
+    )
   })
 })
 

@@ -12,6 +12,7 @@ import {
 } from '../../src/index.ts'
 import { crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import * as agents from '../../src/integrations/openai-agents/index.ts'
+import { withReferencesResolved } from '../../src/maintenance/erase/page-copies.ts'
 import { Secret } from '../../src/maintenance/erase/secret.ts'
 import { onBackends } from '../support/backends.js'
 import { chatAgent } from '../support/chat-agent.js'
@@ -38,6 +39,18 @@ const nextPrompt = async (log, id) => {
   return JSON.stringify(model.prompts[0])
 }
 
+/** A chunk whose reference erasing has replaced by the content has its keys in another order. */
+const withSortedKeys = (event) =>
+  event.type === 'turnlog/ui'
+    ? {
+        ...event,
+        data: {
+          ...event.data,
+          chunks: event.data.chunks?.map((chunk) => Object.fromEntries(Object.entries(chunk).sort())),
+        },
+      }
+    : event
+
 /** A log as text, with each stream joined, and without what erasing is meant to change besides the secret. */
 function comparable(events) {
   const dropped = new Set(['providerOptions', 'providerMetadata', 'unsigned', '$blob', 'text', 'delta'])
@@ -49,7 +62,9 @@ function comparable(events) {
         streams[event.type] += value
       return dropped.has(key) && (key !== 'text' || String(this.type).endsWith('-delta')) ? undefined : value
     })
-  const kept = events.filter(({ type }) => type !== 'turnlog/erasure')
+  const kept = withReferencesResolved(events)
+    .filter(({ type }) => type !== 'turnlog/erasure')
+    .map(withSortedKeys)
   return [...kept.map(jsonOf), ...Object.values(streams)]
 }
 

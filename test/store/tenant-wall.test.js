@@ -55,6 +55,10 @@ const READS_AND_CHANGES = {
   'titles.rename': (v, t) => v.titles.rename(t.id, 'Mine now'),
   'labels.get': (v, t) => v.labels.get(t.id),
   'labels.set': (v, t) => v.labels.set(t.id, { project: null }),
+  'query.sessionsWithEach': async (v, t) =>
+    (await v.query.sessionsWithEach([[{ terms: [SECRET.toLowerCase()], isPrefix: false }]])).map((ids) =>
+      ids.has(t.id),
+    ),
   'query.listSessions': (v) => v.query.listSessions(),
   'query.filterSessions': (v, t) => v.query.filterSessions(byId(t)),
   'query.summarizeSessions': (v, t) => v.query.summarizeSessions(byId(t)),

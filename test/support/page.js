@@ -66,3 +66,22 @@ export function gist(messages) {
     ),
   )
 }
+
+/**
+ * A stream cannot change an earlier message. So where a prompt has settled a call that was waiting, only a reload shows
+ * the outcome in the call's own message, and the live page has it at the start of the next answer, if at all.
+ */
+export function withoutEarlierOutcomes(messages) {
+  const seen = new Set()
+  const mayWait = ({ approval, type }) => approval !== undefined || type === 'tool-ask'
+  return messages.map(({ parts, ...message }) => ({
+    ...message,
+    parts: parts.flatMap((part, index) => {
+      const { toolCallId, type, input } = part
+      const isBeforeSteps = !parts.slice(0, index).some((each) => each.type === 'step-start')
+      if (toolCallId && seen.has(toolCallId) && isBeforeSteps) return []
+      seen.add(toolCallId)
+      return mayWait(part) ? { toolCallId, type, input } : part
+    }),
+  }))
+}

@@ -59,6 +59,7 @@ export class PageAnswer {
   #draft: { readonly records: StorageRecord[]; count: number; readonly ids: Set<string> } | undefined
   /** A page cannot be made to drop a step, so one whose parts were taken back is used for the next. */
   #hasEmptyStep = false
+  #isImported = false
   readonly #shownEntries = new Set<Entry>()
   #held: AnswerEvent[] = []
 
@@ -127,12 +128,16 @@ export class PageAnswer {
     return [...chunks, ...this.#show(deltas.flatMap((delta) => this.#draftChunks(delta, draft.ids)))]
   }
 
-  /** The chunks for each verdict and result that the log has and the page lacks. They are not added to the answer. */
-  missingOutcomes(isWanted: (call: Call) => boolean = () => true): UiChunk[] {
+  /** Shows each verdict and result that the log has and the page lacks, such as one that came with the next prompt. */
+  settle(): UiChunk[] {
+    const mayBeRecovered = this.#conversation.openAnswer === this.source || endingOf(this.source) === 'interrupted'
+    // A recovery may yet run the calls that a crash cut off, so their stand-ins are not their outcomes.
+    const isSettled = ({ result }: Call): boolean =>
+      !mayBeRecovered || !result || errorCodeOf(result.event) === undefined
     const lastCalls = new Map(callsOf(this.source).map((call) => [call.id, call]))
     return [...lastCalls.values()]
-      .filter(isWanted)
-      .flatMap((call) => outcomeChunks(call, this.builder.toolPart(call.id), this.#options))
+      .filter(isSettled)
+      .flatMap((call) => this.#show(outcomeChunks(call, this.builder.toolPart(call.id), this.#options)))
   }
 
   /**
@@ -143,11 +148,10 @@ export class PageAnswer {
     const isOpen = isLast && this.#conversation.openAnswer === this.source
     const state = isOpen ? 'interrupted' : stateOf(this.source)
     const wasKilled = isOpen || endingOf(this.source) === 'interrupted'
-    const chunks = this.#show(this.#dropDraft())
-    // A recovery may yet run the calls that a crash cut off, so their stand-ins are not their outcomes.
-    const isSettled = ({ result }: Call): boolean => !wasKilled || !result || errorCodeOf(result.event) === undefined
-    chunks.push(...this.#show(this.missingOutcomes(isSettled)))
-    if (wasKilled || !isLast) chunks.push(...this.#show(this.#closingChunks(wasKilled ? CUT_OFF : NO_OUTPUT, isLast)))
+    const chunks = [...this.#show(this.#dropDraft()), ...this.settle()]
+    // An imported answer loads as it was given.
+    if (wasKilled || (!isLast && !this.#isImported))
+      chunks.push(...this.#show(this.#closingChunks(wasKilled ? CUT_OFF : NO_OUTPUT, isLast)))
     if (state === 'stopped') return [...chunks, ...this.#stopChunks()]
     if (wasKilled) return [...chunks, { type: 'error', errorText: CUT_OFF }]
     if (state === 'failed' || state === 'blocked') return [...chunks, { type: 'error', errorText: this.errorText }]
@@ -197,7 +201,7 @@ export class PageAnswer {
 
   #takePageEvent({ messageId, chunks, extra, hides, parts, fields }: UiEventData, turn: unknown): UiChunk[] {
     if (Array.isArray(hides)) this.#hidden = hides
-    if (messageId) this.#lastChunk = undefined
+    if (messageId) [this.#lastChunk, this.#isImported] = [undefined, false]
     if (this.#ignoresRecording) return []
     if (Array.isArray(parts)) return this.#takeImported(parts, fieldsOf(fields), turn)
     if (!Array.isArray(chunks)) return []
@@ -224,6 +228,7 @@ export class PageAnswer {
     const parts = structuredClone(stored).map((part) => ({ ...part, type: String(part.type) }))
     const chunks = [{ ...refresh(this.id), messageMetadata: fields.metadata }, ...parts.flatMap(chunksOfPart)]
     this.#recordedTurn = turn
+    this.#isImported = true
     this.builder.beginWith(parts, structuredClone(fields))
     this.chunks.push(...chunks)
     return chunks

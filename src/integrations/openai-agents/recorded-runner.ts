@@ -16,6 +16,8 @@ import type { Turnlog } from '../../open.ts'
 import type { RecoveryPlan } from '../../recorder/recovery-plan.ts'
 import type { Session } from '../../session/session.ts'
 import { messageIn } from '../../session/surface.ts'
+import { ABORT_GRACE_MS, untilAborted } from '../../store/abort.ts'
+import { toolGraceFor } from '../../store/open-turns.ts'
 import { endTurn, type Outcome, type State } from './end-turn.ts'
 import { announceGuardrails, isGuarded } from './guardrails.ts'
 import { itemsIn } from './history.ts'
@@ -149,7 +151,11 @@ export class RecordedRunner {
     const { state } = result
     if (!(result instanceof StreamedRunResult)) return run.close(ending({ state })).then(() => result)
     const streamed = result
-    const completed = result.completed
+    // The SDK waits for a tool that ignores its signal, and such a tool must not keep a stopped run's session.
+    const completed = untilAborted(result.completed, run.signal, (reason) => toolGraceFor(reason, ABORT_GRACE_MS))
+      .catch((error: unknown) =>
+        run.signal.aborted && error === run.signal.reason ? undefined : Promise.reject(error),
+      )
       .finally(() => streamed.cancelled && onCancelled?.())
       .then(
         () => run.close(ending({ state })),

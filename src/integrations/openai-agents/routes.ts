@@ -72,6 +72,16 @@ async function resumedRun(
   return state
 }
 
+/** The page is sent what the log gets. The SDK's own events are read only so that they do not pile up in memory. */
+async function drain(events: AsyncIterable<unknown>): Promise<void> {
+  const iterator = events[Symbol.asyncIterator]()
+  try {
+    while (!(await iterator.next()).done);
+  } catch {
+    // The run's `completed` rejects with the same error.
+  }
+}
+
 async function answerPage(turn: PageTurn, runner: RecordedRunner, given: AgentRun): Promise<Answering> {
   const { run, plan } = turn
   const { agent, ...options } = given
@@ -85,15 +95,10 @@ async function answerPage(turn: PageTurn, runner: RecordedRunner, given: AgentRu
   const start = await (plan.recovery
     ? runner.beginRecovery(run, agent, plan.recovery, options)
     : runner.begin(run, agent, input, options))
-  // The page is sent what the log gets, so the SDK's own stream is only read to its end.
   const running = runner.run(start, { ...options, stream: true }).then(async (result) => {
     if (!(result instanceof StreamedRunResult)) return
-    const events = result[Symbol.asyncIterator]()
-    try {
-      while (!(await events.next()).done);
-    } finally {
-      await result.completed
-    }
+    void drain(result)
+    await result.completed
   })
   return answer.until(running)
 }

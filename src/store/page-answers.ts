@@ -13,11 +13,14 @@ export async function pageAnswerOf(
   message: ChatMessage,
   options: RevealOptions,
 ): Promise<PageAnswer> {
-  const answer = new PageAnswer(conversation, message, options)
-  if (!answer.lacksChunks) return answer
-  const until = ({ start }: Conversation): boolean => start <= conversation.start
-  const { conversation: whole } = await readConversation(source, { until, withChunks: true })
-  return new PageAnswer(whole, whole.messages.find(({ seq }) => seq === message.seq) ?? message, options)
+  let answer = new PageAnswer(conversation, message, options)
+  if (answer.lacksChunks) {
+    const until = ({ start }: Conversation): boolean => start <= conversation.start
+    const { conversation: whole } = await readConversation(source, { until, withChunks: true })
+    answer = new PageAnswer(whole, whole.messages.find(({ seq }) => seq === message.seq) ?? message, options)
+  }
+  answer.settle()
+  return answer
 }
 
 /** Reads back as far as the message before the last, which shows that the last one is whole. */
