@@ -52,6 +52,7 @@ export class DerivedAnswer {
     const answer = new DerivedAnswer(run, id, conversation, options, writer)
     if (plan.answer) answer.#answer = new PageAnswer(conversation, conversation.last!, options)
     answer.#send(plan.prelude ?? [])
+    for (const { chunks } of plan.replies ?? []) chunks.forEach(writer.write)
     run.session.watch((event) => answer.#add(event))
     return answer
   }

@@ -47,7 +47,11 @@ const notLastAnswer = (): RequestError =>
   new RequestError(409, 'out_of_date', 'only the last answer of a chat can be continued; send a prompt, or regenerate')
 
 const wasErased = (): RequestError =>
-  new RequestError(409, 'erased', 'text has been erased from that prompt; load the chat again, or send a new prompt')
+  new RequestError(
+    409,
+    'erased',
+    'that could bring erased text back; load the chat again, and send any change as a new prompt',
+  )
 
 /** Plans one request against the part of the conversation that it needs. */
 class Planner {

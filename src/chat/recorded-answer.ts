@@ -102,6 +102,7 @@ export class RecordedAnswer {
   preventAutomaticPost(): void {
     if (!this.builder.lastStep.some(isToolPart)) return
     this.#emit({ type: 'start-step' })
+    this.#page.pass(refresh(this.id))
   }
 
   /** Stores the answer's last chunk. The page gets it from `close`, once the turn is durable. */

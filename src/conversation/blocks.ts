@@ -38,6 +38,7 @@ export function fileReferenceIn(block: Fields): FileReference | undefined {
   if (!kind) return undefined
   const found: Fields = {}
   walkJson(block, (each) => void Object.assign(found, each))
+  if (block.shownAs) Object.assign(found, { filename: undefined }, block.shownAs)
   const { attachmentId, $blob: hash = attachmentId, prefix, name, filename = name } = found
   const { mediaType = /^data:([^;,]+)/.exec(String(prefix))?.[1] } = found
   return {

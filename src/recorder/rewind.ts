@@ -4,8 +4,9 @@ import { SessionStateError } from '../contract/errors.ts'
 import type { Conversation } from '../conversation/conversation.ts'
 import { type ChatMessage, isEmpty, pathTo } from '../conversation/message.ts'
 import { isNamed } from '../conversation/places.ts'
+import { isRewindMarker } from '../conversation/reasons.ts'
 import { quote } from '../events/errors.ts'
-import { isSurfaceEvent, restoredFrom, type SessionEventMap } from '../events/event.ts'
+import { type Envelope, isSurfaceEvent, restoredFrom, type SessionEventMap } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import { REWIND_EVENT } from '../events/vocabulary.ts'
 import { callsOfLastAnswer } from '../session/call-pairs.ts'
@@ -84,10 +85,24 @@ async function surfaceAt(session: Session, seq: number): Promise<readonly Surfac
   return foldSurfaceAt(session, seq)
 }
 
+/** A regenerated answer begins right after its rewind's event, and so before that rewind's marker and copies. Those stay. */
+function afterEarlierRewind(session: Session, from: number): number {
+  const isOfRewind = (event: Envelope): boolean =>
+    isSurfaceEvent(event) &&
+    (event.surfaceOp === 'append' ? restoredFrom(event) !== undefined : isRewindMarker(messageIn(event)))
+  let seq = from
+  for (const event of eventsWithoutChunks(session, from, session.seq)) {
+    if (event.seq !== seq || !isOfRewind(event)) break
+    seq++
+  }
+  return seq
+}
+
 /** Takes back every message from seq `from` on. Earlier messages that a later summary replaced are given back. */
 export async function rewindTo(session: Session, from: number): Promise<void> {
   await session.loadHistory(from)
-  const nodes = nodesBefore(session, from) ?? (await surfaceAt(session, from))
+  const start = afterEarlierRewind(session, from)
+  const nodes = nodesBefore(session, start) ?? (await surfaceAt(session, start))
   rewind(session, { from }, await withLateResults(session, nodes))
 }
 

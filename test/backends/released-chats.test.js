@@ -77,8 +77,16 @@ onBackends(
       expect(callsIn('approval-passed-over')).toMatchObject([[], [{ state: 'output-denied' }], [], []])
       expect(callsIn('approval-with-prompt')).toMatchObject([[], [{ output: { done: 'pay' } }], [], []])
       const { page: blocked, exports } = chats['agents-blocked']
-      expect([blocked.messages.length, blocked.blocked, exports.ui.messages]).toEqual([3, [blocked.messages[2].id], blocked.messages])
-      expect(chats['agents-cleared'].page).toEqual({ messages: [expect.anything(), expect.anything()], status: 'idle', authors: expect.anything() })
+      expect([blocked.messages.length, blocked.blocked, exports.ui.messages]).toEqual([
+        3,
+        [blocked.messages[2].id],
+        blocked.messages,
+      ])
+      expect(chats['agents-cleared'].page).toEqual({
+        messages: [expect.anything(), expect.anything()],
+        status: 'idle',
+        authors: expect.anything(),
+      })
       expect(chats['recovered-safe-tool'].exports.openai.messages.filter(({ role }) => role === 'tool')).toMatchObject([
         { content: '{"done":"look"}' },
       ])
@@ -103,7 +111,10 @@ onBackends(
         const session = await log.sessions.resume(id)
         const sent = session.deriveMessages().filter(({ source }) => source.kind === 'user')
         await log.sessions.release(session)
-        expect([versions[versionId], sent.map(core.textOf).at(-1)]).toEqual([ids, gist(messages).findLast(([kind]) => kind === 'asks')[1]])
+        expect([versions[versionId], sent.map(core.textOf).at(-1)]).toEqual([
+          ids,
+          gist(messages).findLast(([kind]) => kind === 'asks')[1],
+        ])
         seen.add(JSON.stringify(messages))
       }
       expect([seen.size, await chat.load()]).toEqual([count, before])

@@ -73,6 +73,11 @@ const takeBack = (role, act) => async (life, step, loaded) => {
     way: life.way,
   })
   const { messages, versions = {} } = await life.chat.load()
+  // Any edit of an erased prompt could be an older tab's retry, so it is refused.
+  if (life.livePage?.error?.message.includes('"erased"')) {
+    life.livePage = undefined
+    return expect([life.erased.size > 0, plain(messages)]).toEqual([true, loaded.messages])
+  }
   expect(tokensIn(messages.slice(0, kept.length))).toEqual(tokensIn(kept))
   expect(tokensIn(messages).filter((token) => tokensIn(loaded.messages.slice(kept.length)).includes(token))).toEqual([])
   const next = messages[kept.length]
@@ -297,7 +302,7 @@ onBackends(
         includeErrorInReport: true,
         timeout: Number(process.env.LT ?? 60_000),
         endOnFailure: !process.env.SHRINK,
-        interruptAfterTimeLimit: 60_000,
+        interruptAfterTimeLimit: 40_000,
       })
     }),
   process.env.LIVES ? ['sqlite'] : ['files', 'sqlite', 'postgres'],

@@ -155,7 +155,8 @@ export class PageAnswer {
     if (state === 'stopped') return [...chunks, ...this.#stopChunks()]
     if (wasKilled) return [...chunks, { type: 'error', errorText: CUT_OFF }]
     if (state === 'failed' || state === 'blocked') return [...chunks, { type: 'error', errorText: this.errorText }]
-    return this.chunks.at(-1)?.type === 'finish' ? chunks : [...chunks, { type: 'finish' }]
+    const last = this.builder.parts.at(-1)?.type === 'step-start' ? [refresh(this.id)] : []
+    return [...chunks, ...last, ...(this.chunks.at(-1)?.type === 'finish' ? [] : [{ type: 'finish' }])]
   }
 
   #closingChunks(errorText: string, isLast: boolean): UiChunk[] {

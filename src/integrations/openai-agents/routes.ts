@@ -40,12 +40,13 @@ export interface ChatRoutesOptions extends RoutesOptions {
 
 type Content = Exclude<Extract<AgentInputItem, { role: 'user' }>['content'], string>
 
-function contentOf({ type, text, url, mediaType, filename = 'file' }: UiPart): Content {
+function contentOf({ type, text, url, mediaType, filename }: UiPart): Content {
   if (type === 'text') return [{ type: 'input_text', text: String(text) }]
   if (type !== 'file') return []
+  const shownAs = { shownAs: { mediaType, filename } }
   return String(mediaType).startsWith('image/')
-    ? [{ type: 'input_image', image: String(url) }]
-    : [{ type: 'input_file', file: String(url), filename: String(filename) }]
+    ? [{ type: 'input_image', image: String(url), ...shownAs }]
+    : [{ type: 'input_file', file: String(url), filename: String(filename ?? 'file'), ...shownAs }]
 }
 
 function inputOf({ parts }: UiMessage): AgentInputItem[] {

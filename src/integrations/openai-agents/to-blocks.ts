@@ -18,9 +18,11 @@ export const RESULT_TYPES: Readonly<Record<string, string>> = {
 export const isResult = ({ type }: Fields): boolean => Object.values(RESULT_TYPES).includes(type as string)
 export const isMessage = ({ type = 'message' }: Fields): boolean => type === 'message'
 
+/** `shownAs` has the name and type that a page gave a file. The SDK has no place for them, so they stay outside its part. */
 function partBlock(given: unknown): Fields {
-  const { text, ...part } = fieldsOf(given)
-  return typeof text === 'string' ? { type: 'text', text, part } : { type: `${KEPT}${String(part.type)}`, part: given }
+  const { text, shownAs, ...part } = fieldsOf(given)
+  if (typeof text === 'string') return { type: 'text', text, part }
+  return { type: `${KEPT}${String(part.type)}`, part: shownAs ? part : given, shownAs }
 }
 
 /** A call whose result came in the same answer was run by the provider, and awaits nothing. */
