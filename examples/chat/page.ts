@@ -20,11 +20,18 @@ export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMe
   if (!response.ok && response.status !== 404) throw new Error(await response.text())
   const { messages = [], status } = (await response.json()) as Partial<StoredChat<UIMessage>>
   const lastPrompt = (): string | undefined => chat.messages.findLast(({ role }) => role === 'user')?.id
+  let lastMessageId = messages.at(-1)?.id
+  let wasAccepted = false
   const transport = new DefaultChatTransport({
     api,
-    fetch: fetchPatiently,
+    async fetch(url, init) {
+      wasAccepted = false
+      const answer = await fetchPatiently(url, init)
+      wasAccepted = answer.ok
+      return answer
+    },
     prepareSendMessagesRequest: ({ messages: all, trigger, messageId, body }) => ({
-      body: { ...body, id, messages: all.slice(-2), trigger, messageId },
+      body: { ...body, id, messages: all.slice(-2), trigger, messageId, lastMessageId },
     }),
     prepareReconnectToStreamRequest: () => ({ api: `${api}/${id}/stream?after=${lastPrompt()}` }),
   })
@@ -38,7 +45,10 @@ export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMe
     messages,
     transport,
     onError,
-    onFinish: ({ isError }) => void (retries = isError ? retries : 0),
+    onFinish({ isError }) {
+      if (!isError) retries = 0
+      if (wasAccepted) lastMessageId = chat.lastMessage?.id
+    },
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
   })
   if (status === 'running' || status === 'interrupted') void chat.resumeStream()

@@ -284,8 +284,6 @@ onBackends(
               continue
             if (['prompt', 'edit', 'regenerate'].includes(each.action)) life.wasRewound = false
             life.livePage = undefined
-            if (process.env.TRACE)
-              (await import('node:fs')).appendFileSync('/tmp/trace', `${life.id} ${Object.values(each).join('|')}\n`)
             await ACTIONS[each.action](life, each, loaded)
             loaded = await checkReaders(life, each)
             life.history.push(loaded.messages)
@@ -300,9 +298,7 @@ onBackends(
       await fc.assert(fc.asyncProperty(fc.array(step, { minLength: 1, maxLength: 16, size: 'max' }), play), {
         numRuns: RUNS,
         includeErrorInReport: true,
-        timeout: Number(process.env.LT ?? 60_000),
-        endOnFailure: !process.env.SHRINK,
-        interruptAfterTimeLimit: 40_000,
+        timeout: 60_000,
       })
     }),
   process.env.LIVES ? ['sqlite'] : ['files', 'sqlite', 'postgres'],

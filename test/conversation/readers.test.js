@@ -1,6 +1,6 @@
 // What the page, search and exports make of the cases that they once read differently.
 import { setTimeout as sleep } from 'node:timers/promises'
-import { jsonSchema, smoothStream, stepCountIs, tool } from 'ai'
+import { jsonSchema, lastAssistantMessageIsCompleteWithToolCalls, smoothStream, stepCountIs, tool } from 'ai'
 import { describe, expect, test, vi } from 'vitest'
 import {
   eraseMessage,
@@ -84,7 +84,7 @@ describe('a call that does not run', () => {
         tools: { look: tool({ inputSchema, execute: () => 1 }) },
       }
       const { tab, load } = await server(agent)
-      const { lastAssistantMessageIsCompleteWithToolCalls: sendAutomaticallyWhen } = await import('ai')
+      const sendAutomaticallyWhen = lastAssistantMessageIsCompleteWithToolCalls
       const page = await tab('c', { sendAutomaticallyWhen })
       await page.sendMessage({ text: 'Look.' })
       expect([await load(), page.partsIn('output-error').length, doStream.mock.calls.length]).toEqual([

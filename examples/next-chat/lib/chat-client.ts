@@ -41,11 +41,19 @@ export async function openChat(id: string): Promise<Chat<ChatMessage>> {
   const path = `/${encodeURIComponent(id)}`
   const { messages = [], status }: Partial<StoredChat<ChatMessage>> = await (await request(`${path}?limit=1000`)).json()
   const lastPrompt = (): string | undefined => chat.messages.findLast(({ role }) => role === 'user')?.id
+  // The server refuses an edit or a regenerate that would take back messages after the last one that this tab has seen.
+  let lastMessageId = messages.at(-1)?.id
+  let wasAccepted = false
   const transport = new DefaultChatTransport<ChatMessage>({
     api: API,
-    fetch: fetchPatiently,
+    async fetch(url, init) {
+      wasAccepted = false
+      const response = await fetchPatiently(url, init)
+      wasAccepted = response.ok
+      return response
+    },
     prepareSendMessagesRequest: ({ messages: all, trigger, messageId }) => ({
-      body: { id, messages: all.slice(-2), trigger, messageId },
+      body: { id, messages: all.slice(-2), trigger, messageId, lastMessageId },
     }),
     prepareReconnectToStreamRequest: () => ({ api: `${API}${path}/stream?after=${lastPrompt()}` }),
   })
@@ -57,7 +65,10 @@ export async function openChat(id: string): Promise<Chat<ChatMessage>> {
     onError(error) {
       if (mayGoOn(error) && retries++ < MOST_TRIES) setTimeout(() => void chat.resumeStream(), 1000)
     },
-    onFinish: ({ isError }) => void (retries = isError ? retries : 0),
+    onFinish({ isError }) {
+      if (!isError) retries = 0
+      if (wasAccepted) lastMessageId = chat.lastMessage?.id
+    },
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
   })
   if (status === 'running' || status === 'interrupted') void chat.resumeStream()
