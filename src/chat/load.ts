@@ -80,10 +80,8 @@ function aboutMessages(
   running?: ChatMessage,
 ): Partial<StoredChat> {
   const prompts = shown.filter(({ role }) => role === 'user')
-  const isBlocked = (prompt: ChatMessage): boolean =>
-    [prompt, ...conversation.messages.filter(({ follows }) => follows === prompt)].some(
-      (each) => stateOf(each) === 'blocked',
-    )
+  const blocked = conversation.messages.filter((each) => stateOf(each) === 'blocked')
+  const blockedPrompts = new Set(blocked.map((each) => (each.role === 'user' ? each : each.follows)))
   const versions = [...shown, ...(running ? [running] : [])].map(
     (each) => [each.id, versionsOf(each).map(({ id }) => id)] as const,
   )
@@ -93,7 +91,7 @@ function aboutMessages(
       shown.flatMap((each) => (authorOf(each).name ? [[each.id, authorOf(each).name!]] : [])),
     ),
     refused: prompts.filter((each) => stateOf(each) === 'refused').map(({ id }) => id),
-    blocked: prompts.filter(isBlocked).map(({ id }) => id),
+    blocked: prompts.filter((each) => blockedPrompts.has(each)).map(({ id }) => id),
   })
 }
 

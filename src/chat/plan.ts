@@ -7,7 +7,6 @@ import { MessageNotFoundError } from '../recorder/failures.ts'
 import { canGoOn } from '../recorder/prompts.ts'
 import { RecoveryPlan } from '../recorder/recovery-plan.ts'
 import type { Session } from '../session/session.ts'
-import { messageIn } from '../session/surface.ts'
 import { liveTails, readConversation, storedTails } from '../store/conversations.ts'
 import { pageAnswerOf } from '../store/page-answers.ts'
 import { type ChatAddress, checkServed } from './address.ts'
@@ -144,22 +143,8 @@ class Planner {
     return pageAnswerOf(liveTails(this.#session), this.#conversation, message, this.#chat)
   }
 
-  /** The stored prompt with this id. The usual new prompt is told from the surface, or else from the last turn. */
-  async #earlierCopyOf({ id }: UiMessage): Promise<ChatMessage | undefined> {
-    const { surfaceNodes, surface } = this.#session
-    const isOnSurface = surfaceNodes.some((node) => node.type === 'user/message' && messageIn(node).id === id)
-    if (!isOnSurface && surface.replaceGeneration === 0) return undefined
-    if (!isOnSurface) {
-      const { messages, allMessages } = await this.#read(({ last }) => last?.follows !== undefined)
-      // A late duplicate follows an older message, or else it was taken back since the one that it follows.
-      const followsLast = messages.findLast((each) => !isEmpty(each))?.id === this.#request.previousId
-      if (followsLast && !allMessages.some((each) => each.id === id)) return undefined
-    }
-    return (await this.#find(id))[0]
-  }
-
   async #prompt(prompt: UiMessage): Promise<Plan> {
-    const stored = await this.#earlierCopyOf(prompt)
+    const [stored] = this.#session.timeline.state.mayHavePrompt(prompt.id) ? await this.#find(prompt.id) : []
     if (!stored) return { prompt, posted: this.#request.answer }
     if (stored.role !== 'user') throw outOfDate('an answer has this id')
     if (!this.#isCurrent(stored)) throw outOfDate('that prompt has been taken back')

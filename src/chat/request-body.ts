@@ -13,8 +13,6 @@ export interface ChatRequest {
   readonly messageId?: string
   /** Sent by a page that says what it has seen: the id of the last message that it had before this request. */
   readonly lastMessageId?: string
-  /** The id of the message before the last one. */
-  readonly previousId?: unknown
   /** Whether the page shows an answer that it got from a server. A greeting of the page's own is not one. */
   readonly hasHistory?: boolean
   /** The last message, if it is the user's. */
@@ -104,7 +102,6 @@ export function parseChatRequest(body: unknown, chatId: string, limit: number): 
   const answer = [last, before].find(({ role }) => role === 'assistant')
   return {
     ...about,
-    previousId: before.id,
     hasHistory: last.role === 'user' && messages.some(isServedAnswer),
     prompt: last.role === 'user' ? checkedPrompt(last) : undefined,
     answer: answer && { id: String(answer.id), parts: itemsOf(answer.parts).map(fieldsOf) },

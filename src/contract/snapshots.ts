@@ -1,5 +1,5 @@
 /** Raise it whenever the saved state, or what loading accepts, changes. Backends ignore snapshots of other versions. */
-export const SNAPSHOT_VERSION = 1
+export const SNAPSHOT_VERSION = 2
 
 /** The saved state of a log's first events. A backend offers one only if it knows those events to be unchanged. */
 export interface ResumeSnapshot {

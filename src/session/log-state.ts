@@ -14,8 +14,9 @@ import type { RequestHeader } from '../events/shapes.ts'
 import { registrationOf } from '../events/vocabulary.ts'
 import { closersFor } from './closers.ts'
 import { advance, BEFORE_FIRST_TURN, type Lifecycle } from './lifecycle.ts'
+import { fingerprintOf, promptFingerprints } from './prompt-ids.ts'
 import { headerIn } from './request-header.ts'
-import { type CapturedNodes, type DeferredNodes, Surface } from './surface.ts'
+import { type CapturedNodes, type DeferredNodes, messageIn, Surface } from './surface.ts'
 
 /** The first use of a type that the log cannot be resumed without. */
 export interface PluginType {
@@ -33,6 +34,8 @@ export interface LogSummary {
   readonly requestHeader: RequestHeader | undefined
   readonly requestContext: SessionEventMap['request/context'] | undefined
   readonly pluginTypes: readonly PluginType[]
+  /** The fingerprints of the prompts that replacements have removed from the surface. */
+  readonly replacedPrompts: string
   readonly surfaceLength: number
   readonly replaceGeneration: number
 }
@@ -59,6 +62,7 @@ export class LogState {
   requestHeader: LogSummary['requestHeader']
   requestContext: LogSummary['requestContext']
   pluginTypes: readonly PluginType[] = []
+  replacedPrompts = ''
   surface = new Surface()
 
   static restore({ summary, nodes }: { summary: LogSummary; nodes: DeferredNodes }): LogState {
@@ -67,11 +71,17 @@ export class LogState {
   }
 
   capture(): StateCapture {
-    const { seq, lastTime, endSeedSeq, lifecycle, requestHeader, requestContext, pluginTypes } = this
+    const { seq, lastTime, endSeedSeq, lifecycle, requestHeader, requestContext, pluginTypes, replacedPrompts } = this
     const nodes = this.surface.capture()
     const surface = { surfaceLength: nodes.length, replaceGeneration: this.surface.generation }
-    const summary = { seq, lastTime, endSeedSeq, lifecycle, requestHeader, requestContext, pluginTypes, ...surface }
-    return { summary, nodes }
+    const fields = { seq, lastTime, endSeedSeq, lifecycle, requestHeader, requestContext, pluginTypes, replacedPrompts }
+    return { summary: { ...fields, ...surface }, nodes }
+  }
+
+  /** False only if the log has never had a prompt with this id. */
+  mayHavePrompt(id: string): boolean {
+    const isOnSurface = this.surface.nodes.some((node) => node.type === 'user/message' && messageIn(node).id === id)
+    return isOnSurface || this.replacedPrompts.includes(fingerprintOf(id))
   }
 
   /** Refuses a log with a required type that this process has not registered. */
@@ -112,7 +122,7 @@ export class LogState {
   /** Takes an event that passed the checks of loading. Only the surface can still refuse it. */
   apply(event: Envelope): void {
     const { type, seq } = event
-    if (isSurfaceEvent(event)) this.surface.apply(event)
+    if (isSurfaceEvent(event)) this.replacedPrompts += promptFingerprints(this.surface.apply(event))
     else if (type === 'request/header') this.requestHeader = headerIn(event)
     else if (type === 'request/context') this.requestContext = event.data as LogSummary['requestContext']
     else if (type === 'session/end-seed') this.endSeedSeq = seq

@@ -1,5 +1,6 @@
 // Versions, and the writes of tabs that have fallen behind.
 import { describe, expect, test, vi } from 'vitest'
+import { planFor } from '../../src/chat/plan.ts'
 import { eraseText, exportChat, repairSession, textOf } from '../../src/index.ts'
 import { chatRoutes, crashSafe } from '../../src/integrations/ai-sdk/index.ts'
 import { onBackends } from '../support/backends.js'
@@ -8,7 +9,7 @@ import { CONFIG } from '../support/events.js'
 import { gist } from '../support/page.js'
 import { clientOf, codeOf, user } from '../support/routes.js'
 import { says, scriptedModel } from '../support/scripted-model.js'
-import { openStore } from '../support/stores.js'
+import { openStore, tempDir } from '../support/stores.js'
 
 vi.spyOn(console, 'error').mockImplementation(() => {})
 
@@ -184,6 +185,20 @@ describe('a tab that has fallen behind', () => {
     for (const body of [{ messages: first.shown.slice(1, 3) }, { message: first.shown[2] }])
       expect((await call('POST', '/c', body)).status).toBe(status)
     expect([await stored(), model.prompts.length]).toEqual([before, 5])
+  })
+
+  test('tells a new prompt from a summarised one after a restart, without reading the log', async () => {
+    const store = tempDir()
+    const { first, log } = await server({ compaction: { budget: 2000, summarize: () => 'Gist.' } }, store)
+    await ask(first, ...Array.from({ length: 12 }, (_, index) => `q${index} ${'word '.repeat(500)}`))
+    await log.close()
+    const again = await server({}, store)
+    const session = await again.log.sessions.acquire('c', { history: false })
+    const fetch = vi.spyOn(session.timeline.log, 'fetch')
+    const { id } = first.messages[0]
+    expect(session.deriveMessages().some((each) => each.id === id)).toBe(false)
+    expect(await planFor({ id: 'c' }, session, { prompt: user('new', 'hi') })).toMatchObject({ prompt: { id: 'new' } })
+    expect([fetch.mock.calls, session.timeline.state.mayHavePrompt(id)]).toEqual([[], true])
   })
 
   test.each([
