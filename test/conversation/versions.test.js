@@ -9,7 +9,7 @@ import { CONFIG } from '../support/events.js'
 import { gist } from '../support/page.js'
 import { clientOf, codeOf, user } from '../support/routes.js'
 import { says, scriptedModel } from '../support/scripted-model.js'
-import { openStore, tempDir } from '../support/stores.js'
+import { openStore, scratch } from '../support/stores.js'
 
 vi.spyOn(console, 'error').mockImplementation(() => {})
 
@@ -188,7 +188,7 @@ describe('a tab that has fallen behind', () => {
   })
 
   test('tells a new prompt from a summarised one after a restart, without reading the log', async () => {
-    const store = tempDir()
+    const store = scratch()
     const { first, log } = await server({ compaction: { budget: 2000, summarize: () => 'Gist.' } }, store)
     await ask(first, ...Array.from({ length: 12 }, (_, index) => `q${index} ${'word '.repeat(500)}`))
     await log.close()
