@@ -87,7 +87,7 @@ export { type FileSystem, nodeFileSystem } from './backends/jsonl/file-system.ts
 
 export type { PageOptions } from './projections/paging.ts'
 export { transcript, type TranscriptEntry, type TranscriptPage, unfinishedOutput } from './projections/transcript.ts'
-export type { Compaction, CompactOptions } from './recorder/compaction.ts'
+export type { Compaction, CompactionSetting, CompactOptions } from './recorder/compaction.ts'
 export type { SummaryRequest } from './recorder/summarize.ts'
 export { providerMessages, type ProviderTarget } from './recorder/provider-messages.ts'
 export { ContextOverflowError, MessageNotFoundError, ModelError, NothingToAnswerError } from './recorder/failures.ts'

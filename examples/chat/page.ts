@@ -20,7 +20,7 @@ export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMe
   if (!response.ok && response.status !== 404) throw new Error(await response.text())
   const { messages = [], status } = (await response.json()) as Partial<StoredChat<UIMessage>>
   const lastPrompt = (): string | undefined => chat.messages.findLast(({ role }) => role === 'user')?.id
-  let lastMessageId = messages.at(-1)?.id
+  let seen = messages.map((message) => message.id)
   let wasAccepted = false
   const transport = new DefaultChatTransport({
     api,
@@ -31,7 +31,14 @@ export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMe
       return answer
     },
     prepareSendMessagesRequest: ({ messages: all, trigger, messageId, body }) => ({
-      body: { ...body, id, messages: all.slice(-2), trigger, messageId, lastMessageId },
+      body: {
+        ...body,
+        id,
+        messages: all.slice(-2),
+        trigger,
+        messageId,
+        seenIds: seen.slice(Math.max(0, all.length - 2)),
+      },
     }),
     prepareReconnectToStreamRequest: () => ({ api: `${api}/${id}/stream?after=${lastPrompt()}` }),
   })
@@ -47,7 +54,7 @@ export async function openChat(id: string, api = '/api/chat'): Promise<Chat<UIMe
     onError,
     onFinish({ isError }) {
       if (!isError) retries = 0
-      if (wasAccepted) lastMessageId = chat.lastMessage?.id
+      if (wasAccepted) seen = chat.messages.map((message) => message.id)
     },
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
   })

@@ -8,7 +8,7 @@ import {
 import { quote, refuse } from '../events/errors.ts'
 import type { ContentBlock, MessageSource } from '../events/shapes.ts'
 import type { Turnlog } from '../open.ts'
-import type { CompactOptions } from '../recorder/compaction.ts'
+import type { CompactionSetting } from '../recorder/compaction.ts'
 import { interruptedTurnIn } from '../recorder/interrupted-turn.ts'
 import { settleLastAnswer } from '../recorder/last-answer.ts'
 import type { Model, Reply, SessionFiles } from '../recorder/model-call.ts'
@@ -25,8 +25,8 @@ import type { AcquireOptions } from '../store/session-store.ts'
 import { readTail } from '../store/tails.ts'
 
 export interface ChatRunOptions extends Pick<AcquireOptions, 'meta' | 'lockWaitMs'> {
-  /** Applied before each call and between its steps. If it fails, that is a warning and the call goes on. */
-  readonly compaction?: Omit<CompactOptions, 'signal'>
+  /** By default, a chat is compacted by its own model when it no longer fits. If that fails, it is a warning. */
+  readonly compaction?: CompactionSetting
 }
 
 export interface RunInput {
@@ -207,7 +207,7 @@ export class ChatRun {
     const answering = this.#answering
       .catch(() => {})
       .then(async () => {
-        const reply = await this.turn.model(settings, model)
+        const reply = await this.turn.model({ compaction: this.#compaction, ...settings }, model)
         this.#open(reply.toolCalls)
         return reply
       })

@@ -1,11 +1,13 @@
 import { SessionNotFoundError } from '../contract/errors.ts'
 import type { Conversation } from '../conversation/conversation.ts'
-import { versionsOf } from '../conversation/message-tree.ts'
+import { choicesAt } from '../conversation/message-tree.ts'
 import {
   authorOf,
   type ChatMessage,
   entriesOf,
   type Entry,
+  isEmpty,
+  isStep,
   type MessageState,
   stateOf,
 } from '../conversation/message.ts'
@@ -32,10 +34,14 @@ export interface StoredChat<Message = UiMessage> {
   readonly error?: string
   /** For each of these messages that was edited or regenerated: the ids of its versions, its own among them, oldest first. */
   readonly versions?: Record<string, string[]>
+  /** If the last answer failed with no output, the ids of the versions that it was to replace. */
+  readonly earlierAnswers?: string[]
   /** For each of these answers that an agent with a name gave: that name. */
   readonly authors?: Record<string, string>
-  /** The ids of these prompts that the provider refused, if any. The model is not sent them. */
+  /** The ids of the prompts that the current model refuses, and is not sent. The newest page names those of older pages too. */
   readonly refused?: string[]
+  /** The ids of the prompts and tool calls whose files the current model is not sent. Only the newest page has it. */
+  readonly filesLeftOut?: string[]
   /** The ids of these prompts that a guardrail blocked, or whose answers it blocked, if any. */
   readonly blocked?: string[]
   /** By message id, if there are any. A page may have some for older messages, and these replace the older page's. */
@@ -77,20 +83,29 @@ const withoutEmpty = <Value extends object>(value: Value): Partial<Value> =>
 function aboutMessages(
   conversation: Conversation,
   shown: readonly ChatMessage[],
-  running?: ChatMessage,
+  isNewestPage: boolean,
+  running: ChatMessage | undefined,
 ): Partial<StoredChat> {
+  const lastStep = conversation.messages.flatMap(({ entries }) => entries).findLast(isStep)
+  const { prompts: withheld = [], files = [] } = (isNewestPage && lastStep?.leftOut) || {}
+  const { last } = conversation
   const prompts = shown.filter(({ role }) => role === 'user')
   const blocked = conversation.messages.filter((each) => stateOf(each) === 'blocked')
   const blockedPrompts = new Set(blocked.map((each) => (each.role === 'user' ? each : each.follows)))
   const versions = [...shown, ...(running ? [running] : [])].map(
-    (each) => [each.id, versionsOf(each).map(({ id }) => id)] as const,
+    (each) => [each.id, choicesAt(each).map(({ id }) => id)] as const,
   )
   return withoutEmpty({
     versions: Object.fromEntries(versions.filter(([, ids]) => ids.length > 1)),
+    earlierAnswers: (isNewestPage && last?.role === 'assistant' && last !== running && isEmpty(last)
+      ? choicesAt(last)
+      : []
+    ).flatMap((each) => (each === last ? [] : [each.id])),
     authors: Object.fromEntries(
       shown.flatMap((each) => (authorOf(each).name ? [[each.id, authorOf(each).name!]] : [])),
     ),
-    refused: prompts.filter((each) => stateOf(each) === 'refused').map(({ id }) => id),
+    refused: [...prompts.filter((each) => stateOf(each) === 'refused').map(({ id }) => id), ...withheld],
+    filesLeftOut: [...files],
     blocked: prompts.filter((each) => blockedPrompts.has(each)).map(({ id }) => id),
   })
 }
@@ -129,6 +144,7 @@ export async function readChat(chat: ChatAddress, options: PageOptions): Promise
         ...aboutMessages(
           conversation,
           page.map((each) => each.source),
+          before === undefined,
           before === undefined ? running : undefined,
         ),
         ...withoutEmpty({ ratings: Object.fromEntries(ratings) }),

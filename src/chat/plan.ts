@@ -11,7 +11,7 @@ import { liveTails, readConversation, storedTails } from '../store/conversations
 import { pageAnswerOf } from '../store/page-answers.ts'
 import { type ChatAddress, checkServed } from './address.ts'
 import { catchUp, wholeAnswer } from './catch-up.ts'
-import { likenessOf, likenessToOthers, storedPrompt } from './prompt-versions.ts'
+import { lacksMarker, likenessOf, likenessToOthers, storedPrompt } from './prompt-versions.ts'
 import { hasUnaskedReply, repliesIn, type Reply, withoutEarlierCalls } from './replies.ts'
 import type { ChatRequest } from './request-body.ts'
 import { badRequest, noSuchChat, RequestError } from './request-error.ts'
@@ -49,7 +49,7 @@ const wasErased = (): RequestError =>
   new RequestError(
     409,
     'erased',
-    'that could bring erased text back; load the chat again, and send any change as a new prompt',
+    'that could bring erased text back; load the chat again and keep “[erased]” in the edit, or send a new prompt',
   )
 
 /** Plans one request against the part of the conversation that it needs. */
@@ -103,11 +103,11 @@ class Planner {
     return later.length === 0 || (later.length === 1 && later[0]!.role !== 'user')
   }
 
-  /** A page that says which message was its last must have seen all that it takes back. */
+  /** A page that says what it has seen must have seen all that it takes back. */
   #takeBack(first: ChatMessage | undefined): TurnPlan {
-    const { lastMessageId, prompt } = this.#request
-    const last = first && [first, ...this.#after(first)].findLast((each) => !isEmpty(each))
-    const isSeen = lastMessageId === undefined || !last || last.id === lastMessageId || last.id === prompt?.id
+    const { seenIds, prompt } = this.#request
+    const taken = (first ? [first, ...this.#after(first)] : []).filter((each) => !isEmpty(each))
+    const isSeen = !seenIds || taken.every(({ id }) => id === prompt?.id || seenIds.includes(id))
     if (!isSeen) throw outOfDate('the chat has messages that this page has not seen')
     return { rewindFrom: first?.seq }
   }
@@ -118,7 +118,7 @@ class Planner {
       await likenessOf(this.#chat, prompt, message),
       ...(await likenessToOthers(this.#chat, prompt, message)),
     ]
-    if (likenesses.includes('erased')) throw wasErased()
+    if (likenesses.includes('erased') || lacksMarker(prompt, await storedPrompt(this.#chat, message))) throw wasErased()
     return { ...this.#takeBack(message), prompt, posted: this.#request.answer }
   }
 
@@ -175,7 +175,7 @@ class Planner {
   }
 
   async #regenerate(): Promise<Plan> {
-    const { prompt, answer, messageId, lastMessageId } = this.#request
+    const { prompt, answer, messageId, seenIds = [] } = this.#request
     const lastPostedId = (prompt ?? answer)?.id
     const [named, lastPosted] = await this.#find(messageId, lastPostedId)
     const isNamed = this.#isCurrent(named)
@@ -193,9 +193,7 @@ class Planner {
       return this.#edit(anchor, prompt)
     }
     const [next] = this.#after(anchor)
-    const wasServed = next?.siblings.some(
-      (each) => each.seq !== next.seq && [messageId, lastMessageId].includes(each.id),
-    )
+    const wasServed = next?.siblings.some((each) => each.seq !== next.seq && [messageId, ...seenIds].includes(each.id))
     if (anchor.role === 'user' && wasServed && !isNamed) return this.#repeat(anchor)
     if (named && !isNamed) throw outOfDate('that message has been taken back')
     if (stateOf(anchor) === 'complete' || anchor.role !== 'user') return this.#takeBack(next)

@@ -44,3 +44,8 @@ export async function likenessOf(chat: ChatAddress, posted: UiMessage, message: 
 /** How the posted prompt compares with each other version of this message. */
 export const likenessToOthers = (chat: ChatAddress, posted: UiMessage, message: ChatMessage): Promise<Likeness[]> =>
   Promise.all(versionsOf(message).flatMap((each) => (each === message ? [] : likenessOf(chat, posted, each))))
+
+const hasMarker = ({ parts }: UiMessage): boolean => parts.some((part) => textOfPart(part).includes(ERASED))
+
+/** Nobody knows the erased text any more. Only the marker shows that an edit was made from the prompt as it is now. */
+export const lacksMarker = (posted: UiMessage, stored: UiMessage): boolean => hasMarker(stored) && !hasMarker(posted)

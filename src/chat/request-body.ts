@@ -11,8 +11,8 @@ export interface ChatRequest {
   /** Absent if the transport leaves it out. */
   readonly trigger?: 'submit-message' | 'regenerate-message'
   readonly messageId?: string
-  /** Sent by a page that says what it has seen: the id of the last message that it had before this request. */
-  readonly lastMessageId?: string
+  /** Sent by a page that says what it has seen: the ids of its last messages before this request, with all that it takes back. */
+  readonly seenIds?: readonly string[]
   /** Whether the page shows an answer that it got from a server. A greeting of the page's own is not one. */
   readonly hasHistory?: boolean
   /** The last message, if it is the user's. */
@@ -44,7 +44,7 @@ const bodySchema = z.object({
   id: z.optional(z.string()),
   trigger: z.optional(z.enum(['submit-message', 'regenerate-message'])),
   messageId: z.nullish(id),
-  lastMessageId: z.nullish(id),
+  seenIds: z.nullish(z.array(id)),
   messages: z.optional(z.custom<unknown[]>(Array.isArray, 'must be an array')),
 })
 
@@ -89,20 +89,21 @@ export function parseChatRequest(body: unknown, chatId: string, limit: number): 
     id: postedId = chatId,
     trigger,
     messageId,
-    lastMessageId,
+    seenIds,
     message,
     messages = [],
   } = body as z.infer<typeof bodySchema> & Fields
   if (postedId !== chatId) badRequest(`the body is for the chat ${quote(postedId)}, and not for this one`)
-  const about = { trigger, messageId: messageId ?? undefined, lastMessageId: lastMessageId ?? undefined }
+  const about = { trigger, messageId: messageId ?? undefined, seenIds: seenIds ?? undefined }
   const posted = message === undefined ? messages.slice(-2) : [message]
   if (posted.length === 0) return trigger === 'regenerate-message' ? about : badRequest('the body has no message')
   const [last = {}, before = {}] = storable(posted, limit).toReversed()
   check(messageSchema, last, 'message')
   const answer = [last, before].find(({ role }) => role === 'assistant')
+  const hasSeenOthers = seenIds?.some((seen) => seen !== last.id && seen !== before.id) ?? false
   return {
     ...about,
-    hasHistory: last.role === 'user' && messages.some(isServedAnswer),
+    hasHistory: last.role === 'user' && (messages.some(isServedAnswer) || hasSeenOthers),
     prompt: last.role === 'user' ? checkedPrompt(last) : undefined,
     answer: answer && { id: String(answer.id), parts: itemsOf(answer.parts).map(fieldsOf) },
   }

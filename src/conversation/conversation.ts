@@ -8,6 +8,7 @@ import {
   APPROVALS,
   GUARDED_EVENT,
   IMPORTED_EVENT,
+  LEFT_OUT_EVENT,
   PAUSED_EVENT,
   RATING_EVENT,
   RECOVERY_EVENT,
@@ -34,9 +35,9 @@ import {
   pathTo,
   wasReplacedFor,
 } from './message.ts'
-import { StepOutputs } from './step-outputs.ts'
 import { Ratings } from './ratings.ts'
 import { NO_PROVIDER, type Reason, type ReplacementContext } from './reasons.ts'
+import { StepOutputs } from './step-outputs.ts'
 
 /** The fold reads no other events, apart from chunks. A database can skip the others without parsing them. */
 export const CONVERSATION_TYPES: ReadonlySet<string> = new Set([
@@ -52,6 +53,7 @@ export const CONVERSATION_TYPES: ReadonlySet<string> = new Set([
   APPROVAL_EVENT,
   GUARDED_EVENT,
   IMPORTED_EVENT,
+  LEFT_OUT_EVENT,
   PAUSED_EVENT,
   RATING_EVENT,
   RECOVERY_EVENT,
@@ -88,6 +90,7 @@ export class Conversation {
   readonly #entries = new Entries()
   #at: Omit<ReplacementContext, 'replaced'> = { place: 'between-turns', turn: undefined, step: undefined }
   /** The answer that the open turn has added to. */
+  #nextLeftOut: Entry['leftOut']
   #written: ChatMessage | undefined
   /** The seq at which the next answer would begin. */
   #nextAnswerAt: number
@@ -193,6 +196,7 @@ export class Conversation {
     // A turn that only added context leaves the last answer as it was.
     if (this.#written || head?.role === 'user' || kind !== 'completed') this.#push(this.#answer(), event)
     this.#entries.endTurn(kind)
+    this.#nextLeftOut = undefined
     const step = this.#lastStep()
     if (kind === 'blocked' && step)
       leaveWaiting(step.calls, this.#areRequestsListed || sourceOf(step).model === IMPORTED_MODEL)
@@ -238,6 +242,9 @@ export class Conversation {
         return this.#push(this.isInTurn ? this.#answer() : head, event)
       case IMPORTED_EVENT:
         return this.#push(head ?? this.#answer(), event)
+      case LEFT_OUT_EVENT:
+        this.#nextLeftOut = { prompts: itemsOf(data.prompts).map(String), files: itemsOf(data.files).map(String) }
+        return
       case RATING_EVENT:
         return this.ratings.add(data)
       case REPLACEMENT_EVENT:
@@ -299,6 +306,8 @@ export class Conversation {
     // An import from a provider's format lays all the answers to one prompt out as one turn.
     else if (before?.calls.length === 0 && model === IMPORTED_MODEL && provider === NO_PROVIDER)
       this.#newAnswer(entry.event.seq)
+    entry.leftOut = this.#nextLeftOut
+    this.#nextLeftOut = undefined
     const answer = this.#answer()
     answer.entries.push(entry)
     this.#push(answer, entry.event, entry)

@@ -81,3 +81,19 @@ export function versionsOf(message: ChatMessage): ChatMessage[] {
     .filter((each) => each.role === message.role && (isCurrent(each) || !isEmpty(each)))
     .filter((each, index, all) => isCurrent(each) || !wasOnlyRetried(each, all[index + 1]))
 }
+
+const isEmptyAnswer = (message: ChatMessage): boolean => message.role === 'assistant' && isEmpty(message)
+
+/**
+ * What a user can switch between at this message. A regenerate that failed with no output is shown as nothing, so the
+ * prompt that followed it stands for that version, and the earlier answers can still be reached from there.
+ */
+export function choicesAt(message: ChatMessage): ChatMessage[] {
+  const slot = message.follows && isEmptyAnswer(message.follows) ? message.follows : message
+  if (slot.role !== 'assistant') return versionsOf(message)
+  return slot.siblings.flatMap((each) => {
+    if (each.seq === slot.seq) return slot === message ? [message] : versionsOf(message)
+    if (each.role !== 'assistant') return []
+    return isEmpty(each) ? each.children.filter((child) => !isEmpty(child)).slice(-1) : [each]
+  })
+}

@@ -23,6 +23,8 @@ export interface Entry {
   calls: Call[]
   /** True until the guardrails have passed it. No reader shows it meanwhile. */
   isUnchecked?: boolean
+  /** Of a step: the ids of the prompts that its request withheld, and of the prompts and calls whose files it left out. */
+  leftOut?: { readonly prompts: readonly string[]; readonly files: readonly string[] } | undefined
 }
 
 /** An event that is part of an answer. */

@@ -50,6 +50,12 @@ export const APPROVAL_EVENT: string = 'turnlog/approval'
 /** An ignorable event, `{ reason }`, which says why the next event replaces messages. */
 export const REPLACEMENT_EVENT: string = 'turnlog/replacement'
 
+/** An ignorable event, `{ provider, model, tokens?, standing?, cure? }`: what that model's refusals have taught the session. */
+export const LIMITS_EVENT: string = 'turnlog/model-limits'
+
+/** An ignorable event, `{ prompts, files }`: the next answer was made without these prompts, and the files of these prompts or calls. */
+export const LEFT_OUT_EVENT: string = 'turnlog/left-out'
+
 /** An ignorable event, `{ results? }`: guardrails have to pass the next step's text, or its results too, before it is shown. */
 export const GUARDED_EVENT: string = 'turnlog/guarded'
 

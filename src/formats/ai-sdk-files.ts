@@ -5,6 +5,7 @@ import type { BlobRef } from '../store/blobs.ts'
 import { MISSING_FILE } from './stand-ins.ts'
 
 const FILE_TYPES = new Set<unknown>(['file', 'image', 'reasoning-file', 'file-data', 'image-data'])
+const MALFORMED_URL = '[A file was here, but its data: URL could not be read.]'
 const MISSING = { type: 'text', text: MISSING_FILE }
 
 export const isFilePart = (part: Fields): boolean => FILE_TYPES.has(part.type)
@@ -20,6 +21,12 @@ function contentOf(given: unknown): { bytes?: Uint8Array; url?: string; mediaTyp
   const inline = /^data:([^;,]*)[^,]*;base64,/.exec(text)
   if (!inline && URL.canParse(text)) return { url: text }
   return { bytes: Buffer.from(text.slice(inline?.[0].length), 'base64'), mediaType: inline?.[1] }
+}
+
+/** A `data:` URL that is not base64 is percent-encoded text, which the SDK cannot read. `undefined` if it is malformed. */
+async function decoded(url: string): Promise<Uint8Array | undefined> {
+  const response = await fetch(url).catch(() => undefined)
+  return response && new Uint8Array(await response.arrayBuffer())
 }
 
 /** Moves the bytes of file parts to the store and back, for one session. */
@@ -47,6 +54,10 @@ export class Files {
 
   async load(part: Fields): Promise<Fields> {
     const { $blob: hash, type, url } = fieldsOf(part.data)
+    if (type === 'url' && /^\s*data:/i.test(String(url))) {
+      const data = await decoded(String(url))
+      return data ? { ...part, data: { type: 'data', data } } : { type: 'text', text: MALFORMED_URL }
+    }
     if (type === 'url') return { ...part, data: { type, url: new URL(url as string), originalUrl: url } }
     if (typeof hash !== 'string') return part
     if (!this.#loaded.has(hash)) this.#loaded.set(hash, Promise.resolve(this.#blobs.get?.(part.data as BlobRef)))

@@ -2,7 +2,6 @@
 import { quote, refuse } from '../events/errors.ts'
 import { fieldsOf, isName, type JsonValue } from '../events/json.ts'
 import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
-import type { CompactOptions } from './compaction.ts'
 import type { Model, Reply } from './model-call.ts'
 import type { RequestSettings } from './send-request.ts'
 import type { ToolContext, ToolRequest } from './tool-call.ts'
@@ -26,8 +25,6 @@ export interface RunOptions extends TurnOptions, Omit<RequestSettings, 'tools'> 
   readonly tools?: Readonly<Record<string, Tool>> | readonly (Tool & { readonly name: string })[]
   /** The turn fails with the code `MAX_STEPS` if the model still wants tools after this many calls. Default: 100. */
   readonly maxSteps?: number
-  /** Applied before the turn and between its steps. If it fails, that is a warning and the turn goes on. */
-  readonly compaction?: Omit<CompactOptions, 'signal'>
 }
 
 export interface RunResult extends Reply {
@@ -71,6 +68,8 @@ export class AgentLoop {
       settings,
       agent,
       edit,
+      compaction,
+      summaryModel,
     } = options
     this.#tools = Array.isArray(given) ? Object.fromEntries(given.map((tool) => [tool.name, tool])) : given
     checkRunnable(config, model, this.#tools)
@@ -79,7 +78,18 @@ export class AgentLoop {
       description,
       parameters,
     }))
-    this.#settings = { config, system, adapterDefaults, contextWindow, settings, agent, edit, tools }
+    this.#settings = {
+      config,
+      system,
+      adapterDefaults,
+      contextWindow,
+      settings,
+      agent,
+      edit,
+      compaction,
+      summaryModel,
+      tools,
+    }
     this.#model = model
     this.#maxSteps = maxSteps
     this.#compact = compact

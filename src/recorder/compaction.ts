@@ -1,18 +1,21 @@
 import { randomUUID } from 'node:crypto'
-import { blocksOf, textOf } from '../events/content.ts'
-import { quote, refuse } from '../events/errors.ts'
-import { type Fields, fieldsOf } from '../events/json.ts'
+import { messageOf, quote, refuse } from '../events/errors.ts'
+import { isObject } from '../events/json.ts'
 import type { Message, RequestHeader, Usage, UserMessage } from '../events/shapes.ts'
-import { lastAnswerIn, pairCalls } from '../session/call-pairs.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { untilAborted } from '../store/abort.ts'
+import type { Warn } from '../store/warnings.ts'
 import { failureOf } from './failures.ts'
 import { toBlocks } from './model-call.ts'
-import { isAttachment, shortened } from './notices.ts'
+import { limitsOf, neverAccepted } from './model-limits.ts'
+import { shortened } from './notices.ts'
+import { withOmissions } from './omissions.ts'
 import { messagesToSend } from './provider-messages.ts'
 import { replaceNodes } from './replacements.ts'
 import { type Summarize, summarizeInPieces } from './summarize.ts'
+import { spansToSummarize, taskOf } from './summary-spans.ts'
+import { countNodes, sum, type TokenCount } from './token-count.ts'
 import { appendUsage } from './usage.ts'
 
 export interface CompactOptions {
@@ -22,12 +25,18 @@ export interface CompactOptions {
   readonly summarize: Summarize
   /** How many tokens of the newest messages stay as they are. Default: half the budget. */
   readonly keep?: number
-  /** Default: a token for every four bytes of the message's content, as JSON, and 1,600 for each file. */
+  /** Default: what the provider last reported. For later messages, a token for four bytes, and 1,600 for each file. */
   readonly countTokens?: (message: Message) => number
   /** The model that summarises. Default: that of the latest request. */
   readonly config?: Pick<RequestHeader['config'], 'provider' | 'model'>
   readonly signal?: AbortSignal
 }
+
+/**
+ * How a call compacts. With no `budget`, it compacts once the model has refused a request as too long. With no `summarize`,
+ * the call's own model writes the summary. `false` turns compaction off.
+ */
+export type CompactionSetting = Partial<Omit<CompactOptions, 'signal'>> | false
 
 export interface Compaction {
   readonly replacedMessages: number
@@ -36,149 +45,150 @@ export interface Compaction {
 }
 
 const PREFACE = 'The earlier part of this conversation has been replaced by this summary:'
-const CURRENT_PROMPT = 'You are still working on this request from the user:'
+const PREFACE_OF_WORK = 'Your work so far on the request above has been replaced by this summary:'
 
-/** About what providers count for a large image. A file's size is not in its message. */
-const FILE_TOKENS = 1600
-/** Every model's window holds this much, so a smaller budget is no reason to cut a message or to summarise in pieces. */
-const LEAST_WINDOW = 4000
+/** Nearly every model's window holds this much, so a smaller budget is no reason to cut a message or to summarise in pieces. */
+const USUAL_LEAST_WINDOW = 4000
+const LEAST_KEPT_CHARACTERS = 200
 
-const filesIn = (message: unknown): number =>
-  sum(
-    blocksOf(message).map((block) =>
-      block.type === 'tool-result' ? blocksOf(block).filter(isAttachment).length : Number(isAttachment(block)),
-    ),
-  )
-
-const estimateTokens = (message: Message): number =>
-  Math.ceil(Buffer.byteLength(JSON.stringify(message.content)) / 4) + filesIn(message) * FILE_TOKENS
-const sum = (numbers: readonly number[]): number => numbers.reduce((total, each) => total + each, 0)
-
-/** Of a call that the provider runs itself, or of its result, which may come in a later answer. */
-const providerCallIdOf = ({ part, item }: Fields): unknown => fieldsOf(part).toolCallId ?? fieldsOf(item).callId
-
-/** For each node, the last that has to be summarised with it. */
-function reachOf(nodes: readonly SurfaceNode[], inTurn: boolean): number[] {
-  const lastAnswer = lastAnswerIn(nodes)
-  const reach = nodes.map((_, index) => index)
-  for (const { askedAt, answeredAt } of pairCalls(nodes)) {
-    // A call of the last answer may still be running, or wait for approval.
-    reach[askedAt] = Math.max(reach[askedAt]!, answeredAt ?? (askedAt === lastAnswer ? Infinity : askedAt))
-  }
-  const firstPlaces = new Map<unknown, number>()
-  for (const [index, node] of nodes.entries()) {
-    for (const block of blocksOf(messageIn(node))) {
-      const id = block.type === 'tool-call' ? undefined : providerCallIdOf(block)
-      const first = firstPlaces.get(id)
-      if (first !== undefined) reach[first] = Math.max(reach[first]!, index)
-      else if (id !== undefined) firstPlaces.set(id, index)
-    }
-  }
-  // The model has yet to read these results, and its provider may have a call of its own to finish.
-  if (inTurn && nodes.at(-1)?.type === 'tool/result') reach[lastAnswer] = Infinity
-  return reach
-}
-
-/** How many of the oldest nodes go: the fewest that leave `keep` tokens, or as many as may. */
-function cutOf(nodes: readonly SurfaceNode[], tokens: readonly number[], keep: number, inTurn: boolean): number {
-  const lastAnswer = lastAnswerIn(nodes)
-  const unanswered = nodes.findIndex(({ type }, index) => index > lastAnswer && type === 'user/message')
-  const reach = reachOf(nodes, inTurn)
-  let cut = 0
-  let left = sum(tokens)
-  for (let index = 0, tiedUpTo = 0; index < (unanswered < 0 ? nodes.length : unanswered); index++) {
-    tiedUpTo = Math.max(tiedUpTo, reach[index]!)
-    left -= tokens[index]!
-    if (tiedUpTo > index) continue
-    cut = index + 1
-    if (left <= keep) break
-  }
-  return cut
-}
-
-export function checkCompactOptions({ budget, keep = budget / 2, summarize }: CompactOptions): void {
+export function checkCompactionSetting(setting: CompactionSetting | undefined): void {
+  if (setting === undefined || setting === false) return
+  if (!isObject(setting)) refuse(`compaction must be an object or false, not ${quote(setting)}`)
+  const { budget = Infinity, keep = 0, summarize }: Partial<CompactOptions> = setting
   if (!(budget > 0)) refuse(`budget must be a positive number of tokens, not ${quote(budget)}`)
   if (!(keep >= 0 && keep < budget)) refuse(`keep must be at least 0 and less than the budget, not ${quote(keep)}`)
-  if (typeof summarize !== 'function') refuse('summarize must be a function')
+  if (summarize !== undefined && typeof summarize !== 'function') refuse('summarize must be a function')
 }
 
-const windowOf = ({ budget }: CompactOptions): number => Math.max(budget, LEAST_WINDOW)
+export const warnOfFailedCompaction = (warn: Warn, { id }: Session, cause: unknown): void =>
+  warn({
+    code: 'TURNLOG_COMPACTION_FAILED',
+    message: `session ${quote(id)} is over its budget, and could not be compacted: ${messageOf(cause)}`,
+    cause,
+  })
 
-/** A message that is alone over the window, cut to half a character for each token of the window. */
-function fitted(node: SurfaceNode, options: CompactOptions): SurfaceNode {
-  const { countTokens = estimateTokens } = options
-  const window = windowOf(options)
-  return countTokens(messageIn(node)) > window ? shortened(node, window, Math.floor(window / 2)) : node
+/** The messages as the latest model is sent them, with their tokens. What that model refuses would fail a summary too. */
+export function measure(
+  session: Session,
+  countTokens: CompactOptions['countTokens'],
+): TokenCount & { nodes: readonly SurfaceNode[] } {
+  const header = session.requestHeader()
+  const limits = limitsOf(session, header?.config)
+  const nodes = withOmissions(session.surfaceNodes, [...(limits.standing ?? []), ...neverAccepted(limits)])
+  return { nodes, ...countNodes(nodes, header, countTokens) }
 }
 
-/** Shortens each result that is alone over the budget, and then summarises if the messages still do not fit. */
-export async function compact(session: Session, options: CompactOptions): Promise<Compaction | undefined> {
-  const { countTokens = estimateTokens, budget } = options
-  checkCompactOptions(options)
-  const tokensNow = (): number => sum(session.surfaceNodes.map((node) => countTokens(messageIn(node))))
-  const tokensBefore = tokensNow()
+/** If the results of one answer's calls are together over the window, gives each that is long cut to its share. */
+function shortenedResults(session: Session, { tokens }: TokenCount, window: number): SurfaceNode[] {
+  const nodes = session.surfaceNodes
+  const groups: number[][] = []
+  for (const [index, { type }] of nodes.entries())
+    if (type === 'tool/result' && !(nodes[index - 1]?.type === type && groups.at(-1)?.push(index))) groups.push([index])
+  return groups.flatMap((group) => {
+    if (sum(group.map((index) => tokens[index]!)) <= window) return []
+    const share = Math.max(LEAST_KEPT_CHARACTERS, Math.floor(window / Math.max(2, group.length)))
+    const cut = group.map((index) => shortened(nodes[index]!, share * 2, share))
+    return cut.filter((node, place) => node !== nodes[group[place]!])
+  })
+}
+
+/**
+ * Shortens the results that do not fit in the window, and then summarises if the messages are still over the budget. The
+ * window is the most that one request for a summary may hold.
+ */
+export async function compact(
+  session: Session,
+  options: CompactOptions,
+  window = Math.max(options.budget, USUAL_LEAST_WINDOW),
+): Promise<Compaction | undefined> {
+  const { countTokens, budget, keep = budget / 2 } = options
+  if (budget === undefined) refuse('budget must be a positive number of tokens, not undefined')
+  if (!options.summarize) refuse('summarize must be a function')
+  checkCompactionSetting(options)
+  const before = measure(session, countTokens)
+  const tokensBefore = sum(before.tokens)
   if (!Number.isFinite(tokensBefore)) refuse('countTokens must return a number')
   if (tokensBefore <= budget) return undefined
   options.signal?.throwIfAborted()
-  const cut = session.surfaceNodes.flatMap((node) => {
-    const fitting = node.type === 'tool/result' ? fitted(node, options) : node
-    return fitting === node ? [] : [fitting]
-  })
+  const cut = shortenedResults(session, before, window)
+  const cutSeqs = new Set(cut.map(({ seq }) => seq))
+  const wasCut = before.nodes.map(({ seq }) => cutSeqs.has(seq))
   replaceNodes(session, cut, 'shortened')
-  const replacedMessages = (await summarizeOldest(session, options)) || cut.length
-  return replacedMessages > 0 ? { replacedMessages, tokensBefore, tokensAfter: tokensNow() } : undefined
+  // The provider's report still holds for the messages that did not change.
+  const { nodes } = measure(session, countTokens)
+  const { countMessage } = before
+  const tokens = nodes.map((node, index) => (wasCut[index] ? countMessage(messageIn(node)) : before.tokens[index]!))
+  let [tokensAfter, summarized] = [sum(tokens), 0]
+  const spans = tokensAfter > budget ? spansToSummarize(session, tokens, keep) : []
+  const tokensKept = tokensAfter - sum(spans.flatMap((span) => tokens.slice(...span)))
+  for (const span of spans) {
+    const [shadowed, shadowedTokenCount] = [nodes.slice(...span), sum(tokens.slice(...span))]
+    const task =
+      span[0] > 0 ? taskOf(session).filter(({ seq }) => nodes.slice(0, span[0]).some((each) => each.seq === seq)) : []
+    const maxTokens = Math.ceil((budget - Math.min(keep, tokensKept)) / spans.length)
+    const summary = await replaceBySummary(session, options, {
+      shadowed,
+      shadowedTokenCount,
+      task,
+      maxTokens,
+      window,
+      countMessage,
+    })
+    tokensAfter += countMessage(summary) - shadowedTokenCount
+    summarized += shadowed.length
+  }
+  const replacedMessages = summarized || cut.length
+  return replacedMessages > 0 ? { replacedMessages, tokensBefore, tokensAfter } : undefined
 }
 
-/** Resolves to how many messages the summary replaced. Nothing is appended until it is there, or has failed. */
-async function summarizeOldest(session: Session, options: CompactOptions): Promise<number> {
-  const { budget, keep = budget / 2, countTokens = estimateTokens, signal = new AbortController().signal } = options
-  const { state } = session.timeline
-  const { nodes } = state.surface
-  const tokens = nodes.map((node) => countTokens(messageIn(node)))
-  const tokensBefore = sum(tokens)
-  const shadowed = nodes.slice(0, tokensBefore > budget ? cutOf(nodes, tokens, keep, state.lifecycle.inTurn) : 0)
-  // A summary of nothing but the last summary gains nothing.
-  if (shadowed.every((node) => 'compactionId' in messageIn(node).source)) return 0
+interface SummaryJob extends Pick<TokenCount, 'countMessage'> {
+  readonly shadowed: readonly SurfaceNode[]
+  readonly shadowedTokenCount: number
+  /** The prompts that the shadowed messages work on. They stay, and the summarizer is shown them. */
+  readonly task: readonly SurfaceNode[]
+  readonly maxTokens: number
+  readonly window: number
+}
 
+/** Resolves to the summary's message. Nothing is appended until it is there, or has failed. */
+async function replaceBySummary(session: Session, options: CompactOptions, job: SummaryJob): Promise<Message> {
+  const { signal = new AbortController().signal } = options
+  const { shadowed, shadowedTokenCount, task, window, countMessage } = job
   const { provider = 'unknown', model = 'unknown' } = options.config ?? session.requestHeader()?.config ?? {}
   const shadowedSeqs = shadowed.map(({ seq }) => seq)
-  const shadowedTokenCount = sum(tokens.slice(0, shadowed.length))
-  const tokensKept = tokensBefore - shadowedTokenCount
   const compactionId = randomUUID()
   const bracket = (): { compactionId: string; turn: number | null } => ({
     compactionId,
-    turn: state.lifecycle.inTurn ? state.lifecycle.turn : null,
+    turn: session.lifecycle.inTurn ? session.lifecycle.turn : null,
   })
+  const messageFor = (text: string): UserMessage => ({
+    id: randomUUID(),
+    role: 'user',
+    content: [...toBlocks(task.length > 0 ? PREFACE_OF_WORK : PREFACE), ...toBlocks(text)],
+    source: { kind: 'plugin', plugin: 'compact', compactionId },
+  })
+  const fitted = (node: SurfaceNode): SurfaceNode =>
+    countMessage(messageIn(node)) > window ? shortened(node, window, Math.floor(window / 2)) : node
   const { replaceGeneration } = session.surface
   let startSeq: number | undefined
   let usage: Usage | undefined
   signal.throwIfAborted()
   try {
-    const messageFor = (text: string): UserMessage => ({
-      id: randomUUID(),
-      role: 'user',
-      content: [...toBlocks(PREFACE), ...toBlocks(text)],
-      source: { kind: 'plugin', plugin: 'compact', compactionId },
-    })
     const summarizing = summarizeInPieces(options.summarize, {
-      messages: messagesToSend(
-        shadowed.map((node) => fitted(node, options)),
-        { provider },
-      ),
-      maxTokens: Math.ceil(budget - Math.min(keep, tokensKept)),
-      pieceTokens: windowOf(options),
-      countTokens,
+      messages: messagesToSend([...task, ...shadowed].map(fitted), { provider, model }),
+      maxTokens: job.maxTokens,
+      pieceTokens: window,
+      countTokens: countMessage,
       messageFor,
       onUsage: (total) => (usage = total),
       signal,
     })
     const text = await untilAborted(summarizing, signal)
-    const prompt = nodes.findLastIndex((node) => messageIn(node).source.kind === 'user')
-    const isAtWork =
-      state.lifecycle.inTurn && prompt >= 0 && prompt < shadowed.length && tokens[prompt]! < (budget - keep) / 2
     const [summary, message] = [toBlocks(text), messageFor(text)]
-    if (isAtWork) message.content.push(...toBlocks(`${CURRENT_PROMPT}\n${textOf(messageIn(nodes[prompt]!))}`))
-    if (countTokens(message) >= shadowedTokenCount) refuse('the summary is no shorter than what it would replace')
+    if (
+      countMessage(message) >= Math.max(shadowedTokenCount, sum(shadowed.map((node) => countMessage(messageIn(node)))))
+    )
+      refuse('the summary is no shorter than what it would replace')
     if (session.surface.replaceGeneration !== replaceGeneration)
       refuse('the messages changed while they were summarised')
 
@@ -188,10 +198,11 @@ async function summarizeOldest(session: Session, options: CompactOptions): Promi
     const { seq } = session.append('compaction/summary', { ...facts, provider, model, usage })
     session.append('user/message', message, {
       surfaceOp: { op: 'replace', ...shadowedRange },
-      sourceEventSeqs: [startSeq, seq, ...shadowedSeqs],
+      // The summary may quote the task, so erasing the task must reach it.
+      sourceEventSeqs: [startSeq, seq, ...task.map((node) => node.seq), ...shadowedSeqs],
     })
     session.append('compaction/end', bracket())
-    return shadowed.length
+    return message
   } catch (error) {
     if (startSeq === undefined) {
       appendUsage(session, { provider, model }, usage)

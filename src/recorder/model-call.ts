@@ -27,8 +27,10 @@ export interface ModelRequest extends LoggedRequest {
   /** For the files that the messages refer to, and those of the answer. A request for a title has none. */
   readonly files?: SessionFiles
   readonly signal: AbortSignal
-  /** The request was refused, and these messages have notices in the place of what may have been the cause. */
+  /** The request was refused. These messages are compacted, or have notices in the place of what may have been the cause. */
   readonly isSecondTry?: true
+  /** Set if the answer is not for the user, as when the model is asked to summarise the chat. */
+  readonly purpose?: 'summary' | 'session-title'
 }
 
 /** The answer of a model that does not stream. */
@@ -84,8 +86,8 @@ const withCallId = (block: ContentBlock, taken: Set<string>): ContentBlock =>
 
 /** Records one answer of the model: its chunks as they come, then the message that cites them. */
 export class ModelCall {
-  at: { readonly turn: number; readonly step: number }
-  /** Called once, before the first chunk or the answer is appended. */
+  readonly at: { readonly turn: number; readonly step: number }
+  /** Called once, before the first chunk of content or the answer is appended. */
   beforeOutput: (() => void) | undefined
   readonly #session: Session
   readonly #agent: string | undefined
@@ -96,6 +98,7 @@ export class ModelCall {
   readonly #streamedIds = new Set<string>()
   #usage: Usage | undefined
   #finish: Extract<StreamChunk, { type: 'finish' }> | undefined
+  #hasContent = false
   #isOver = false
 
   constructor(session: Session, at: { turn: number; step: number }, config: RequestHeader['config'], agent?: string) {
@@ -106,7 +109,14 @@ export class ModelCall {
   }
 
   get hasOutput(): boolean {
-    return this.#isOver || this.#chunkSeqs.length > 0
+    return this.#isOver || this.#hasContent
+  }
+
+  /** Forgets a try that failed before any output, but for what it cost. */
+  restart(): void {
+    appendUsage(this.#session, this.#config, this.#usage)
+    this.#chunkSeqs.length = 0
+    this.#usage = this.#finish = undefined
   }
 
   /** Records what a model function returned, whether it streams or not. */
@@ -120,8 +130,9 @@ export class ModelCall {
   }
 
   add(given: StreamChunk | string): void {
-    if (this.beforeOutput) this.#beginOutput()
     let chunk = toChunk(given)
+    // A refusal inside a stream may come with its usage and its finish.
+    if (!this.#hasContent && chunk.type !== 'usage' && chunk.type !== 'finish') this.#beginOutput()
     if (chunk.type === 'block-end') chunk = { ...chunk, block: withCallId(chunk.block, this.#streamedIds) }
     if (chunk.type === 'block-start') this.#bracketed.add(chunk.index)
     // The deltas have the text, and the message will have the whole block. A stream that brackets its blocks is kept as it is.
@@ -163,6 +174,7 @@ export class ModelCall {
   }
 
   #beginOutput(): void {
+    this.#hasContent = true
     this.beforeOutput?.()
     this.beforeOutput = undefined
   }

@@ -3,7 +3,6 @@ import { NO_PROVIDER } from '../conversation/reasons.ts'
 import { blocksOf, textOf } from '../events/content.ts'
 import { type Fields, fieldsOf, walkJson } from '../events/json.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
-import { isOwnAnswer } from './replacements.ts'
 
 /** In characters. Longer text may be why a request was refused, and is then cut to its start and its end. */
 const OVERSIZED = 20_000
@@ -20,7 +19,7 @@ export function isAttachment(block: Fields): boolean {
   return holdsBlob || /(image|file|audio)$/.test(String(block.type))
 }
 
-function startAndEnd(text: string, kept: number): string {
+export function startAndEnd(text: string, kept: number): string {
   const notice = `\n[${text.length - kept} characters were left out here, because the whole is too long.]\n`
   return (text.slice(0, kept / 2) + notice + text.slice(-kept / 2)).toWellFormed()
 }
@@ -43,31 +42,42 @@ export function shortened(node: SurfaceNode, longest: number, kept: number): Sur
   return withContent(node, [{ type: 'text', text: startAndEnd(text, kept) }, ...content.filter(isAttachment)])
 }
 
-function withoutAttachments(node: SurfaceNode): SurfaceNode {
-  const content = contentOf(node)
-  if (!content.some(isAttachment)) return node
+export const hasFiles = (node: SurfaceNode): boolean => contentOf(node).some(isAttachment)
+
+function withoutFiles(node: SurfaceNode): SurfaceNode {
+  if (!hasFiles(node)) return node
   // An adapter numbers the blocks that came from one item, and a notice belongs where its file was.
   const notice = ({ nth }: Fields): Fields => ({ type: 'text', text: NO_ATTACHMENT, ...(nth !== undefined && { nth }) })
   return withContent(
     node,
-    content.map((block) => (isAttachment(block) ? notice(block) : block)),
+    contentOf(node).map((block) => (isAttachment(block) ? notice(block) : block)),
   )
 }
 
+/** The AI SDK keeps a provider's id of a block in its `providerOptions`, and the Agents SDK in its item. */
+const refersToProvider = ({ type, providerOptions, item }: Fields): boolean =>
+  (type !== 'text' && type !== 'tool-call') || providerOptions !== undefined || fieldsOf(item).id !== undefined
+
 /** Reasoning and what the provider ran itself go, and with them all that refers to the provider's own records. */
-function unsigned(node: SurfaceNode, provider: string): SurfaceNode {
+function unsigned(node: SurfaceNode): SurfaceNode {
   const { replayState, ...source } = fieldsOf(messageIn(node).source)
   const content = contentOf(node)
-  const plain = content.filter(({ type }) => type === 'text' || type === 'tool-call')
-  const isSigned = isOwnAnswer(source, provider) && (plain.length < content.length || replayState !== undefined)
-  return isSigned ? withContent(node, plain, { ...source, provider: NO_PROVIDER }) : node
+  const isSigned = replayState !== undefined || content.some((block) => !isAttachment(block) && refersToProvider(block))
+  if (node.type !== 'assistant/message' || !isSigned) return node
+  const plain = content.filter((block) => block.type === 'text' || block.type === 'tool-call' || isAttachment(block))
+  return withContent(node, plain, { ...source, provider: NO_PROVIDER })
 }
 
-/** A node as a second try has it. */
-export function withNotices(node: SurfaceNode, provider: string): SurfaceNode {
-  const lighter = withoutAttachments(shortened(node, OVERSIZED, KEPT_OF_OVERSIZED))
-  return node.type === 'assistant/message' ? unsigned(lighter, provider) : lighter
+/** From the change that loses least to the one that loses most. */
+export const CHANGES = ['unsigned', 'shortened', 'withoutFiles', 'withheld'] as const
+export type Change = (typeof CHANGES)[number]
+
+const CHANGERS: Record<Change, (node: SurfaceNode) => SurfaceNode> = {
+  unsigned,
+  shortened: (node) => shortened(node, OVERSIZED, KEPT_OF_OVERSIZED),
+  withoutFiles,
+  withheld: (node) => withContent(node, [{ type: 'text', text: WITHHELD }]),
 }
 
-/** A prompt or a result of which nothing at all is sent. */
-export const withheld = (node: SurfaceNode): SurfaceNode => withContent(node, [{ type: 'text', text: WITHHELD }])
+export const withChanges = (node: SurfaceNode, changes: readonly Change[]): SurfaceNode =>
+  changes.reduce((changed, change) => CHANGERS[change](changed), node)

@@ -7,16 +7,18 @@ import { pairCalls } from '../session/call-pairs.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { sendableCall, sendableContent, sendableOutput } from './provider-blocks.ts'
-import { bindsReasoning, callIdFor, inTurnOrder } from './provider-quirks.ts'
+import { bindsReasoning, callIdFor, inTurnOrder, signerOf } from './provider-quirks.ts'
 import { isOwnAnswer } from './replacements.ts'
 
 export interface ProviderTarget {
   /** As in the request's `config`. Without it, every answer is taken to be this provider's own. */
   readonly provider?: string
+  /** Behind a gateway, the model's id tells whose rules and signatures hold. */
+  readonly model?: string
 }
 
-/** With `isChanged`, it stands for a replacement that has not been stored yet. */
-export type NodeToSend = SurfaceNode & { readonly isChanged?: true }
+/** With `changedAt`, it differs from the log, and requests have had it so since that seq. */
+export type NodeToSend = SurfaceNode & { readonly changedAt?: number }
 
 const ID_THAT_ALL_TAKE = /^[\w-]{1,40}$/
 export const NO_RESULT = 'No result was recorded for this call. Check whether it took effect before you make it again.'
@@ -69,7 +71,8 @@ function isSignedBlank(blocks: readonly Fields[], index: number): boolean {
  * The messages of some surface nodes. A later node changes no earlier message, but for a result that comes late. A node
  * whose seq is above a later one's is a replacement, so the later one was made without it.
  */
-export function messagesToSend(nodes: readonly NodeToSend[], { provider }: ProviderTarget): Message[] {
+export function messagesToSend(nodes: readonly NodeToSend[], target: ProviderTarget): Message[] {
+  const provider = target.provider && signerOf(target)
   const calls = pairCalls(nodes)
   const answers = new Set(calls.map(({ answeredAt }) => answeredAt))
   const usedIds = new Set<string>()
@@ -110,7 +113,7 @@ export function messagesToSend(nodes: readonly NodeToSend[], { provider }: Provi
 
   const messages = nodes.flatMap((node, index) => {
     const message = messageIn(node)
-    newestSeq = Math.max(newestSeq, node.isChanged ? Infinity : changedAt(node))
+    newestSeq = Math.max(newestSeq, node.changedAt ?? 0, changedAt(node))
     if (node.type === 'assistant/message') return exchange(message, node)
     if (node.type === 'tool/result') return answers.has(index) ? [] : [leftOver(message)]
     const content = blocksOf(message).flatMap(sendableContent)

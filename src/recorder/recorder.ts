@@ -1,5 +1,5 @@
 import { textOf } from '../events/content.ts'
-import { messageOf, quote, refuse } from '../events/errors.ts'
+import { refuse } from '../events/errors.ts'
 import type { SessionEventMap } from '../events/event.ts'
 import { Session } from '../session/session.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
@@ -7,7 +7,14 @@ import { liveTails } from '../store/conversations.ts'
 import type { SessionStore } from '../store/session-store.ts'
 import { AgentLoop, type RunOptions, type RunResult } from './agent-loop.ts'
 import { branchAt, rewindToMessage } from './branch.ts'
-import { checkCompactOptions, compact, type Compaction, type CompactOptions } from './compaction.ts'
+import {
+  checkCompactionSetting,
+  compact,
+  type Compaction,
+  type CompactionSetting,
+  type CompactOptions,
+  warnOfFailedCompaction,
+} from './compaction.ts'
 import { settleLastAnswer } from './last-answer.ts'
 import { checkCanGoOn, checkNotBlank } from './prompts.ts'
 import { type CallsToRun, type IsSafeToRepeat, RecoveryPlan } from './recovery-plan.ts'
@@ -79,18 +86,16 @@ export class Recorder {
   }
 
   /** @internal As `compact`, for a caller that goes on whether or not it works: the request may fit all the same. */
-  async tryToCompact(
-    given: Omit<CompactOptions, 'signal'> | undefined,
-    signal: AbortSignal | undefined,
-  ): Promise<void> {
-    if (!given) return
-    checkCompactOptions(given)
+  async tryToCompact(setting: CompactionSetting | undefined, signal: AbortSignal | undefined): Promise<void> {
+    checkCompactionSetting(setting)
+    const { budget, summarize: given } = setting || {}
+    // Without both, compaction needs the step's model, and so it is left to the step.
+    if (budget === undefined || !given) return
     // A summary takes long, and readers should not have to wait for it to see the turn so far.
-    const summarize: CompactOptions['summarize'] = (request) => this.#host.flush().then(() => given.summarize(request))
-    await compact(this.#session, { ...given, summarize, signal }).catch((cause: unknown) => {
+    const summarize: CompactOptions['summarize'] = (request) => this.#host.flush().then(() => given(request))
+    await compact(this.#session, { ...setting, budget, summarize, signal }).catch((cause: unknown) => {
       signal?.throwIfAborted()
-      const message = `session ${quote(this.#session.id)} is over its budget, and could not be compacted: ${messageOf(cause)}`
-      this.#host.warn({ code: 'TURNLOG_COMPACTION_FAILED', message, cause })
+      warnOfFailedCompaction(this.#host.warn, this.#session, cause)
     })
   }
 
@@ -101,7 +106,7 @@ export class Recorder {
     if (prompt === undefined) checkCanGoOn(this.#session)
     else checkNotBlank(prompt)
     const cutOffText = prompt === undefined ? '' : await settleLastAnswer(this.#session)
-    if (compaction) await this.tryToCompact(compaction, signal)
+    await this.tryToCompact(compaction, signal)
     return this.turn((turn) => {
       turn.keepCutOffText(cutOffText)
       if (prompt !== undefined) turn.user(prompt)

@@ -7,13 +7,15 @@ import type { AssistantMessage, ContentBlock } from '../events/shapes.ts'
 import { REPLACEMENT_EVENT } from '../events/vocabulary.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
+import { signerOf } from './provider-quirks.ts'
 
 /** The provider of an answer that was imported from UI messages, which keep each provider's data under that provider's name. */
 export const ANY_PROVIDER = 'any'
 
-/** Whether this provider is sent an answer whole. With none named, any answer that has a provider is. */
-export const isOwnAnswer = ({ provider: madeBy }: Fields, provider: string | undefined): boolean =>
-  madeBy !== NO_PROVIDER && (provider === undefined || madeBy === provider || madeBy === ANY_PROVIDER)
+/** Whether the signer, as `signerOf` names it, is sent an answer whole. With none named, any answer that has a provider is. */
+export const isOwnAnswer = (source: Fields, signer: string | undefined): boolean =>
+  source.provider !== NO_PROVIDER &&
+  (signer === undefined || [signer, ANY_PROVIDER].includes(String(source.provider)) || signerOf(source) === signer)
 
 /** The format lets a replacing result differ only in its content, so the reason has an event of its own. */
 function announce(session: Session, reason: Reason): void {

@@ -4,7 +4,8 @@ import type { JsonObject } from '../events/json.ts'
 import type { Failure, Message, RequestHeader } from '../events/shapes.ts'
 import { headerIn } from '../session/request-header.ts'
 import { Surface, type SurfaceNode } from '../session/surface.ts'
-import { withheld, withNotices } from './notices.ts'
+import { type Change, CHANGES, withChanges } from './notices.ts'
+import { type Omission, omissionsByNode } from './omissions.ts'
 import { messagesToSend, type NodeToSend } from './provider-messages.ts'
 
 export const REQUEST_EVENT: string = 'turnlog/request'
@@ -13,13 +14,14 @@ export const REQUEST_EVENT: string = 'turnlog/request'
 type Piece = readonly [from: number, to: number] | Message
 
 /** How a step's request differed from what the surface and the header give. It is logged only if it did. */
-export interface RequestDifference {
+export interface RequestDifference extends Partial<Record<Change, readonly number[]>> {
   readonly settings?: JsonObject
-  /** Of a second try: why the first failed, and the seqs of the messages that had notices in them. */
+  /** Of a later try: why the one before it failed. */
   readonly failure?: Failure
+  /** The seq from which requests have had the changes. For each change, the difference lists the seqs of its messages. */
+  readonly since?: number
+  /** As earlier releases logged it: the seqs of the messages that had every change but `withheld`. */
   readonly notices?: readonly number[]
-  /** The seqs of the messages for which it had only a notice. */
-  readonly withheld?: readonly number[]
   /** What the application made of the messages. */
   readonly messages?: readonly Piece[]
 }
@@ -44,17 +46,37 @@ export function piecesOf(before: readonly Message[], after: readonly Message[]):
   return pieces
 }
 
+/** The changes that a request made, by the seq of each message. */
+export function changesIn(difference: RequestDifference): Map<number, Change[]> {
+  const changes = new Map<number, Change[]>()
+  for (const change of CHANGES)
+    for (const seq of difference[change] ?? (change === 'withheld' ? [] : (difference.notices ?? [])))
+      changes.set(seq, [...(changes.get(seq) ?? []), change])
+  return changes
+}
+
+/** How a request with these omissions differs from the log. */
+export function differenceOf(nodes: readonly SurfaceNode[], omissions: readonly Omission[]): RequestDifference {
+  const difference: Partial<Record<Change, number[]>> & { since?: number } = {}
+  for (const [{ seq }, each] of omissionsByNode(nodes, omissions)) {
+    for (const { change, since } of each) {
+      ;(difference[change] ??= []).push(seq)
+      difference.since = Math.max(difference.since ?? 0, since)
+    }
+  }
+  return difference
+}
+
 export function buildRequest(
   nodes: readonly SurfaceNode[],
   header: RequestHeader,
-  { settings, notices, withheld: withheldSeqs, messages: pieces }: RequestDifference = {},
+  difference: RequestDifference = {},
 ): LoggedRequest {
-  const noticed = new Set(notices)
-  const lighter = (node: SurfaceNode): NodeToSend => {
-    if (withheldSeqs?.includes(node.seq)) return { ...withheld(node), isChanged: true }
-    return noticed.has(node.seq) ? { ...withNotices(node, header.config.provider), isChanged: true } : node
-  }
-  const own = messagesToSend(notices ? nodes.map(lighter) : nodes, header.config)
+  const { settings, messages: pieces, since: changedAt = Infinity } = difference
+  const changes = changesIn(difference)
+  const changed = (node: SurfaceNode): NodeToSend =>
+    changes.has(node.seq) ? { ...withChanges(node, changes.get(node.seq)!), changedAt } : node
+  const own = messagesToSend(changes.size > 0 ? nodes.map(changed) : nodes, header.config)
   const messages = pieces?.flatMap((piece) => ('role' in piece ? [piece] : own.slice(...piece))) ?? own
   return { ...header, ...(settings && { settings }), messages }
 }

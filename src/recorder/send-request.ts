@@ -1,17 +1,23 @@
 import { quote } from '../events/errors.ts'
-import { asJson, type JsonObject, type JsonValue } from '../events/json.ts'
+import { asJson, fieldsOf, type JsonObject, type JsonValue } from '../events/json.ts'
 import type { Message, RequestHeader } from '../events/shapes.ts'
 import { canonicalHeader, headerEquals } from '../session/request-header.ts'
 import type { Session } from '../session/session.ts'
-import { lastAnswerIn } from '../session/call-pairs.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
-import type { Warn } from '../store/warnings.ts'
 import { untilAborted } from '../store/abort.ts'
-import { explained, failureOf, isRefusal } from './failures.ts'
+import type { Warn } from '../store/warnings.ts'
+import type { CompactionSetting } from './compaction.ts'
+import { kindOf, statusOf } from './error-kinds.ts'
+import { explained, failureOf } from './failures.ts'
 import type { Model, ModelCall, Reply, SessionFiles } from './model-call.ts'
-import { withheld, withNotices } from './notices.ts'
-import { replaceNodes } from './replacements.ts'
-import { buildRequest, piecesOf, REQUEST_EVENT, type RequestDifference } from './request.ts'
+import { limitsOf, logLeftOut, type ModelLimits, neverAccepted, standingIn, updateLimits } from './model-limits.ts'
+import { type Change, hasFiles } from './notices.ts'
+import { isAbout, type Omission, plainForms, possibleOmissions, smallestFirst } from './omissions.ts'
+import { Overflow } from './overflow.ts'
+import { signerOf } from './provider-quirks.ts'
+import { isOwnAnswer } from './replacements.ts'
+import { buildRequest, differenceOf, piecesOf, REQUEST_EVENT } from './request.ts'
+import { taskOf } from './summary-spans.ts'
 
 export interface RequestSettings extends RequestHeader {
   /** The size of the model's context, in tokens. */
@@ -21,7 +27,16 @@ export interface RequestSettings extends RequestHeader {
   /** Who is speaking, where several agents share a session. It is stored in the answer's `source`. */
   readonly agent?: string
   /** Changes the messages for this request alone, and the difference is logged. Give back the same object for each that stays. */
-  edit?(messages: Message[], about: { readonly isSecondTry: boolean }): readonly Message[] | Promise<readonly Message[]>
+  edit?(messages: Message[], about: EditContext): readonly Message[] | Promise<readonly Message[]>
+  readonly compaction?: CompactionSetting
+  /** Writes summaries if `compaction` has no `summarize`. Default: the step's model, with `purpose: 'summary'`. */
+  readonly summaryModel?: Model
+}
+
+export interface EditContext {
+  readonly isSecondTry: boolean
+  /** Whether the messages may differ from those that `providerMessages` gave when the step began. */
+  readonly isRebuilt: boolean
 }
 
 /** What sending a request needs of its turn. */
@@ -35,15 +50,6 @@ export interface StepContext {
   checkpoint(): Promise<void>
   isOfThisTurn(node: SurfaceNode): boolean
 }
-
-interface Changes {
-  readonly nodes: SurfaceNode[]
-  readonly notices: number[]
-  readonly withheld: number[]
-}
-
-/** It says nothing about a request's content, and a token may have been renewed by the second try. */
-const UNAUTHORIZED = 401
 
 /** The sessions that have sent a request since they came alive. */
 const hasRequested = new WeakSet<Session>()
@@ -64,90 +70,165 @@ export function logHeader(session: Session, { contextWindow, ...settings }: Requ
   return session.requestHeader()!
 }
 
-/**
- * What a second try changes. The turn's own prompt stays, because it must fail if it is the cause. So does the turn's own
- * reasoning, which a provider needs back with its calls. What earlier turns left unanswered was never accepted by any
- * provider, so it is withheld whole, unless it is all that there is to answer.
- */
-function changesFor(
-  { session, isOfThisTurn }: StepContext,
-  provider: string,
-  sent: readonly Message[] | undefined,
-): Changes {
-  const nodes = session.surfaceNodes
-  const sentIds = sent && new Set(sent.map(({ id }) => id))
-  const lastAnswer = lastAnswerIn(nodes)
-  const hasOwnPrompt = nodes.some((node) => node.type === 'user/message' && isOfThisTurn(node))
-  const changes: Changes = { nodes: [], notices: [], withheld: [] }
-  for (const [index, node] of nodes.entries()) {
-    const { id, source } = messageIn(node)
-    const isOwn = isOfThisTurn(node)
-    if (sentIds?.has(id) === false || (isOwn && node.type !== 'tool/result')) continue
-    const isSuspect = hasOwnPrompt && !isOwn && index > lastAnswer && (source.kind === 'user' || source.kind === 'tool')
-    const changed = isSuspect ? withheld(node) : withNotices(node, provider)
-    if (changed === node) continue
-    changes.nodes.push(changed)
-    changes[isSuspect ? 'withheld' : 'notices'].push(node.seq)
+/** A request that is still too long after this many rounds of compaction, each to half the size or less, is given up. */
+const MOST_ROUNDS = 8
+
+/** One step's request, with every try that it takes. */
+class StepRequest {
+  readonly #step: StepContext
+  readonly #header: RequestHeader
+  readonly #options: RequestSettings
+  readonly #model: Model
+  readonly #limits: ModelLimits
+  readonly #overflow: Overflow | undefined
+  /** What every try leaves out. */
+  readonly #omissions: readonly Omission[]
+  /** Why the latest try failed. */
+  #refusal: { readonly error: unknown } | undefined
+  /** The ids of what was sent, if the application only chose among the log's messages. The others cannot be the cause. */
+  #sentIds: ReadonlySet<string> | undefined
+
+  constructor(step: StepContext, header: RequestHeader, options: RequestSettings, model: Model) {
+    this.#step = step
+    this.#header = header
+    this.#options = options
+    this.#model = model
+    const standing = standingIn(step.session, header.config, step.call.at.turn)
+    const { cure } = (this.#limits = { ...limitsOf(step.session, header.config), standing })
+    const known = [...standing, ...(cure?.turn === step.call.at.turn ? cure.omissions : [])]
+    const task = known.length > 0 ? taskOf(step.session) : []
+    this.#omissions = known.filter((omission) => !task.some((node) => isAbout(omission, node)))
+    const { compaction = {}, summaryModel = model, edit } = options
+    const filter = edit && ((messages: Message[]) => edit(messages, { isSecondTry: false, isRebuilt: true }))
+    this.#overflow = compaction ? new Overflow(step, header, { compaction, summaryModel, filter }) : undefined
   }
-  return changes
+
+  async send(): Promise<Reply> {
+    await this.#overflow?.compactIfDue(this.#limits.tokens)
+    const reply = (await this.#try([], this.#withoutOldCure())) ?? (await this.#mend())
+    if (reply) return reply
+    const { cure } = this.#limits
+    if (cure) updateLimits(this.#step.session, this.#header.config, { cure: { ...cure, counts: false } })
+    throw explained(this.#refusal?.error)
+  }
+
+  async #mend(): Promise<Reply | undefined> {
+    // A summary would take files from the model for good, so a request that may have too many bytes first goes without them.
+    const mayBeBytes = statusOf(this.#refusal?.error) === 413 && this.#step.session.surfaceNodes.some(hasFiles)
+    if (!mayBeBytes) return (await this.#tryCompacted()) ?? this.#tryPlain()
+    return (await this.#tryPlain()) ?? (taskOf(this.#step.session).some(hasFiles) ? undefined : this.#tryCompacted())
+  }
+
+  /** Once the whole request is accepted in a later turn, the refusal before it no longer counts. */
+  #withoutOldCure(): ModelLimits {
+    return this.#limits.cure?.turn === this.#step.call.at.turn ? {} : { cure: undefined }
+  }
+
+  async #tryCompacted(): Promise<Reply | undefined> {
+    const overflow = this.#overflow
+    for (let round = 0; overflow && round < MOST_ROUNDS && kindOf(this.#refusal?.error) === 'too-long'; round++) {
+      const outcome = await overflow.compactAfter(this.#refusal?.error)
+      if (outcome === 'cannot-help') break
+      if (outcome === 'unchanged') continue
+      const tokens = Math.min(overflow.limit, this.#limits.tokens ?? Infinity)
+      const reply = await this.#try([], { ...this.#withoutOldCure(), ...(tokens < Infinity && { tokens }) })
+      if (reply) return reply
+    }
+    return undefined
+  }
+
+  async #tryPlain(): Promise<Reply | undefined> {
+    const { session, call, warn } = this.#step
+    const { standing = [], cure } = this.#limits
+    const { turn } = call.at
+    const { message: why } = failureOf(this.#refusal?.error)
+    const cause = this.#refusal?.error
+    // If the summary failed, the refusal may be due to that outage alone.
+    const counts = !this.#overflow?.hasFailed
+    const isSecondInRow = counts && cure?.counts === true && cure.turn !== turn
+    const possible = this.#possibleOmissions()
+    for (const form of isSecondInRow ? smallestFirst(possible) : plainForms(possible)) {
+      const omissions = [...(cure?.turn === turn ? cure.omissions : []), ...form]
+      const learned = isSecondInRow
+        ? { standing: [...standing, ...form], cure: undefined }
+        : { cure: { turn, omissions, counts } }
+      const reply = await this.#try(form, learned)
+      if (!reply) continue
+      const count = new Set(form.map(({ seq }) => seq)).size
+      const scope = isSecondInRow ? 'from now on, for this model' : 'in this turn'
+      const message = `a request of session ${quote(session.id)} was refused (${why}), so ${count} of its messages are sent in a plain form ${scope}`
+      if (count > 0) warn({ code: 'TURNLOG_CONTENT_LEFT_OUT', message, cause })
+      return reply
+    }
+    return undefined
+  }
+
+  /** The task stays, because it must fail if it is the cause. So does the turn's own reasoning, which its calls need. */
+  #possibleOmissions(): Omission[] {
+    const { session, isOfThisTurn } = this.#step
+    const nodes = session.surfaceNodes
+    const task = new Set(taskOf(session))
+    const signer = signerOf(this.#header.config)
+    const mayChange = (node: SurfaceNode, change: Change): boolean => {
+      const { id, source } = messageIn(node)
+      if (this.#sentIds?.has(id) === false || task.has(node)) return false
+      if (isOfThisTurn(node) && node.type !== 'tool/result') return false
+      return change !== 'unsigned' || isOwnAnswer(fieldsOf(source), signer)
+    }
+    return possibleOmissions({
+      nodes,
+      made: this.#omissions,
+      neverAccepted: neverAccepted(this.#limits),
+      since: session.seq,
+      isOfThisTurn,
+      mayChange,
+    })
+  }
+
+  /**
+   * Sends the request once it is durable, and resolves to `undefined` if it is refused. `learned` is stored if it is
+   * accepted. An outage, or a failure after some output, is thrown.
+   */
+  async #try(added: readonly Omission[], learned: ModelLimits): Promise<Reply | undefined> {
+    const { session, call, files, signal } = this.#step
+    const { settings: given, edit } = this.#options
+    const omissions = [...this.#omissions, ...added]
+    const isSecondTry = this.#refusal !== undefined
+    const changes = differenceOf(session.surfaceNodes, omissions)
+    const isRebuilt = isSecondTry || changes.since !== undefined || this.#overflow?.hasCompacted === true
+    const settings = given && Object.keys(given).length > 0 ? given : undefined
+    const known = { settings, failure: this.#refusal && failureOf(this.#refusal.error), ...changes }
+    const request = buildRequest(session.surfaceNodes, this.#header, known)
+    const editing = async (): Promise<readonly Message[]> => edit!([...request.messages], { isSecondTry, isRebuilt })
+    const messages = edit ? [...(await untilAborted(editing(), signal))] : request.messages
+    const difference = { ...known, messages: piecesOf(request.messages, messages) }
+    const isSelection = difference.messages?.every((piece) => !('role' in piece))
+    this.#sentIds = isSelection ? new Set(messages.map(({ id }) => id)) : undefined
+    if (Object.values(difference).some(Boolean))
+      session.append(REQUEST_EVENT, asJson({ ...call.at, ...difference }) as JsonValue, { ignorable: true })
+    call.beforeOutput = () => {
+      const { standing } = { ...this.#limits, ...learned }
+      updateLimits(session, this.#header.config, { ...learned, standing: standing?.length ? standing : undefined })
+      logLeftOut(session, omissions)
+    }
+    await this.#step.checkpoint()
+    const ask = async (): Promise<Reply> =>
+      call.record(await this.#model({ ...request, messages, files, signal, ...(isSecondTry && { isSecondTry }) }))
+    try {
+      return await untilAborted(ask(), signal)
+    } catch (error) {
+      if (call.hasOutput || signal.aborted || kindOf(error) === 'outage') throw explained(error)
+      this.#refusal = { error }
+      call.restart()
+      return undefined
+    }
+  }
 }
 
-function logDifference({ session, call }: StepContext, difference: RequestDifference): void {
-  if (Object.values(difference).some(Boolean))
-    session.append(REQUEST_EVENT, asJson({ ...call.at, ...difference }) as JsonValue, { ignorable: true })
-}
-
-/** Stores what a second try changed. That goes before its answer, which was made with the changes in place. */
-function accept(step: StepContext, changed: readonly SurfaceNode[], { settings, messages }: RequestDifference): void {
-  const { session, call } = step
-  replaceNodes(session, changed, 'shortened')
-  if (session.lifecycle.pending.length === 0) return
-  // The format counts the calls of a replacing answer as unanswered until the step ends, so the answer gets the next one.
-  session.append('step/end', call.at)
-  call.at = session.append('step/start', { ...call.at, step: call.at.step + 1 }).data
-  logDifference(step, { settings, messages })
-}
-
-/** Sends a step's request once it is durable. If that is refused, it tries once more with notices. */
-export async function sendRequest(
+/** Sends a step's request. If it is refused, it is compacted or put in a plainer form, and sent again. */
+export const sendRequest = (
   step: StepContext,
   header: RequestHeader,
-  { settings: given, edit }: RequestSettings,
+  settings: RequestSettings,
   model: Model,
-): Promise<Reply> {
-  const { session, call, files, signal } = step
-  const settings = given && Object.keys(given).length > 0 ? given : undefined
-  /** What was sent, if the application only chose among the log's messages. Those that it left out cannot be the cause. */
-  let selected: readonly Message[] | undefined
-
-  async function attempt(known: RequestDifference, changed?: readonly SurfaceNode[]): Promise<Reply> {
-    const isSecondTry = known.notices !== undefined
-    const request = buildRequest(session.surfaceNodes, header, known)
-    const messages = edit
-      ? [...(await untilAborted((async () => edit([...request.messages], { isSecondTry }))(), signal))]
-      : request.messages
-    const difference = { ...known, messages: piecesOf(request.messages, messages) }
-    selected = difference.messages?.every((piece) => !('role' in piece)) ? messages : undefined
-    logDifference(step, difference)
-    call.beforeOutput = changed && (() => accept(step, changed, difference))
-    await step.checkpoint()
-    const ask = async (): Promise<Reply> =>
-      call.record(await model({ ...request, messages, files, signal, ...(isSecondTry && { isSecondTry }) }))
-    return untilAborted(ask(), signal)
-  }
-
-  try {
-    return await attempt({ settings })
-  } catch (error) {
-    const failure = failureOf(error)
-    const mayHelp = isRefusal(error) && failure.status !== UNAUTHORIZED && !call.hasOutput && !signal.aborted
-    const { nodes = [], ...seqs } = mayHelp ? changesFor(step, header.config.provider, selected) : {}
-    if (nodes.length === 0) throw explained(error)
-    const reply = await attempt({ settings, failure, ...seqs }, nodes).catch((second: unknown) =>
-      Promise.reject(explained(second)),
-    )
-    const message = `a request of session ${quote(session.id)} was refused (${failure.message}), so ${nodes.length} of its messages now have notices in them`
-    step.warn({ code: 'TURNLOG_CONTENT_LEFT_OUT', message, cause: error })
-    return reply
-  }
-}
+): Promise<Reply> => new StepRequest(step, header, settings, model).send()

@@ -17,7 +17,8 @@ import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { ABORT_GRACE_MS, untilAborted } from '../store/abort.ts'
 import type { OpenTurns } from '../store/open-turns.ts'
 import type { Warn } from '../store/warnings.ts'
-import { cancelCauseOf, failureOf, isRefusal } from './failures.ts'
+import { checkCompactionSetting } from './compaction.ts'
+import { cancelCauseOf, failureOf } from './failures.ts'
 import { type Model, ModelCall, type Reply, type SessionFiles, toBlocks } from './model-call.ts'
 import { callsNeverRun, hasOpenCalls, isPassedOver, passOver, withdrawPassedOver } from './open-calls.ts'
 import { retractOne } from './replacements.ts'
@@ -122,6 +123,7 @@ export class Turn {
     this.#checkOpen()
     if (this.#modelCall) throw new SessionStateError(`turn ${this.number} is already waiting for the model`)
     signal.throwIfAborted()
+    checkCompactionSetting(settings.compaction)
     this.#logRetry()
     this.#enterUnusedStep()
     const header = logHeader(session, settings)
@@ -258,13 +260,8 @@ export class Turn {
     return (this.#ending ??= this.#close(reason))
   }
 
-  /**
-   * Closes the turn as aborted if its signal is, and otherwise as failed. If its request was refused before any output, its
-   * prompt leaves the model's context, or it would be sent, and refused, with every later one.
-   */
+  /** Closes the turn as aborted if its signal is, and otherwise as failed. */
   fail(error: unknown): Promise<TurnEndReason> {
-    if (!this.#ending && !this.signal.aborted && !this.#hasOutput && isRefusal(this.#failed?.error))
-      this.#withdrawPrompts()
     return this.end(this.signal.aborted ? undefined : { kind: 'error', error: failureOf(error) })
   }
 
@@ -313,12 +310,6 @@ export class Turn {
       isDeepStrictEqual([earlier.content, earlier.source], [content, source])
     )
       retractOne(this.#session, last, 'repeat')
-  }
-
-  #withdrawPrompts(): void {
-    const nodes = this.#session.surfaceNodes.filter((node) => !isPassedOver(node))
-    const lastKept = nodes.findLastIndex((node) => node.type !== 'user/message' || !this.#isOwn(node))
-    for (const prompt of nodes.slice(lastKept + 1)) retractOne(this.#session, prompt, 'refused')
   }
 
   #checkOpen(): void {

@@ -5,13 +5,19 @@ import {
   type SessionLocation,
   SessionValidationError,
 } from '../events/errors.ts'
-import { type Envelope, isSurfaceEvent, type SessionEvent, type SessionEventMap } from '../events/event.ts'
+import {
+  type Envelope,
+  isSurfaceEvent,
+  restoredFrom,
+  type SessionEvent,
+  type SessionEventMap,
+} from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import { checkEnvelope, checkLoadable, needsItsPlugin } from '../events/load-checks.ts'
 import { upgradeEvent } from '../events/older-shapes.ts'
 import { lastTimeOf, type PackedRow, seqAfter } from '../events/packed-rows.ts'
 import type { RequestHeader } from '../events/shapes.ts'
-import { registrationOf } from '../events/vocabulary.ts'
+import { LIMITS_EVENT, registrationOf } from '../events/vocabulary.ts'
 import { closersFor } from './closers.ts'
 import { advance, BEFORE_FIRST_TURN, type Lifecycle } from './lifecycle.ts'
 import { fingerprintOf, promptFingerprints } from './prompt-ids.ts'
@@ -36,6 +42,11 @@ export interface LogSummary {
   readonly pluginTypes: readonly PluginType[]
   /** The fingerprints of the prompts that replacements have removed from the surface. */
   readonly replacedPrompts: string
+  /** The seq of the latest `turn/start`, and that of the latest turn which had a prompt. */
+  readonly turnSeq: number
+  readonly promptTurnSeq: number
+  /** The payload of the latest `turnlog/model-limits` event for each model, by `routeKey`. */
+  readonly modelLimits: Readonly<Record<string, unknown>>
   readonly surfaceLength: number
   readonly replaceGeneration: number
 }
@@ -45,6 +56,15 @@ export interface StateCapture {
   readonly summary: LogSummary
   readonly nodes: CapturedNodes
 }
+
+export const routeKey = ({ provider, model }: { provider?: unknown; model?: unknown }): string =>
+  JSON.stringify([provider, model])
+
+const isNewPrompt = (event: Envelope): boolean =>
+  event.type === 'user/message' &&
+  event.surfaceOp === 'append' &&
+  fieldsOf(fieldsOf(event.data).source).kind === 'user' &&
+  restoredFrom(event) === undefined
 
 /** Puts the event's type and seq in front of a refusal. */
 export function aboutEvent(error: unknown, type: unknown, seq: number): unknown {
@@ -63,6 +83,9 @@ export class LogState {
   requestContext: LogSummary['requestContext']
   pluginTypes: readonly PluginType[] = []
   replacedPrompts = ''
+  turnSeq = 0
+  promptTurnSeq = 0
+  modelLimits: LogSummary['modelLimits'] = {}
   surface = new Surface()
 
   static restore({ summary, nodes }: { summary: LogSummary; nodes: DeferredNodes }): LogState {
@@ -71,11 +94,9 @@ export class LogState {
   }
 
   capture(): StateCapture {
-    const { seq, lastTime, endSeedSeq, lifecycle, requestHeader, requestContext, pluginTypes, replacedPrompts } = this
-    const nodes = this.surface.capture()
-    const surface = { surfaceLength: nodes.length, replaceGeneration: this.surface.generation }
-    const fields = { seq, lastTime, endSeedSeq, lifecycle, requestHeader, requestContext, pluginTypes, replacedPrompts }
-    return { summary: { ...fields, ...surface }, nodes }
+    const { surface, ...fields }: LogState = this
+    const nodes = surface.capture()
+    return { summary: { ...fields, surfaceLength: nodes.length, replaceGeneration: surface.generation }, nodes }
   }
 
   /** False only if the log has never had a prompt with this id. */
@@ -125,10 +146,14 @@ export class LogState {
     if (isSurfaceEvent(event)) this.replacedPrompts += promptFingerprints(this.surface.apply(event))
     else if (type === 'request/header') this.requestHeader = headerIn(event)
     else if (type === 'request/context') this.requestContext = event.data as LogSummary['requestContext']
+    else if (type === 'turn/start') this.turnSeq = seq
+    else if (type === LIMITS_EVENT)
+      this.modelLimits = { ...this.modelLimits, [routeKey(fieldsOf(event.data))]: event.data }
     else if (type === 'session/end-seed') this.endSeedSeq = seq
     else if (needsItsPlugin(event) && !this.pluginTypes.some((known) => known.type === type)) {
       this.pluginTypes = [...this.pluginTypes, { type, seq }]
     }
+    if (isNewPrompt(event)) this.promptTurnSeq = this.lifecycle.inTurn ? this.turnSeq : seq
     this.lifecycle = advance(this.lifecycle, event)
     this.seq = seq + 1
     this.lastTime = event.time

@@ -1,21 +1,14 @@
 import { randomUUID } from 'node:crypto'
-import { BlockAssembler } from '../events/assembler.ts'
 import { textOf } from '../events/content.ts'
 import { refuse } from '../events/errors.ts'
 import { isInt } from '../events/json.ts'
-import type { Message, Usage } from '../events/shapes.ts'
+import type { Message } from '../events/shapes.ts'
 import { USAGE_EVENT } from '../events/vocabulary.ts'
+import type { Prompt } from '../projections/title-unit.ts'
+import { type ModelOutput, type ModelRequest, toBlocks, type WholeAnswer } from '../recorder/model-call.ts'
+import type { Ask } from '../recorder/plain-requests.ts'
+import { answerOf } from '../recorder/whole-answer.ts'
 import { untilAborted } from '../store/abort.ts'
-import { ModelError } from '../recorder/failures.ts'
-import {
-  isStream,
-  type ModelOutput,
-  type ModelRequest,
-  toAnswer,
-  toBlocks,
-  toChunk,
-  type WholeAnswer,
-} from '../recorder/model-call.ts'
 import type { TitleProvider, TitleRequest } from './provider-runs.ts'
 import { SessionTitleInvalidError } from './stored-titles.ts'
 
@@ -35,24 +28,10 @@ const DEFAULTS = {
 /** `provider` and `model` go together. Without them, the session's latest request gives the route. */
 export type LlmTitleOptions = Partial<typeof DEFAULTS> & { readonly provider?: string; readonly model?: string }
 
-const coded = (code: string, message: string): Error => Object.assign(new Error(message), { code })
+/** In characters. Less of a prompt says too little about it. */
+const LEAST_PROMPT_LENGTH = 80
 
-async function answerOf(output: ModelOutput, signal: AbortSignal): Promise<WholeAnswer> {
-  if (!isStream(output)) return toAnswer(output)
-  const assembler = new BlockAssembler()
-  let finishReason: string | undefined
-  let usage: Usage | undefined
-  for await (const given of output) {
-    signal.throwIfAborted()
-    const chunk = toChunk(given)
-    assembler.add(chunk)
-    if (chunk.type === 'usage') usage = chunk.usage
-    if (chunk.type !== 'finish') continue
-    if ('failure' in chunk.reason) throw new ModelError(chunk.reason.failure)
-    finishReason = chunk.reason.kind
-  }
-  return { content: assembler.blocks, finishReason, usage }
-}
+const coded = (code: string, message: string): Error => Object.assign(new Error(message), { code })
 
 function titleIn({ content, finishReason = 'stop' }: WholeAnswer): string {
   const blocks = toBlocks(content)
@@ -60,6 +39,20 @@ function titleIn({ content, finishReason = 'stop' }: WholeAnswer): string {
     throw new SessionTitleInvalidError('the title model called a tool')
   if (finishReason !== 'stop') throw new SessionTitleInvalidError(`the title model ended with ${finishReason}`)
   return textOf({ content: blocks })
+}
+
+/** The prompts as JSON. If that is too long, each is cut to the same length, and the middle ones go if even that is not enough. */
+function listWithin(prompts: readonly Prompt[], maxBytes: number): string {
+  let [kept, length] = [prompts, maxBytes]
+  for (;;) {
+    const text = JSON.stringify(
+      kept.map(({ seq, text: whole }) => ({ seq, text: whole.slice(0, length).toWellFormed() })),
+    )
+    if (Buffer.byteLength(text) <= maxBytes) return text
+    if (length <= LEAST_PROMPT_LENGTH && kept.length > 1) kept = kept.toSpliced(1, Math.ceil((kept.length - 1) / 2))
+    else if (length > 1) length = Math.floor(length * 0.8)
+    else throw coded('SESSION_TITLE_INPUT_TOO_LARGE', `no prompt fits in a maxInputBytes of ${maxBytes}`)
+  }
 }
 
 function llmTitles(
@@ -88,13 +81,7 @@ function llmTitles(
     if (!route)
       throw coded('SESSION_TITLE_NO_ROUTE', 'the session has made no request yet; give provider and model for titles')
     const prompts = automatic === 'first-prompt' ? offered.slice(0, 1) : offered
-    const text = JSON.stringify(prompts)
-    if (Buffer.byteLength(text) > limits.maxInputBytes) {
-      throw coded(
-        'SESSION_TITLE_INPUT_TOO_LARGE',
-        `the prompts take ${Buffer.byteLength(text)} bytes, and maxInputBytes is ${limits.maxInputBytes}`,
-      )
-    }
+    const text = listWithin(prompts, limits.maxInputBytes)
     const messageSeqs = prompts.map(({ seq }) => seq)
     const messages: Message[] = [
       { id: randomUUID(), role: 'user', content: toBlocks(text), source: { kind: 'plugin', plugin: 'session-title' } },
@@ -128,3 +115,9 @@ export const firstPromptTitles = (model: TitleModel, options: LlmTitleOptions = 
 /** Asks a model for a new title after each prompt, from all of them. */
 export const allPromptsTitles = (model: TitleModel, options: LlmTitleOptions = {}): TitleProvider =>
   llmTitles('all-prompts', model, options)
+
+/** Makes a title model of a function that sends plain text. */
+export const titleModelOf =
+  (ask: Ask): TitleModel =>
+  ({ messages, system, config, signal }) =>
+    ask({ instructions: system, prompt: messages.map(textOf).join('\n'), maxTokens: config.maxTokens, signal })

@@ -4,7 +4,7 @@ import { isSurfaceEvent, type SessionEvent, type SurfaceEvent } from '../events/
 import { isPackedRow } from '../events/packed-rows.ts'
 import type { Message, RequestHeader } from '../events/shapes.ts'
 import { surfaceAfter } from '../query/event-links.ts'
-import { buildRequest, type LoggedRequest, type RequestDifference } from '../recorder/request.ts'
+import { buildRequest, changesIn, type LoggedRequest, type RequestDifference } from '../recorder/request.ts'
 import { headerIn } from '../session/request-header.ts'
 import { deriveEventMessage, messageIn } from '../session/surface.ts'
 import { keepRecent } from '../store/recent.ts'
@@ -56,7 +56,7 @@ function traced(
   }
   const added = new Set(difference.messages)
   const places = sent.map((message) => unused.get(message.id)?.shift())
-  const noticed = new Set([...(difference.notices ?? []), ...(difference.withheld ?? [])])
+  const noticed = changesIn(difference)
   let earliestAfter = Infinity
   const messages = sent.toReversed().map((message, fromEnd): SentMessage => {
     const place = places.at(-1 - fromEnd)

@@ -104,7 +104,7 @@ describe('a tab that has fallen behind', () => {
   const edits = (page) => page.sendMessage({ text: 'edited', messageId: page.messages[0].id })
   const regenerates = (page) => page.regenerate()
   const byName = (index, options) => (page) => page.regenerate({ messageId: page.messages[index].id, ...options })
-  const seen = (page) => ({ body: { lastMessageId: page.lastMessage.id } })
+  const seen = (page) => ({ body: { seenIds: page.messages.map(({ id }) => id) } })
   const editsWithSeen = (page) => page.sendMessage({ text: 'mine', messageId: page.messages[0].id }, seen(page))
 
   test.each([
@@ -129,6 +129,27 @@ describe('a tab that has fallen behind', () => {
     expect([codeOf(first), await load()]).toEqual(['out_of_date', before])
   })
 
+  test('has sent a prompt since, and still cannot take back what it never showed', async () => {
+    const { first, tab } = await server()
+    await ask(first, 'q1')
+    await goesOn(await tab())
+    await ask(first, 'q4')
+    await editsWithSeen(first)
+    expect(codeOf(first)).toBe('out_of_date')
+  })
+
+  test('says what it has seen, and cannot bring a deleted chat back with only prompts', async () => {
+    const { first, call } = await server()
+    await ask(first, 'q1')
+    await call('DELETE', '/c')
+    const { seenIds } = seen(first).body
+    for (const body of [
+      { messages: [user('p2', 'two'), user('p3', 'three')] },
+      { messages: [user(seenIds[0], 'edited')], messageId: seenIds[0] },
+    ])
+      expect((await call('POST', '/c', { ...body, seenIds, trigger: 'submit-message' })).status).toBe(404)
+  })
+
   test('names a message without saying what it has seen, and leaves a version', async () => {
     const { first, tab, load, call, stored } = await server()
     await ask(first, 'q1')
@@ -149,7 +170,7 @@ describe('a tab that has fallen behind', () => {
     const body = {
       trigger: 'regenerate-message',
       messages: first.shown.slice(0, 1),
-      lastMessageId: first.lastMessage.id,
+      seenIds: [first.lastMessage.id],
     }
     for (let round = 0; round < 2; round++) expect((await call('POST', '/c', body)).text).toContain('a2')
     expect(model.prompts).toHaveLength(2)
@@ -203,6 +224,11 @@ describe('a tab that has fallen behind', () => {
 
   test.each([
     ['a retry', () => {}, (page) => page.sendMessage()],
+    [
+      'an edit of other words',
+      () => {},
+      (page) => page.sendMessage({ text: 'It’s hunter2!', messageId: page.messages[0].id }),
+    ],
     ['a retry after another tab’s edit', edits, (page) => page.sendMessage()],
     [
       'an edit that changes nothing',
@@ -221,4 +247,32 @@ describe('a tab that has fallen behind', () => {
       false,
     ])
   })
+})
+
+test('a regenerate that fails with no output leaves the earlier answer within reach', async () => {
+  let fails = false
+  const model = scriptedModel(() => (fails ? Promise.reject(new Error('down')) : [says(`a${model.prompts.length}`)]))
+  const { first, tab, load, call, stored } = await server({ agent: { model } })
+  await ask(first, 'q1')
+  const good = first.lastMessage.id
+  fails = true
+  await first.regenerate()
+  expect((await load()).earlierAnswers).toEqual([good])
+  fails = false
+  const second = await tab()
+  await ask(second, 'q2')
+  const next = second.messages[1].id
+  expect((await load()).versions).toEqual({ [next]: [good, next] })
+  await call('POST', '/c/select', { messageId: good })
+  expect([await stored(), (await load()).versions]).toEqual([['q1', 'a1'], { [good]: [good, next] }])
+  await call('POST', '/c/select', { messageId: next })
+  expect(await stored()).toEqual(['q1', 'q2', 'a3'])
+})
+
+test('search keeps to the labels that the list does', async () => {
+  const { first, call } = await server()
+  await ask(first, 'ostrich')
+  await call('PATCH', '/c', { labels: { archived: 'yes' } })
+  const found = async (filter) => (await call('GET', `?q=ostrich&label.archived=${filter}`)).json.items.length
+  expect([await found(''), await found('yes')]).toEqual([0, 1])
 })

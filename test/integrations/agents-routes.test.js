@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { Agent } from '@openai/agents-core'
 import { lastAssistantMessageIsCompleteWithApprovalResponses as sendAutomaticallyWhen } from 'ai'
 import { describe, expect, test, vi } from 'vitest'
-import { exportChat } from '../../src/index.ts'
+import { eraseMessage, exportChat, importChat } from '../../src/index.ts'
 import { chatRoutes, safeToRepeat } from '../../src/integrations/openai-agents/index.ts'
 import { onBackends } from '../support/backends.js'
 import { PICTURE } from '../support/foreign-chats.js'
@@ -151,4 +151,51 @@ describe('with an output guardrail', () => {
     await isAsReloaded()
     expect(JSON.stringify([page.shown, agent.model.inputs])).not.toContain('hunter2')
   })
+})
+
+describe('a call that waits with no saved run', () => {
+  const ways = {
+    async imported(mine) {
+      await importChat(mine, { ...(await exportChat(mine, 'c', { format: 'ui' })), id: 'copy' })
+      return 'copy'
+    },
+    erased: (mine, page) => eraseMessage(mine, 'c', page.messages[0].id).then(() => 'c'),
+  }
+  test.each(Object.keys(ways).flatMap((way) => [true, false].map((approved) => [way, approved])))(
+    'in an %s chat takes the verdict %s',
+    async (way, approved) => {
+      const run = vi.fn(() => 'paid')
+      const tools = [toolOf('pay', run, { needsApproval: true })]
+      const { log, page, tab, load } = await server(
+        agentOf([[says('Hi.')], [calls('c1', 'pay')], [says('Done.')]], { tools }),
+      )
+      for (const text of ['Hello.', 'Pay.']) await page.sendMessage({ text })
+      const id = await ways[way](log.tenant('ann'), page)
+      const other = await tab(id, { sendAutomaticallyWhen })
+      await other.addToolApprovalResponse({ id: other.partsIn('approval-requested')[0].approval.id, approved })
+      await vi.waitFor(async () => expect([other.status, (await load(id)).status]).toEqual(['ready', 'idle']), 10_000)
+      const states = other.lastMessage.parts.flatMap(({ state }) => state ?? [])
+      expect([run.mock.calls.length, states]).toEqual([
+        Number(approved),
+        [approved ? 'output-available' : 'output-denied', 'done'],
+      ])
+      expect((await load(id)).messages).toEqual(other.shown)
+    },
+  )
+})
+
+test('an answer that a guardrail blocked after a handoff goes on with the same agent and guardrail', async () => {
+  const execute = async ({ agentOutput }) => ({ tripwireTriggered: agentOutput.includes('SECRET') })
+  const outputGuardrails = [{ name: 'no secrets', execute }]
+  const billing = agentOf(() => [says('SECRET')], { name: 'Billing', outputGuardrails })
+  const triage = agentOf((input) => [input.length > 1 ? says('SECRET') : calls('c1', 'transfer_to_Billing')], {
+    handoffs: [billing],
+  })
+  const { page, load } = await server(triage)
+  await page.sendMessage({ text: 'Tell me.' })
+  await page.sendMessage()
+  expect([billing.model.inputs.length, JSON.stringify([page.shown, await load()]).includes('SECRET')]).toEqual([
+    2,
+    false,
+  ])
 })

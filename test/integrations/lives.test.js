@@ -50,6 +50,13 @@ const PROMPTS = {
   crash: 'call:look call:crash',
   'wrong key': 'Hello.',
   outage: 'Hello.',
+  'no credit': 'Hello.',
+  'wrong setting': 'Hello.',
+  'passing 403': 'call:look',
+  'passing 404': 'Hello.',
+  'passing 413': 'Hello.',
+  'long prompt': 'word '.repeat(5000),
+  'many results': 'call:page '.repeat(8),
   'files go bad': 'Hello.',
   filtered: 'call:look',
 }
@@ -74,6 +81,7 @@ async function newLife(apis) {
     look: () => 'seen',
     fail: () => Promise.reject(new Error('no luck')),
     read: () => 'line\n'.repeat(20_000),
+    page: () => 'line '.repeat(2500),
     pay: () => 'paid',
     stop: () => life.stop.abort(),
     // A store that is closed in mid-turn leaves the log as a killed process does.
@@ -84,6 +92,8 @@ async function newLife(apis) {
     },
   }
   life.compare = async (given, render) => {
+    // A request for a summary is no step of the conversation.
+    if (/^(user|assistant): /.test([given.at(-1).content].flat().map((part) => part?.text ?? part)[0])) return
     const request = requestFrom((await reader.persistence.readFrom('s', 0)).events)
     const rebuilt = await render(request, { get: (ref) => reader.blobs.get(ref) })
     if (JSON.stringify(plain(rebuilt)) !== JSON.stringify(plain(given)))
@@ -206,7 +216,7 @@ const FRAMEWORKS = {
   },
 }
 
-const MAY_FAIL = /refused file|huge prompt|stop|crash|wrong key|outage/
+const MAY_FAIL = /refused file|huge prompt|stop|crash|wrong|outage|no credit|passing/
 
 test.each(Object.keys(FRAMEWORKS))('no life leaves a conversation unusable: %s', { timeout: 120_000 }, async (name) => {
   const apis = await startApis()
@@ -220,7 +230,8 @@ test.each(Object.keys(FRAMEWORKS))('no life leaves a conversation unusable: %s',
       if (file) life.files.push(file)
       for (const each of move === 'files go bad' ? life.files : move === 'refused file' ? [file] : [])
         apis.refusedFiles.add(each)
-      apis.failWith = { 'wrong key': 401, outage: 503 }[move]
+      apis.failWith = { 'wrong key': 401, outage: 503, 'no credit': 402, 'wrong setting': 400 }[move]
+      apis.failOnceWith = move.startsWith('passing') ? Number(move.slice(-3)) : undefined
       life.stop = new AbortController()
       const compaction = step.compacts === 0 ? { budget: 150, summarize: () => 'So far, so good.' } : undefined
       await FRAMEWORKS[name](life, step, { prompt: PROMPTS[move], file, compaction }, apis).catch((error) => {
@@ -235,6 +246,12 @@ test.each(Object.keys(FRAMEWORKS))('no life leaves a conversation unusable: %s',
     try {
       for (const step of steps) await play(step)
       await play({ ...steps[0], move: 'plain' })
+      // Whatever failed meanwhile, a file that the provider takes is sent until a summary stands for it.
+      const sent = apis.bodies.at(-1)
+      const isAllGood = life.files.every((file) => !apis.refusedFiles.has(file)) && !life.wasFiltered
+      const wasTooLong = steps.some(({ move }) => move === 'huge prompt')
+      if (isAllGood && !wasTooLong && !sent.includes('replaced by this summary'))
+        expect(life.files.filter((file) => !sent.includes(file.toString('base64')))).toEqual([])
     } finally {
       await life.log.close()
     }

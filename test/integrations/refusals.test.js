@@ -1,92 +1,25 @@
 // What a refused request leaves behind, through the recorder and both adapters.
-import { Agent } from '@openai/agents-core'
 import { jsonSchema, stepCountIs } from 'ai'
 import { describe, expect, test, vi } from 'vitest'
 import { transcript } from '../../src/index.ts'
 import * as aiSdk from '../../src/integrations/ai-sdk/index.ts'
-import * as openaiAgents from '../../src/integrations/openai-agents/index.ts'
-import { callBlock, CONFIG, text } from '../support/events.js'
-import * as items from '../support/scripted-agents.js'
+import { text } from '../support/events.js'
+import { FRAMEWORKS } from '../support/one-turn.js'
 import { calls, says, scriptedModel } from '../support/scripted-model.js'
 import { openStore } from '../support/stores.js'
 
 const HUGE = `start ${'line\n'.repeat(20_000)} end`
 const failure = (status) => Object.assign(new Error(`HTTP ${status}`), { status })
 
-/** Each plays one turn in session `s`. `accept` gets each request as JSON, and throws to refuse it. */
-const FRAMEWORKS = {
-  async recorder(log, { prompt, file, accept, thinks, result, compaction }) {
-    const session = await log.sessions.acquire('s')
-    const attachment = file && { attachmentId: 'PICTURE', mediaType: 'image/png', bytes: 1, width: 1, height: 1 }
-    const model = ({ messages }) => {
-      accept(JSON.stringify(messages))
-      const thought = thinks ? [{ type: 'reasoning', text: 'SIGNED' }] : []
-      return { content: [...thought, result && messages.at(-1).source.kind === 'user' ? callBlock('') : text('ok')] }
-    }
-    const content = file ? [text(prompt), { type: 'image', attachment }] : prompt
-    return log
-      .recorder(session)
-      .run({ prompt: content, config: CONFIG, model, tools: { tool: { execute: () => result } }, compaction })
-      .finally(() => log.sessions.release(session))
-  },
-  ...Object.fromEntries(
-    ['generateText', 'streamText'].map((method) => [
-      method,
-      async (log, { prompt, file, accept, thinks, result, compaction }) => {
-        const model = scriptedModel((sent) => {
-          accept(JSON.stringify(sent))
-          return [
-            ...(thinks ? [{ type: 'reasoning', text: 'SIGNED' }] : []),
-            result && sent.at(-1).role === 'user' ? calls('', 'tool') : says('ok'),
-          ]
-        })
-        const picture = { type: 'file', mediaType: 'image/png', filename: 'PICTURE', data: Buffer.from('pixels') }
-        let failed
-        const answer = await aiSdk.crashSafe(log, 's', { compaction })[method]({
-          model,
-          instructions: 'RULES',
-          prompt: file ? [{ role: 'user', content: [text(prompt), picture] }] : prompt,
-          tools: { tool: { inputSchema: jsonSchema({}), execute: () => result } },
-          stopWhen: stepCountIs(3),
-          onError: ({ error }) => (failed ??= error),
-        })
-        await answer.consumeStream?.({ onError: (error) => (failed ??= error) })
-        if (failed) throw failed
-      },
-    ]),
-  ),
-  ...Object.fromEntries(
-    [false, true].map((stream) => [
-      stream ? 'a streamed run of Agents' : 'a run of Agents',
-      async (log, { prompt, file, accept, thinks, result, compaction }) => {
-        const model = new items.ScriptedModel((input) => {
-          accept(JSON.stringify(input))
-          const thought = thinks ? [{ type: 'reasoning', content: [{ type: 'input_text', text: 'SIGNED' }] }] : []
-          return [...thought, result && input.at(-1).role === 'user' ? items.calls('', 'tool') : items.says('ok')]
-        })
-        const agent = new Agent({ name: 'a', model, tools: [items.toolOf('tool', () => result)] })
-        const content = [
-          { type: 'input_text', text: prompt },
-          { type: 'input_image', image: 'https://example.com/PICTURE' },
-        ]
-        const input = file ? [{ role: 'user', content }] : (prompt ?? [])
-        await (
-          await openaiAgents.crashSafe(log, 's', { compaction }).run(agent, input, { stream })
-        ).completed
-      },
-    ]),
-  ),
-}
-
 describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
   async function setUp() {
     const log = await openStore()
     const requests = []
-    const play = ({ refuses, status = 400, ...turn }) => {
+    const play = ({ refuses, status = 400, error = failure(status), times = Infinity, ...turn }) => {
       requests.length = 0
       const accept = (request) => {
         requests.push(request)
-        if (refuses?.test(request)) throw failure(status)
+        if (requests.length <= times && refuses?.test(request)) throw error
       }
       return framework(log, { ...turn, accept })
     }
@@ -96,13 +29,14 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
     return { log, requests, play, surface, events }
   }
 
-  test('a refused prompt leaves the context, and stays in the transcript as failed', async () => {
+  test('a refused prompt blocks no later one, and stays in the transcript as failed', async () => {
     const { play, requests, events } = await setUp()
     await play({ prompt: 'First.' })
     await expect(play({ prompt: 'Look.', file: true, refuses: /PICTURE/ })).rejects.toThrow('HTTP 400')
     expect(requests).toHaveLength(1)
     await play({ prompt: 'Never mind.', refuses: /PICTURE/ })
-    expect(requests).toEqual([expect.stringMatching(/^(?!.*Look).*First.*Never mind/)])
+    expect(requests.map((request) => /PICTURE/.test(request))).toEqual([true, false])
+    expect(requests[1]).toMatch(/First.*Look.*An attachment was here.*Never mind/)
     const entries = transcript(await events())
     expect(JSON.stringify(entries)).toContain('Look.')
     expect(entries.filter(({ kind }) => kind === 'turn-end')[1].reason).toMatchObject({
@@ -115,19 +49,83 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
     ['a file', { file: true }, /PICTURE/],
     ['signed reasoning', { thinks: true }, /SIGNED/],
     ['a huge result', { result: HUGE }, /(line\\n){5000}/],
-  ])('%s that is refused later gives way to a notice, once and for all', async (_, first, refuses) => {
-    const { play, requests, events } = await setUp()
-    await play({ prompt: 'First.', ...first })
-    await play({ prompt: 'Second.', refuses, result: 'small' })
-    const [refused, accepted, nextStep] = requests
-    expect([requests.length, refuses.test(refused), /First.*Second/.test(accepted)]).toEqual([3, true, true])
-    expect(nextStep.startsWith(accepted.slice(0, -1))).toBe(true)
-    expect(accepted.includes('RULES')).toBe(name.endsWith('Text'))
-    await play({ prompt: 'Third.', refuses })
-    expect(requests).toHaveLength(1)
-    expect((await events()).filter(({ type }) => type === 'turnlog/request')).toMatchObject([
-      { data: { failure: { status: 400 } } },
-    ])
+  ])(
+    '%s that is refused later gives way to a notice, which stands after two refusals and for that model alone',
+    async (_, first, refuses) => {
+      const { play, requests, surface } = await setUp()
+      await play({ prompt: 'First.', ...first })
+      const before = await surface()
+      await play({ prompt: 'Second.', refuses, result: 'small' })
+      const [refused, accepted, nextStep] = requests
+      expect([requests.length, refuses.test(refused), /First.*Second/.test(accepted)]).toEqual([3, true, true])
+      expect(nextStep.startsWith(accepted.slice(0, -1))).toBe(true)
+      expect(accepted.includes('RULES')).toBe(name.endsWith('Text'))
+      await play({ prompt: 'Third.', refuses })
+      expect(refuses.test(requests[0])).toBe(true)
+      await play({ prompt: 'Fourth.', refuses })
+      expect(requests).toHaveLength(1)
+      await play({ prompt: 'Fifth.', modelId: 'other' })
+      expect([refuses.test(requests[0]), (await surface()).slice(0, before.length)]).toEqual([true, before])
+    },
+  )
+
+  test('only the file that is refused stays out, and load says so', async () => {
+    const { play, requests, log } = await setUp()
+    for (const file of ['GOOD-1', 'BAD', 'GOOD-2']) await play({ prompt: 'Look.', file, thinks: true })
+    const chat = aiSdk.crashSafe(log, 's')
+    const [first, , bad, , third] = (await chat.load()).messages.map(({ id }) => id)
+    await play({ prompt: 'Once.', refuses: /BAD/ })
+    expect((await chat.load()).filesLeftOut).toEqual([first, bad, third])
+    await play({ prompt: 'Twice.', refuses: /BAD/ })
+    await play({ prompt: 'And this?', file: 'GOOD-3', refuses: /BAD/ })
+    expect([requests.length, requests[0].match(/GOOD-\d|BAD/g)]).toEqual([1, ['GOOD-1', 'GOOD-2', 'GOOD-3']])
+    expect((await chat.load({ limit: 1 })).filesLeftOut).toEqual([bad])
+    await play({ prompt: 'You?', modelId: 'other' })
+    expect((await chat.load()).filesLeftOut).toBeUndefined()
+  })
+
+  test.each([
+    ['402', { status: 402 }],
+    ['403', { status: 403 }],
+    ['404', { status: 404 }],
+    ['retryable 424', { status: 424, isRetryable: true }],
+  ])('a passing %s costs no file, however often it comes', async (_, fields) => {
+    const { play, requests } = await setUp()
+    await play({ prompt: 'Look.', file: true })
+    const error = Object.assign(new Error('for a moment'), fields)
+    for (const prompt of ['One.', 'Two.', 'Three.', 'Four.'])
+      await play({ prompt, refuses: /./, error, times: 1 }).catch((thrown) =>
+        expect(thrown.message).toBe(error.message),
+      )
+    await play({ prompt: 'Five.' })
+    expect(requests).toEqual([expect.stringMatching(/^(?=.*PICTURE).*One.*Two.*Three.*Four.*Five/)])
+  })
+
+  test.each([
+    [400, 'Your credit balance is too low'],
+    [402, 'Pay first'],
+    [401, 'Who are you?'],
+    [400, 'temperature is out of range'],
+  ])('a prompt that failed with %i (%s) is sent with the next', async (status, message) => {
+    const { play, requests, log } = await setUp()
+    const error = Object.assign(new Error(message), { status })
+    for (const prompt of ['Refund.', 'Hello?'])
+      await expect(play({ prompt, refuses: /./, error })).rejects.toThrow(message)
+    await play({ prompt: 'Try again.' })
+    expect(requests).toEqual([expect.stringMatching(/Refund.*Hello.*Try again/)])
+    expect((await aiSdk.crashSafe(log, 's').load()).refused).toBeUndefined()
+  })
+
+  test('of the prompts that got no answer, only the one that is refused is left out', async () => {
+    const { play, requests, log } = await setUp()
+    await expect(play({ prompt: 'POISON', refuses: /POISON/ })).rejects.toThrow('HTTP 400')
+    await expect(play({ prompt: 'Innocent.', refuses: /./, status: 503 })).rejects.toThrow('HTTP 503')
+    for (const prompt of ['One.', 'Two.', 'Three.']) {
+      await play({ prompt, refuses: /POISON/ })
+      expect(requests.at(-1)).toContain('Innocent.')
+    }
+    const { messages, refused } = await aiSdk.crashSafe(log, 's').load()
+    expect([requests.length, refused]).toEqual([1, [messages[0].id]])
   })
 
   test('a result that is too large for the window does not fail its own turn', async () => {
@@ -143,12 +141,9 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
       await play({ prompt: 'First.', file: true, thinks: true, result: HUGE })
       const before = await surface()
       await expect(play({ prompt: 'Second.', refuses: /./, status })).rejects.toThrow(`HTTP ${status}`)
-      const isOutage = status > 401
-      expect([requests.length, (await surface()).length - before.length]).toEqual(
-        isOutage ? [1, 1] : [status === 400 ? 2 : 1, 0],
-      )
+      expect([requests.length, (await surface()).length - before.length]).toEqual([status === 400 ? 2 : 1, 1])
       expect((await surface()).slice(0, before.length)).toEqual(before)
-      if (isOutage) await play({})
+      await play({})
     },
   )
 
@@ -159,7 +154,7 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
     await play({ prompt: 'Next.', refuses: /POISON/ })
     await expect(play({ prompt: 'Use it.', result: 'POISON', refuses: /POISON/ })).rejects.toThrow('HTTP 400')
     await play({ prompt: 'Next.', refuses: /POISON/ })
-    expect(log.warnings.map(({ code }) => code)).toEqual(Array(2).fill('TURNLOG_CONTENT_LEFT_OUT'))
+    expect(log.warnings.map(({ code }) => code)).toEqual(Array(3).fill('TURNLOG_CONTENT_LEFT_OUT'))
   })
 
   test('a prompt that is given again after an outage is sent once', async () => {
@@ -238,7 +233,9 @@ test('a file that a filter kept out of a refused request stays', async () => {
   await aiSdk
     .crashSafe(log, 's')
     .generateText({ model, prompt: 'Again.', prepareStep: ({ messages }) => ({ messages: messages.slice(-3) }) })
-  expect(JSON.stringify(await log.query.readSurface('s')).match(/PICTURE|SIGNED/g)).toEqual(['PICTURE'])
+  const { events } = await log.query.readSession('s')
+  const { data } = events.findLast(({ type }) => type === 'turnlog/request')
+  expect([data.unsigned.length, data.withoutFiles]).toEqual([1, undefined])
 })
 
 test('a link that has expired since gives way to a notice, and one that never worked fails only its own prompt', async () => {
@@ -266,8 +263,8 @@ test('a link that has expired since gives way to a notice, and one that never wo
     prompt.flatMap(({ content }) => content).map(({ type, text: words }) => words?.slice(0, 14) ?? type),
   )
   expect(sent.slice(1)).toEqual([
-    ['first', 'file', 'ok', 'Still there?'],
-    ['first', '[An attachment', 'ok', 'Still there?', 'ok', 'And now?'],
+    ['first', '[An attachment', 'ok', 'wrong', '[An attachment', 'Still there?'],
+    ['first', '[An attachment', 'ok', 'wrong', '[An attachment', 'Still there?', 'ok', 'And now?'],
   ])
 })
 

@@ -232,8 +232,7 @@ describe('the same message again', () => {
     )
     const { page, chat, isAsReloaded } = await open({ model })
     await page.sendMessage({ text: 'q1' })
-    const refused = status === 401 ? [page.lastMessage.id] : undefined
-    expect(await chat.load()).toEqual({ messages: page.shown, status: 'failed', error: 'An error occurred.', refused })
+    expect(await chat.load()).toEqual({ messages: page.shown, status: 'failed', error: 'An error occurred.' })
     await page.sendMessage()
     await isAsReloaded()
     const again = await (await chat.respond(post(page.shown[0]), { model })).text()

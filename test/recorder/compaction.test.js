@@ -79,7 +79,12 @@ test('within a turn, the prompt and a call that awaits approval stay', async () 
   await turn.end({ kind: 'blocked' })
   await compact()
   await recorder.turn((next) => next.tool(toolCalls[0], () => 'deleted'))
-  expect(providerMessages(session).map(({ content }) => content[0].type)).toEqual(['text', 'tool-call', 'tool-result'])
+  expect(providerMessages(session).map(({ content }) => content[0].type)).toEqual([
+    'text',
+    'text',
+    'tool-call',
+    'tool-result',
+  ])
 })
 
 test.each([

@@ -365,7 +365,7 @@ inBrowser('what is shown is true', () => {
     for (const tab of [page, ...others]) await soon(() => tab.locator('main').textContent()).toContain('hunter2')
     await eraseText(log, 's', 'hunter2')
     const notes =
-      /were taken back.*Rated down, message .*: Vague.*The prompt failed.*failed: wrong key.*by a crash.*this turn continues turn 4.*A text was erased from/is
+      /were taken back.*Rated down, message .*: Vague.*failed: wrong key.*by a crash.*this turn continues turn 4.*A text was erased from/is
     await soon(async () => (await page.locator('.turn-note').allTextContents()).join()).toMatch(notes)
     expect(show(log)).toMatch(notes)
     expect(await page.locator('.entry', { hasText: 'taken back' }).count()).toBe(1)

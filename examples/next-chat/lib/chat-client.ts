@@ -42,7 +42,7 @@ export async function openChat(id: string): Promise<Chat<ChatMessage>> {
   const { messages = [], status }: Partial<StoredChat<ChatMessage>> = await (await request(`${path}?limit=1000`)).json()
   const lastPrompt = (): string | undefined => chat.messages.findLast(({ role }) => role === 'user')?.id
   // The server refuses an edit or a regenerate that would take back messages after the last one that this tab has seen.
-  let lastMessageId = messages.at(-1)?.id
+  let seen = messages.map((message) => message.id)
   let wasAccepted = false
   const transport = new DefaultChatTransport<ChatMessage>({
     api: API,
@@ -53,7 +53,7 @@ export async function openChat(id: string): Promise<Chat<ChatMessage>> {
       return response
     },
     prepareSendMessagesRequest: ({ messages: all, trigger, messageId }) => ({
-      body: { id, messages: all.slice(-2), trigger, messageId, lastMessageId },
+      body: { id, messages: all.slice(-2), trigger, messageId, seenIds: seen.slice(Math.max(0, all.length - 2)) },
     }),
     prepareReconnectToStreamRequest: () => ({ api: `${API}${path}/stream?after=${lastPrompt()}` }),
   })
@@ -67,7 +67,7 @@ export async function openChat(id: string): Promise<Chat<ChatMessage>> {
     },
     onFinish({ isError }) {
       if (!isError) retries = 0
-      if (wasAccepted) lastMessageId = chat.lastMessage?.id
+      if (wasAccepted) seen = chat.messages.map((message) => message.id)
     },
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
   })

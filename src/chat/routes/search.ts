@@ -9,7 +9,7 @@ import { cursorAt, MOST_PER_PAGE, parseCursor } from '../../query/page-request.t
 import { readForPage, storedTails } from '../../store/conversations.ts'
 import { isUnreadable } from '../../store/problems.ts'
 import { badRequest } from '../request-error.ts'
-import { type ChatList, pageIn } from './sidebar.ts'
+import { type ChatList, labelsIn, pageIn } from './sidebar.ts'
 
 export interface FoundChat {
   readonly id: string
@@ -64,7 +64,7 @@ export async function searchChats(mine: Turnlog, query: URLSearchParams, words: 
   let cursor = first
   let afterLastItem: string | undefined
   do {
-    const page = await mine.query.pageSessions({ limit: MOST_PER_PAGE, cursor })
+    const page = await mine.query.pageSessions({ limit: MOST_PER_PAGE, cursor, labels: labelsIn(query) })
     const isSorted = page.nextCursor !== undefined && parseCursor(page.nextCursor).isSorted
     for (const {
       header: { id },

@@ -35,10 +35,14 @@ export const pageIn = (query: URLSearchParams): { limit?: number; cursor?: strin
 })
 
 /** A label that is given with no value must be absent. */
-export async function listChats(mine: Turnlog, query: URLSearchParams): Promise<ChatList> {
-  const labels = [...query].flatMap(([key, value]) =>
-    key.startsWith(LABEL_PREFIX) ? [[key.slice(LABEL_PREFIX.length), value || null]] : [],
+export const labelsIn = (query: URLSearchParams): Record<string, string | null> =>
+  Object.fromEntries(
+    [...query].flatMap(([key, value]) =>
+      key.startsWith(LABEL_PREFIX) ? [[key.slice(LABEL_PREFIX.length), value || null]] : [],
+    ),
   )
-  const { items, nextCursor } = await mine.query.pageSessions({ ...pageIn(query), labels: Object.fromEntries(labels) })
+
+export async function listChats(mine: Turnlog, query: URLSearchParams): Promise<ChatList> {
+  const { items, nextCursor } = await mine.query.pageSessions({ ...pageIn(query), labels: labelsIn(query) })
   return { items: items.map(itemOf), nextCursor }
 }

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { isSummary } from '../../conversation/reasons.ts'
 import { fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
 
@@ -13,6 +14,28 @@ function isSame(a: unknown, b: unknown): boolean {
   return Object.keys({ ...first, ...second }).every((key) => isSame(first[key], second[key]))
 }
 
+/** For each of the given items in turn: the place of the message that it begins, or the item itself if it is the application's. */
+function* aligned<Item>(
+  rendered: readonly (readonly Item[])[],
+  given: readonly Item[],
+): Generator<number | { item: Item; place: number }> {
+  let next = 0
+  for (let place = 0; ;) {
+    // A message of which the framework is sent nothing cannot have been removed.
+    while (rendered[next]?.length === 0) yield next++
+    if (place >= given.length) return
+    const standsHere = (items: readonly Item[], index: number): boolean =>
+      index >= next && items.length > 0 && items.every((item, offset) => isSame(item, given[place + offset]))
+    const found = standsHere(rendered[next] ?? [], next) ? next : rendered.findIndex(standsHere)
+    if (found < 0) yield { item: given[place]!, place: place++ }
+    else {
+      yield found
+      place += rendered[found]!.length
+      next = found + 1
+    }
+  }
+}
+
 /**
  * What an application made of a request, as messages for `edit` to return. `rendered` has each message in the framework's
  * own items. A message whose items are still there is kept as the same object, and any other item is converted.
@@ -24,21 +47,48 @@ export async function asLogged<Item>(
   convert: (item: Item) => Promise<Omit<Message, 'id'>>,
 ): Promise<Message[]> {
   const logged: Message[] = []
-  let next = 0
-  const keepUnseen = (): void => {
-    while (rendered[next]?.length === 0) logged.push(messages[next++]!)
-  }
-  keepUnseen()
-  for (let place = 0; place < given.length; keepUnseen()) {
-    const standsHere = (items: readonly Item[], index: number): boolean =>
-      index >= next && items.length > 0 && items.every((item, offset) => isSame(item, given[place + offset]))
-    const found = standsHere(rendered[next] ?? [], next) ? next : rendered.findIndex(standsHere)
-    if (found < 0) logged.push({ id: `edited-${place}`, ...(await convert(given[place++]!)) })
-    else {
-      logged.push(messages[found]!)
-      place += rendered[found]!.length
-      next = found + 1
+  for (const each of aligned(rendered, given))
+    logged.push(
+      typeof each === 'number' ? messages[each]! : { id: `edited-${each.place}`, ...(await convert(each.item)) },
+    )
+  return logged
+}
+
+/**
+ * An application's change to one request, for the later requests of the same call. It is kept by the ids of the messages
+ * that it touched, and not as a list, so that a summary or a notice still reaches those requests.
+ */
+export class CarriedEdit<Item> {
+  /** What stands in the place of a message, which is nothing if the message was removed. */
+  readonly #replaced = new Map<string, readonly Item[]>()
+  /** What was added after a message, or at the start. */
+  readonly #added = new Map<string | undefined, readonly Item[]>()
+
+  constructor(messages: readonly Message[], rendered: readonly (readonly Item[])[], given: readonly Item[]) {
+    let [next, own] = [0, [] as Item[]]
+    for (const each of [...aligned(rendered, given), messages.length]) {
+      if (typeof each !== 'number') own.push(each.item)
+      else {
+        const removed = messages.slice(next, each)
+        const isOneForOne = removed.length === own.length
+        for (const [index, { id }] of removed.entries())
+          this.#replaced.set(id, isOneForOne ? [own[index]!] : index === removed.length - 1 ? own : [])
+        if (removed.length === 0 && own.length > 0) this.#added.set(messages[next - 1]?.id, own)
+        ;[next, own] = [each + 1, []]
+      }
     }
   }
-  return logged
+
+  applyTo(messages: readonly Message[], rendered: readonly (readonly Item[])[]): Item[] {
+    const ids = new Set<string | undefined>([undefined, ...messages.map(({ id }) => id)])
+    // What was added after a message that has been summarised since then follows the summary.
+    const orphans = [...this.#added].flatMap(([id, items]) => (ids.has(id) ? [] : items))
+    const lastSummary = messages.findLastIndex(isSummary)
+    const items = messages.flatMap(({ id }, index) => [
+      ...(this.#replaced.get(id) ?? rendered[index]!),
+      ...(this.#added.get(id) ?? []),
+      ...(index === lastSummary ? orphans : []),
+    ])
+    return [...(this.#added.get(undefined) ?? []), ...items]
+  }
 }

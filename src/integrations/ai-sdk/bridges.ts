@@ -2,8 +2,8 @@
 import { generateText, jsonSchema, type LanguageModel, tool, type ToolSet } from 'ai'
 import type { SessionTool } from '../../query/tools.ts'
 import type { CompactOptions } from '../../recorder/compaction.ts'
-import type { TitleModel } from '../../titles/llm-provider.ts'
-import { type Ask, summarizerOf, titleModelOf } from '../adapter/plain-requests.ts'
+import { type Ask, summarizerOf } from '../../recorder/plain-requests.ts'
+import { type TitleModel, titleModelOf } from '../../titles/llm-provider.ts'
 import { toUsage } from './to-blocks.ts'
 
 export const asTools = (tools: readonly SessionTool[]): ToolSet =>

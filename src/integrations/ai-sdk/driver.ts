@@ -5,11 +5,12 @@ import type { PageTurn } from '../../chat/page-turn.ts'
 import type { Reply } from '../../chat/replies.ts'
 import { badRequest, BLANK_PROMPT } from '../../chat/request-error.ts'
 import type { UiMessage } from '../../conversation/page/protocol.ts'
+import { fieldsOf } from '../../events/json.ts'
 import { isBlankPrompt } from '../../recorder/prompts.ts'
 import { RecordedCall } from './recorded-call.ts'
 import type { RespondOptions, RespondSettings } from './respond-options.ts'
 import { startStream } from './start-call.ts'
-import { PartForwarder } from './stream-parts.ts'
+import { PartForwarder, resetOnRetry } from './stream-parts.ts'
 import { streamToEnd } from './stream-to-end.ts'
 
 /** The route has checked the parts of a prompt, and the log has those of an answer from the SDK itself. */
@@ -36,7 +37,9 @@ async function answerPage(turn: PageTurn, options: RespondOptions): Promise<Answ
   const { answer, replies } = await turn.record((name) => !Object.hasOwn(tools, name) || !tools[name]!.execute)
   const messages = [...(await toolMessageOf(replies, tools)), ...asked]
   const call = new RecordedCall(run, plan.recovery)
-  const result = await startStream({ ...settings, messages }, call)
+  const mayRetry = [options, options.agent?.settings].some((each) => fieldsOf(each).streamRetries !== undefined)
+  const retrying = mayRetry && { experimental_transform: [options.experimental_transform ?? [], resetOnRetry()].flat() }
+  const result = await startStream({ ...settings, ...retrying, messages }, call)
   const parts = new PartForwarder(answer, run.files, options, tools)
   return { stream: answer.stream, ended: streamToEnd({ run, call, answer, parts }, result.stream) }
 }

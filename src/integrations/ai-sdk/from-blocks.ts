@@ -110,16 +110,19 @@ export async function convertEach(messages: readonly Message[], provider: string
 }
 
 /** The results of one answer's calls become one message. */
-export function joined(converted: readonly Converted[]): ModelMessage[] {
-  const messages: Converted[] = []
-  for (const message of converted.filter(({ content }) => content.length > 0)) {
+export function withResultsJoined(given: readonly ModelMessage[]): ModelMessage[] {
+  const messages: ModelMessage[] = []
+  for (const message of given) {
     const last = messages.at(-1)
-    if (last?.role === 'tool' && message.role === 'tool' && message.content[0]!.type === 'tool-result')
+    if (last?.role === 'tool' && message.role === 'tool' && message.content[0]?.type === 'tool-result')
       messages[messages.length - 1] = { ...last, content: [...last.content, ...message.content] }
     else messages.push(message)
   }
-  return messages as unknown as ModelMessage[]
+  return messages
 }
+
+export const joined = (converted: readonly Converted[]): ModelMessage[] =>
+  withResultsJoined(converted.filter(({ content }) => content.length > 0) as unknown as ModelMessage[])
 
 export const toModelMessages = async (
   messages: readonly Message[],

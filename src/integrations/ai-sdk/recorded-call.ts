@@ -13,7 +13,7 @@ import { lastAnswerIn } from '../../session/call-pairs.ts'
 import { messageIn } from '../../session/surface.ts'
 import { type CallSettings, checkRecordable, newMessagesIn, type StepOptions } from './call-settings.ts'
 import { cannedStep, notCountingFirstStep } from './canned-model.ts'
-import { historyOf, prepareStep } from './prepare-step.ts'
+import { historyOf, StepPreparer, targetOf } from './prepare-step.ts'
 import { recordedTools, type RunCall } from './recorded-tools.ts'
 import {
   adoptResults,
@@ -57,6 +57,7 @@ export class RecordedCall {
     const opening = (this.#opening = this.#recovery
       ? await openRecovery(this.#context, this.#recovery, settings.tools)
       : await openWithMessages(this.#context, newMessagesIn(settings)))
+    const steps = new StepPreparer(this.#run, this.#files, settings)
     const repair = settings.repairToolCall ?? settings.experimental_repairToolCall
     return {
       ...settings,
@@ -66,7 +67,7 @@ export class RecordedCall {
       messages: await this.#initialMessages(opening, isStartWatched || settings.prepareStep !== undefined),
       tools: settings.tools && recordedTools(settings.tools, this.#runCall),
       repairToolCall: repair && this.#recordedRepair(repair),
-      prepareStep: (options: StepOptions) => this.#prepareStep(options, settings),
+      prepareStep: (options: StepOptions) => this.#prepareStep(options, steps),
     }
   }
 
@@ -89,7 +90,11 @@ export class RecordedCall {
   async #initialMessages({ asked, approvals, waiting }: Opening, areSeen: boolean): Promise<unknown[]> {
     // The SDK's check of a whole history would delay the first token, and is spared where nobody can see the difference.
     if (!areSeen && asked.length > 0 && approvals.length === 0) return [...asked]
-    const history = await historyOf(this.#run, this.#run.session.requestHeader()?.config.provider ?? '', this.#files)
+    const history = await historyOf(
+      this.#run,
+      this.#run.session.requestHeader()?.config ?? { provider: '' },
+      this.#files,
+    )
     if (approvals.length === 0) return history
     // This is how the SDK is asked to run approved calls before its first step.
     const lastAnswer = history.findLastIndex(({ role }) => role === 'assistant')
@@ -141,20 +146,20 @@ export class RecordedCall {
     return mayStillWait && this.#run.takesRepliesOneByOne && (this.#run.openCalls.size > 0 || providerWaits)
   }
 
-  async #prepareStep(options: StepOptions, settings: CallSettings): Promise<Fields> {
+  async #prepareStep(options: StepOptions, steps: StepPreparer): Promise<Fields> {
     const [run, opening] = [this.#run, this.#opening!]
     if (options.stepNumber === 0) {
       await adoptResults(this.#context, partsOf(options.responseMessages, 'tool'), opening.waiting)
       this.#stillWaits = this.#isLeftWaiting(opening)
       if (opening.canned || this.#stillWaits)
-        return cannedStep(options.model, opening.canned, await historyOf(run, options.model.provider, this.#files))
+        return cannedStep(options.model, opening.canned, await historyOf(run, targetOf(options.model), this.#files))
     } else {
       this.#storeRepairs()
       await adoptResults(this.#context, partsOf(this.#produced, 'tool'), NOTHING_WAITS)
     }
     this.#produced = []
     await run.beginStep()
-    return prepareStep(run, this.#files, options, settings)
+    return steps.prepare(options)
   }
 
   async #endTurn(turn: Turn): Promise<void> {

@@ -4,6 +4,7 @@ import { toBlocks } from '../../formats/ai-sdk-blocks.ts'
 import type { Files } from '../../formats/ai-sdk-files.ts'
 import type { Model, ModelRequest, Reply } from '../../recorder/model-call.ts'
 import type { RequestSettings } from '../../recorder/send-request.ts'
+import { asModel, asTextModel, type ModelOptions } from './as-model.ts'
 import {
   type CallOptions,
   chunksOf,
@@ -54,32 +55,57 @@ function settingsOf({ provider, modelId }: SdkModel, options: CallOptions): Requ
   }) as RequestSettings
 }
 
-/** The stream is read as fast as it comes, and its `finish` is held back until the answer is in the log. */
+/** A summary goes to the same account by the same route as the step, such as a gateway's or one that stores nothing. */
+const routingOf = ({ providerOptions, headers }: CallOptions): ModelOptions => ({ providerOptions, headers })
+
+/** The parts that a stream may have before it turns out to be a refusal. */
+const PREAMBLE: ReadonlySet<string> = new Set(['stream-start', 'response-metadata', 'raw'])
+
+/**
+ * The stream is read as fast as it comes, and its `finish` is held back until the answer is in the log. Its preamble and
+ * its errors are held back until output follows them, so that the SDK sees nothing of a try that is refused and made again.
+ */
 function recordStream(model: SdkModel, options: CallOptions, step: Step): Promise<StreamResult> {
   return new Promise((resolve, reject) => {
     let reader: ReadableStreamDefaultReader<StreamPart> | undefined
-    let finish: Finish | undefined
-    const reported = new Set<unknown>()
+    let latest: { result: StreamResult; held: StreamPart[]; reported: Set<unknown>; finish?: Finish } | undefined
     const relay = new Relay<StreamPart>((reason) => reader?.cancel(reason))
+    const release = (): void => {
+      if (!latest) return
+      resolve({ ...latest.result, stream: relay.stream })
+      for (const part of latest.held.splice(0)) relay.pass(part)
+    }
+    let hasBegun = false
     const pass = (part: StreamPart): void => {
-      if (part.type === 'error') reported.add(part.error)
-      if (part.type === 'finish') finish = part
-      else relay.pass(part)
+      if (part.type === 'error') latest!.reported.add(part.error)
+      if (part.type === 'finish') latest!.finish = part
+      else if (part.type === 'error' || (!hasBegun && PREAMBLE.has(part.type))) latest!.held.push(part)
+      else {
+        if (!hasBegun || latest!.held.length > 0) release()
+        hasBegun = true
+        relay.pass(part)
+      }
     }
     const answer: Model = async (request) => {
+      latest = undefined
       const result = await model.doStream(await step.optionsFor(request, options))
+      latest = { result, held: [], reported: new Set() }
       reader = result.stream.getReader()
-      resolve({ ...result, stream: relay.stream })
       return chunksOf(reader, options, step.files, pass)
     }
+    const end = (): void => {
+      release()
+      relay.end(latest?.finish)
+    }
     const fail = (error: unknown): void => {
-      // What the provider itself reported has been passed on, and the SDK decides whether to try again.
-      if (reported.has(error) || error instanceof CutOff) relay.end(finish)
+      // What the provider itself reported is passed on, and the SDK decides whether to try again.
+      if (latest?.reported.has(error) || error instanceof CutOff) end()
       else relay.fail(error)
       reject(error)
       reader?.cancel(error).catch(() => {})
     }
-    step.ask({ ...settingsOf(model, options), edit: step.edit }, answer).then(() => relay.end(finish), fail)
+    const summaryModel: Model = (request) => asModel(model, routingOf(options))(request)
+    step.ask({ ...settingsOf(model, options), edit: step.edit, summaryModel }, answer).then(end, fail)
   })
 }
 
@@ -91,7 +117,8 @@ export function recordedModel(model: SdkModel, step: Step): SdkModel {
     supportedUrls: step.supportedUrls ?? model.supportedUrls,
     async doGenerate(options) {
       let result: Awaited<ReturnType<SdkModel['doGenerate']>> | undefined
-      await step.ask({ ...settingsOf(model, options), edit: step.edit }, async (request) => {
+      const summaryModel = asTextModel(model, routingOf(options))
+      await step.ask({ ...settingsOf(model, options), edit: step.edit, summaryModel }, async (request) => {
         const given = await model.doGenerate(await step.optionsFor(request, options))
         const ids = new Set<string>()
         result = { ...given, content: given.content.map((part) => withUsableId(part, ids)) }

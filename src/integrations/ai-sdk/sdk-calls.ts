@@ -24,7 +24,8 @@ function closing(
       if (part.type === 'finish' || part.type === 'abort') await close(controller)
       controller.enqueue(part)
     },
-    flush: close,
+    // The SDK also flushes a transform before it retries a step, and that step has not failed yet.
+    flush: (controller) => outcome.failure && close(controller),
   })
 }
 

@@ -5,6 +5,7 @@ import { convertToLanguageModelPrompt } from 'ai/internal'
 import { blocksOf } from '../../events/content.ts'
 import { type Fields, fieldsOf, itemsOf } from '../../events/json.ts'
 import { isFilePart } from '../../formats/ai-sdk-files.ts'
+import { whileBuilding } from '../../recorder/error-kinds.ts'
 import type { CallOptions, SdkModel } from './model-output.ts'
 
 const mayBeLink = (part: Fields): boolean => isFilePart(part) && fieldsOf(part.data).type !== 'data'
@@ -26,13 +27,15 @@ export async function withMessages(
   messages: ModelMessage[],
   download: DownloadFunction | undefined,
 ): Promise<CallOptions> {
-  const prompt = await convertToLanguageModelPrompt({
-    prompt: { instructions: undefined, messages },
-    supportedUrls: await model.supportedUrls,
-    download,
-    abortSignal: options.abortSignal,
-    provider: model.provider.split('.')[0],
-  })
+  const prompt = await whileBuilding(
+    convertToLanguageModelPrompt({
+      prompt: { instructions: undefined, messages },
+      supportedUrls: await model.supportedUrls,
+      download,
+      abortSignal: options.abortSignal,
+      provider: model.provider.split('.')[0],
+    }),
+  )
   const countSystem = (list: CallOptions['prompt']): number => list.filter(({ role }) => role === 'system').length
   const instructions = options.prompt.slice(0, countSystem(options.prompt) - countSystem(prompt))
   return { ...options, prompt: [...instructions, ...prompt] }

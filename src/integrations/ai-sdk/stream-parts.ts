@@ -8,6 +8,17 @@ import type { UiOptions } from './respond-options.ts'
 
 type Part = TextStreamPart<ToolSet>
 
+const STEP_BOUNDS: ReadonlySet<string> = new Set(['start', 'start-step', 'reset-step', 'finish-step'])
+
+/** The SDK makes its transforms anew for each retry of a stream. From the second on, this one takes the failed text back. */
+export function resetOnRetry(): () => TransformStream<Part, Part> {
+  let attempts = 0
+  return () =>
+    new TransformStream({
+      start: (controller) => (attempts++ > 0 ? controller.enqueue({ type: 'reset-step' }) : undefined),
+    })
+}
+
 /** Passes the parts of `streamText` to an answer's stream, and keeps back those that end it. */
 export class PartForwarder {
   /** The error that no later step has made good, if there is one. */
@@ -21,6 +32,7 @@ export class PartForwarder {
   readonly #options: UiOptions & { tools?: ToolSet }
   /** The SDK follows an invalid call with an error of its own, which the page has had with the call. */
   readonly #invalidCalls = new Set<string>()
+  #stepHasParts = false
 
   constructor(answer: RecordedAnswer, files: SessionFiles, options: UiOptions, tools: ToolSet | undefined) {
     this.#answer = answer
@@ -37,11 +49,14 @@ export class PartForwarder {
     const reader = stream.getReader()
     for (let next; !(next = await reader.read()).done;) {
       const part = next.value
-      if (!this.#note(part)) continue
+      const isPassed = this.#note(part)
+      if (STEP_BOUNDS.has(part.type)) this.#stepHasParts = false
+      if (!isPassed) continue
       const messageMetadata = this.#options.messageMetadata?.({ part })
       const chunk = toUIMessageChunk(part, { ...this.#options, messageMetadata })
       if (chunk?.type === 'finish') this.finish = chunk
       else if (chunk) this.#answer.write(chunk, 'url' in chunk ? await withStoredFile(chunk, this.#files) : undefined)
+      if (chunk && !STEP_BOUNDS.has(part.type)) this.#stepHasParts = true
       if (messageMetadata !== undefined && part.type !== 'start' && part.type !== 'finish')
         this.#answer.write({ type: 'message-metadata', messageMetadata })
     }
@@ -54,9 +69,12 @@ export class PartForwarder {
         this.shownText += part.text
         return true
       case 'start-step':
-      case 'reset-step':
         this.shownText = ''
         return true
+      case 'reset-step':
+        this.shownText = ''
+        // Otherwise the page's last step is still the one before, which must stay.
+        return this.#stepHasParts
       case 'tool-call':
         if (part.invalid) this.#invalidCalls.add(part.toolCallId)
         return true

@@ -2,8 +2,8 @@
 import { Agent, type Tool, type Model, run, tool, type ToolInputParameters } from '@openai/agents-core'
 import type { SessionTool } from '../../query/tools.ts'
 import type { CompactOptions } from '../../recorder/compaction.ts'
-import type { TitleModel } from '../../titles/llm-provider.ts'
-import { type Ask, summarizerOf, titleModelOf } from '../adapter/plain-requests.ts'
+import { type Ask, summarizerOf } from '../../recorder/plain-requests.ts'
+import { type TitleModel, titleModelOf } from '../../titles/llm-provider.ts'
 import { usageOf } from './recorded-model.ts'
 
 export const asTools = (tools: readonly SessionTool[]): Tool[] =>

@@ -96,7 +96,8 @@ export class ItemTurn {
       made = []
       if (content.length === 0) return
       // Calls that come one at a time belong to one answer, or the earlier could no longer be given their results.
-      if (!this.hasOpenCalls || !extendLastAnswer(session, content)) await this.run.ask({ config }, () => ({ content }))
+      if (!this.hasOpenCalls || !extendLastAnswer(session, content))
+        await this.run.ask({ config, compaction: false }, () => ({ content }))
       else for (const call of unansweredCallsOf(session)) openCalls.set(call.id, call)
     }
     for (const item of items) {

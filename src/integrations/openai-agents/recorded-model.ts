@@ -6,18 +6,16 @@ import {
   type StreamEvent,
   Usage as SdkUsage,
 } from '@openai/agents-core'
+import { Relay } from '../../chat/relay.ts'
+import { blocksOf, textOf } from '../../events/content.ts'
 import { asJson, type Fields, fieldsOf } from '../../events/json.ts'
 import type { StreamChunk, Usage } from '../../events/shapes.ts'
-import {
-  type Model as ModelFunction,
-  type ModelRequest as TurnRequest,
-  unusedCallId,
-} from '../../recorder/model-call.ts'
+import { type Model as ModelFunction, unusedCallId } from '../../recorder/model-call.ts'
 import type { RequestSettings } from '../../recorder/send-request.ts'
 import type { Session } from '../../session/session.ts'
-import { Relay } from '../../chat/relay.ts'
 import type { ItemTurn } from './item-turn.ts'
 import type { RunInput } from './run-input.ts'
+import { isMessage } from './to-blocks.ts'
 
 export interface Recording {
   readonly items: ItemTurn
@@ -118,8 +116,40 @@ const withUsableIds = <Item>(output: readonly Item[], { callIds }: Recording): I
     return type === 'function_call' ? { ...item, callId: unusedCallId(callId as string, callIds) } : item
   })
 
-const toSend = ({ input }: Recording, given: ModelRequest, { isSecondTry }: TurnRequest): ModelRequest =>
-  isSecondTry ? { ...given, input: input.current } : given
+const toSend = ({ input }: Recording, given: ModelRequest): ModelRequest =>
+  input.rebuilt ? { ...given, input: input.rebuilt } : given
+
+/** The agent's model, asked for plain text with none of the agent's tools or output type. */
+function summaryModelOf(model: Model, request: ModelRequest, isStreamed: boolean): ModelFunction {
+  const {
+    toolChoice: _choice,
+    parallelToolCalls: _parallel,
+    maxTokens: _most,
+    ...modelSettings
+  } = request.modelSettings
+  return async ({ system: systemInstructions, messages, signal }) => {
+    const input = messages.map((message) => ({ type: 'message', role: 'user', content: textOf(message) }) as const)
+    const { tracing } = request
+    const plain: ModelRequest = {
+      systemInstructions,
+      input,
+      modelSettings,
+      tools: [],
+      handoffs: [],
+      outputType: 'text',
+      tracing,
+      signal,
+    }
+    let response: (Pick<ModelResponse, 'output'> & { usage: Parameters<typeof usageOf>[0] }) | undefined
+    if (!isStreamed) response = await model.getResponse(plain)
+    else
+      for await (const event of model.getStreamedResponse(plain))
+        if (event.type === 'response_done') response = event.response
+    const parts = (response?.output ?? []).flatMap((item) => (isMessage(item) ? blocksOf(item) : []))
+    const content = parts.map(({ type, text }) => (type === 'output_text' ? String(text) : '')).join('')
+    return { content, usage: response && usageOf(response.usage) }
+  }
+}
 
 async function cannedResponse(recording: Recording): Promise<ModelResponse> {
   const output = recording.canned as ModelResponse['output']
@@ -138,11 +168,19 @@ async function* cannedStream(recording: Recording): AsyncGenerator<StreamEvent> 
 export function recordedModel(given: Model, name?: string): Model {
   const model = (Reflect.get(given, ORIGINAL) as Model | undefined) ?? given
 
-  async function ask(recording: Recording, request: ModelRequest, answer: ModelFunction): Promise<void> {
+  async function ask(
+    recording: Recording,
+    request: ModelRequest,
+    answer: ModelFunction,
+    isStreamed = false,
+  ): Promise<void> {
     const { items, input, agent } = recording
     const provider = providerOf(model, items.run.session)
     const settings = settingsOf(request, recording.provider ?? provider, name || provider, recording)
-    await items.run.ask({ ...settings, agent, edit: input.edit }, answer)
+    await items.run.ask(
+      { ...settings, agent, edit: input.edit, summaryModel: summaryModelOf(model, request, isStreamed) },
+      answer,
+    )
     recording.isExpected = false
     await recording.items.startCalls()
   }
@@ -152,8 +190,8 @@ export function recordedModel(given: Model, name?: string): Model {
     if (!recording?.isExpected) return model.getResponse(request)
     if (recording.canned) return cannedResponse(recording)
     let response: ModelResponse | undefined
-    await ask(recording, request, async (asked) => {
-      response = await model.getResponse(toSend(recording, request, asked))
+    await ask(recording, request, async () => {
+      response = await model.getResponse(toSend(recording, request))
       response.output = withUsableIds(response.output, recording)
       return { content: await recording.items.blocksOf(response.output as Fields[]), usage: usageOf(response.usage) }
     })
@@ -166,8 +204,8 @@ export function recordedModel(given: Model, name?: string): Model {
     if (recording.canned) return cannedStream(recording)
     const relay = new Relay<StreamEvent>()
     let last: Extract<StreamEvent, { type: 'response_done' }> | undefined
-    async function* chunks(asked: TurnRequest): AsyncGenerator<StreamChunk | string> {
-      for await (const event of model.getStreamedResponse(toSend(recording!, request, asked))) {
+    async function* chunks(): AsyncGenerator<StreamChunk | string> {
+      for await (const event of model.getStreamedResponse(toSend(recording!, request))) {
         if (!relay.isRead) break
         if (event.type === 'output_text_delta') yield event.delta
         if (event.type === 'response_done') last = event
@@ -179,7 +217,7 @@ export function recordedModel(given: Model, name?: string): Model {
       for (const [index, block] of blocks.entries()) yield { type: 'block-end', index, block }
       yield { type: 'usage', usage: usageOf(last.response.usage) }
     }
-    ask(recording, request, chunks).then(
+    ask(recording, request, chunks, true).then(
       () => relay.end(last),
       (error: unknown) => relay.fail(error),
     )

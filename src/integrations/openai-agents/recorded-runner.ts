@@ -5,7 +5,9 @@ import {
   type Model,
   type RunConfig,
   Runner,
+  RunContext,
   RunState,
+  RunToolApprovalItem,
   StreamedRunResult,
   type StreamRunOptions,
 } from '@openai/agents-core'
@@ -25,7 +27,7 @@ import { ItemTurn } from './item-turn.ts'
 import { approvalIdOf, pausedIn } from './paused.ts'
 import { recordedAgent } from './recorded-agent.ts'
 import { providerOf, recordedModel, type Recording, recordings } from './recorded-model.ts'
-import { resumptionOf } from './recovery.ts'
+import { agentAtWork, resumptionOf } from './recovery.ts'
 import { RunInput } from './run-input.ts'
 
 export type RunOptions = Partial<StreamRunOptions<unknown, Agent>>
@@ -40,6 +42,8 @@ export function checkUsesLog({ session, conversationId, previousResponseId }: Ru
 
 /** A turn that is open, and what the SDK is to be started with. */
 export interface Start {
+  /** Takes the place of the caller's context, and holds verdicts. */
+  readonly context?: RunContext<unknown>
   readonly recording: Recording
   readonly agent: Agent
   readonly input: AgentInputItem[] | State
@@ -63,9 +67,15 @@ function recordingRunner(config: Partial<RunConfig> = {}): Runner {
     const recording = recordings.getStore()
     const hasFilter =
       config.handoffInputFilter || from.handoffs.some((handoff) => 'inputFilter' in handoff && handoff.inputFilter)
-    if (recording && hasFilter) recording.input.wasFilteredByHandoff = true
+    if (recording && hasFilter) recording.input.noteFilteredHandoff()
   })
   return runner
+}
+
+export interface Verdict {
+  readonly callId: string
+  readonly approved: boolean
+  readonly reason: string | undefined
 }
 
 function recordVerdicts(items: ItemTurn, state: State): void {
@@ -106,8 +116,36 @@ export class RecordedRunner {
       await items.startCalls()
     } else await items.add(input, { provider, model: 'unknown' })
     const { recording, history } = await this.#recordingOf(items, provider, options)
-    recording.input.wasFilteredByHandoff = paused !== undefined && !paused.isWhole
+    if (paused && !paused.isWhole) recording.input.noteFilteredHandoff()
     return { recording, agent, input: input instanceof RunState ? input : history, earlierIds }
+  }
+
+  /** Opens a turn with verdicts on calls whose run has no saved state, as after an import or an erasure. */
+  async beginWithVerdicts(
+    run: ChatRun,
+    first: Agent,
+    verdicts: readonly Verdict[],
+    options: RunOptions,
+  ): Promise<Start> {
+    const nodes = run.session.surfaceNodes
+    const agent = agentAtWork(first, nodes)
+    const earlierIds = new Set(nodes.map((node) => messageIn(node).id))
+    const provider = await this.#providerFor(agent, run.session)
+    const items = new ItemTurn(run)
+    const context = options.context instanceof RunContext ? options.context : new RunContext(options.context)
+    const canned = [...run.openCalls.values()].map(
+      ({ id: callId, name, arguments: text }) => ({ type: 'function_call', callId, name, arguments: text }) as const,
+    )
+    for (const { callId, approved, reason } of verdicts) {
+      const call = canned.find((each) => each.callId === callId) ?? refuse('that call is not waiting for approval')
+      const request = new RunToolApprovalItem(call, recordedAgent(agent))
+      if (approved) context.approveTool(request)
+      else context.rejectTool(request, { message: reason })
+      items.approval(callId, approved, reason)
+    }
+    const { recording, history } = await this.#recordingOf(items, provider, options)
+    const input = history.filter((item) => !run.openCalls.has(String(fieldsOf(item).callId)))
+    return { recording: { ...recording, canned, skipsInputGuardrails: true }, agent, input, earlierIds, context }
   }
 
   /** Opens the turn that continues an interrupted one. */
@@ -126,7 +164,7 @@ export class RecordedRunner {
 
   /** Runs the SDK, and ends the turn however that ends. `onCancelled` is called if the reader of a stream cancels it. */
   async run(
-    { recording, agent, input, earlierIds }: Start,
+    { recording, agent, input, earlierIds, ...given }: Start,
     options: RunOptions,
     onCancelled?: () => void,
   ): Promise<unknown> {
@@ -137,14 +175,19 @@ export class RecordedRunner {
 
     const callModelInputFilter: CallModelInputFilter = async (asked) => {
       const provider = await this.#providerFor(asked.agent, run.session)
-      const modelData = recording.canned ? asked.modelData : await recording.input.forStep(asked, provider)
+      const modelData = recording.canned
+        ? asked.modelData
+        : await recording.input.forStep(asked, { provider, model: this.#modelNameFor(asked.agent) })
       if (!recording.canned && isGuarded(asked.agent, this.#config)) announceGuardrails(run.session, asked.agent)
       recording.agent = asked.agent.name
       recording.isExpected = true
       return modelData
     }
     // One signature stands for both kinds of run, which the result is asked about below.
-    const sdkOptions = { ...options, callModelInputFilter, signal: run.signal } as StreamRunOptions<unknown, Agent>
+    const sdkOptions = { ...options, ...given, callModelInputFilter, signal: run.signal } as StreamRunOptions<
+      unknown,
+      Agent
+    >
     const result: { state: State } = await recordings
       .run(recording, async () => this.runner.run(recordedAgent(agent), input, sdkOptions))
       .catch(fail)
@@ -172,6 +215,11 @@ export class RecordedRunner {
     return (
       this.#provider ?? providerOf(typeof chosen === 'string' ? await modelProvider.getModel(chosen) : chosen, session)
     )
+  }
+
+  #modelNameFor(agent: Pick<Agent, 'model'>): string | undefined {
+    const chosen = agent.model || this.runner.config.model
+    return typeof chosen === 'string' ? chosen : undefined
   }
 
   async #recordingOf(

@@ -31,7 +31,7 @@ function findAgent(first: Agent, name: unknown): Agent | undefined {
 }
 
 /** A new prompt goes to the first agent. After that it is the one that gave the last answer, or that one's handoff. */
-function agentAtWork(first: Agent, nodes: readonly SurfaceNode[]): Agent {
+export function agentAtWork(first: Agent, nodes: readonly SurfaceNode[]): Agent {
   const place = lastAnswerIn(nodes)
   if (place < 0 || nodes.slice(place).some((node) => messageIn(node).source.kind === 'user')) return first
   const speaker = findAgent(first, fieldsOf(messageIn(nodes[place]!).source).agent) ?? first

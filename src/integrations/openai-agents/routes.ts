@@ -12,7 +12,15 @@ import { fieldsOf } from '../../events/json.ts'
 import { isBlankPrompt } from '../../recorder/prompts.ts'
 import type { State } from './end-turn.ts'
 import { approvalIdOf, loadPaused, pausedIn } from './paused.ts'
-import { type AnyAgent, checkUsesLog, RecordedRunner, type RunOptions } from './recorded-runner.ts'
+import {
+  type AnyAgent,
+  checkUsesLog,
+  RecordedRunner,
+  type RunOptions,
+  type Start,
+  type Verdict,
+} from './recorded-runner.ts'
+import { agentAtWork } from './recovery.ts'
 
 /** An agent with the options of its run, such as `context` and `maxTurns`. */
 export type AgentRun = { readonly agent: AnyAgent } & Omit<RunOptions, 'stream'>
@@ -55,20 +63,29 @@ function inputOf({ parts }: UiMessage): AgentInputItem[] {
   return [{ type: 'message', role: 'user', content }]
 }
 
-/** The run that waits, with the page's verdicts. */
+function verdictOf({ part, chunks, hasOutput }: Reply): Verdict {
+  if (hasOutput) badRequest('that tool is run by the server')
+  const { approved, reason } = fieldsOf(chunks[0])
+  return {
+    callId: String(part.toolCallId),
+    approved: approved === true,
+    reason: typeof reason === 'string' ? reason : undefined,
+  }
+}
+
+/** The saved run that waits, with the page's verdicts, if there is one. */
 async function resumedRun(
   { session, files }: ChatRun,
   { agent, context }: AgentRun,
-  replies: readonly Reply[],
-): Promise<State> {
-  if (replies.some(({ hasOutput }) => hasOutput)) badRequest('that tool is run by the server')
-  const paused = (await pausedIn(session.timeline)) ?? badRequest('no call is waiting for that approval')
+  verdicts: readonly Verdict[],
+): Promise<State | undefined> {
+  const paused = await pausedIn(session.timeline)
+  if (!paused) return undefined
   const state = await loadPaused<unknown, Agent>(paused, agent, files, context)
-  for (const { part, chunks } of replies) {
-    const { approved, reason } = fieldsOf(chunks[0])
-    const request = state.getInterruptions().find((each) => approvalIdOf(each) === part.toolCallId)
+  for (const { callId, approved, reason } of verdicts) {
+    const request = state.getInterruptions().find((each) => approvalIdOf(each) === callId)
     if (request && approved) state.approve(request)
-    else if (request) state.reject(request, typeof reason === 'string' ? { message: reason } : undefined)
+    else if (request) state.reject(request, { message: reason })
   }
   return state
 }
@@ -87,15 +104,18 @@ async function answerPage(turn: PageTurn, runner: RecordedRunner, given: AgentRu
   const { run, plan } = turn
   const { agent, ...options } = given
   checkUsesLog(options)
-  const input = plan.replies?.length
-    ? await resumedRun(run, given, plan.replies)
-    : plan.prompt
-      ? inputOf(plan.prompt)
-      : []
+  const verdicts = (plan.replies ?? []).map(verdictOf)
+  const state = verdicts.length > 0 ? await resumedRun(run, given, verdicts) : undefined
+  const input = state ?? (plan.prompt && inputOf(plan.prompt))
   const answer = await turn.derive()
-  const start = await (plan.recovery
-    ? runner.beginRecovery(run, agent, plan.recovery, options)
-    : runner.begin(run, agent, input, options))
+  const begin = (): Promise<Start> => {
+    if (plan.recovery) return runner.beginRecovery(run, agent, plan.recovery, options)
+    if (input) return runner.begin(run, agent, input, options)
+    if (verdicts.length > 0) return runner.beginWithVerdicts(run, agent, verdicts, options)
+    // An answer that failed after a handoff goes on with the agent that was at work, and so with its guardrails.
+    return runner.begin(run, agentAtWork(agent, run.session.surfaceNodes), [], options)
+  }
+  const start = await begin()
   const running = runner.run(start, { ...options, stream: true }).then(async (result) => {
     if (!(result instanceof StreamedRunResult)) return
     void drain(result)

@@ -17,6 +17,7 @@ export async function startApis() {
     cancelled: new Set(),
     refusedFiles: new Set(),
     failWith: undefined,
+    failOnceWith: undefined,
     lastId: undefined,
   }
   function answer(path, text) {
@@ -27,6 +28,9 @@ export async function startApis() {
     if (last.role !== 'user' && last.role !== 'tool') broken.push('a request ends with a prompt or a result')
     if (broken.length > 0) state.broken.push({ path, broken, body })
     if (state.failWith) return [state.failWith, 'it failed']
+    const passing = state.failOnceWith
+    state.failOnceWith = undefined
+    if (passing) return [passing, 'it failed for a moment']
     if (broken.length > 0) return [400, broken.join()]
     if (text.length > WINDOW_CHARACTERS) return [400, 'prompt is too long']
     if ([...state.refusedFiles].some((file) => text.includes(file.toString('base64'))))

@@ -1,10 +1,14 @@
-// Titles and summaries as requests of plain text, which any framework can send.
-import { blocksOf, textOf } from '../../events/content.ts'
-import { type Fields, fieldsOf } from '../../events/json.ts'
-import type { Message } from '../../events/shapes.ts'
-import type { CompactOptions } from '../../recorder/compaction.ts'
-import type { WholeAnswer } from '../../recorder/model-call.ts'
-import type { TitleModel } from '../../titles/llm-provider.ts'
+// Summaries as requests of plain text, which any framework can send.
+import { randomUUID } from 'node:crypto'
+import { blocksOf, textOf } from '../events/content.ts'
+import { type Fields, fieldsOf } from '../events/json.ts'
+import type { Message } from '../events/shapes.ts'
+import type { CompactOptions } from './compaction.ts'
+import { type Model, toBlocks, type WholeAnswer } from './model-call.ts'
+import type { Route } from './model-limits.ts'
+import { startAndEnd } from './notices.ts'
+import type { Summarize } from './summarize.ts'
+import { answerOf } from './whole-answer.ts'
 
 export type Ask = (request: {
   instructions?: string
@@ -28,11 +32,6 @@ function lineOf(block: Fields): string {
 /** As text, because some providers refuse calls in a request that defines no tools. */
 const written = (message: Message): string => `${message.role}: ${blocksOf(message).map(lineOf).join('\n')}`
 
-export const titleModelOf =
-  (ask: Ask): TitleModel =>
-  ({ messages, system, config, signal }) =>
-    ask({ instructions: system, prompt: messages.map(textOf).join('\n'), maxTokens: config.maxTokens, signal })
-
 export const summarizerOf =
   (ask: Ask): CompactOptions['summarize'] =>
   ({ messages, maxTokens, signal }) =>
@@ -41,3 +40,14 @@ export const summarizerOf =
       prompt: messages.map(written).join('\n\n'),
       signal,
     })
+
+/** Has a step's own model write summaries. No request holds much more than this many tokens, even of a single message. */
+export function summarizerWith(model: Model, { provider, model: name }: Route, mostTokens: number): Summarize {
+  return summarizerOf(async ({ instructions: system, prompt, signal }) => {
+    const most = Math.floor(mostTokens * 4)
+    const content = toBlocks(prompt.length > most ? startAndEnd(prompt, most) : prompt)
+    const message: Message = { id: randomUUID(), role: 'user', content, source: { kind: 'plugin', plugin: 'compact' } }
+    const request = { config: { provider, model: name }, system, messages: [message], signal }
+    return answerOf(await model({ ...request, purpose: 'summary' }), signal)
+  })
+}
