@@ -1,8 +1,9 @@
-import { messagesToSend } from '../recorder/provider-messages.ts'
-import type { Turnlog } from '../open.ts'
-import { Transcriber } from '../projections/transcript.ts'
 import type { StoredLog } from '../contract/log.ts'
+import type { Turnlog } from '../open.ts'
 import { Narrator } from '../projections/narrator.ts'
+import { Transcriber } from '../projections/transcript.ts'
+import { messagesToSend } from '../recorder/provider-messages.ts'
+import { nextRequest } from '../recorder/request.ts'
 import { findSession } from './names.ts'
 import { formatTime, jsonArrayPrinter, oneLine, print } from './output.ts'
 import { tellOddities } from './problems.ts'
@@ -27,7 +28,8 @@ export async function showTranscript(log: Turnlog, stored: StoredLog, { json }: 
 async function showModelView(log: Turnlog, stored: StoredLog, { json }: CommonFlags): Promise<void> {
   const read = await log.sessions.core.reader.read(stored)
   const { state } = read.timeline.addOwn(read.closers)
-  const messages = messagesToSend(state.surface.nodes, state.requestHeader?.config ?? {})
+  const { surface, requestHeader: header, modelLimits } = state
+  const messages = header ? nextRequest(surface.nodes, header, modelLimits).messages : messagesToSend(surface.nodes, {})
   if (json) {
     const array = jsonArrayPrinter()
     for (const message of messages) array.add(message)

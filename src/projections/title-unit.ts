@@ -12,6 +12,8 @@ export type TitleSnapshot = SessionEventMap['session/title'] & { readonly eventS
 export interface Prompt {
   readonly seq: number
   readonly text: string
+  /** Set on the answer that stands in for a first prompt with only files. */
+  readonly isAnswer?: boolean
 }
 
 export interface TitleState {

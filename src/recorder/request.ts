@@ -1,9 +1,12 @@
 // The one function that makes a request from the log. What is sent is what it gives.
 import { type Envelope, isSurfaceEvent } from '../events/event.ts'
-import type { JsonObject } from '../events/json.ts'
+import { fieldsOf, type JsonObject } from '../events/json.ts'
 import type { Failure, Message, RequestHeader } from '../events/shapes.ts'
+import { LIMITS_EVENT } from '../events/vocabulary.ts'
+import { type LogSummary, routeKey } from '../session/log-state.ts'
 import { headerIn } from '../session/request-header.ts'
 import { Surface, type SurfaceNode } from '../session/surface.ts'
+import type { ModelLimits } from './model-limits.ts'
 import { type Change, CHANGES, withChanges } from './notices.ts'
 import { type Omission, omissionsByNode } from './omissions.ts'
 import { messagesToSend, type NodeToSend } from './provider-messages.ts'
@@ -81,6 +84,16 @@ export function buildRequest(
   return { ...header, ...(settings && { settings }), messages }
 }
 
+/** What the latest model would be sent next, without what it has refused for good. */
+export function nextRequest(
+  nodes: readonly SurfaceNode[],
+  header: RequestHeader,
+  modelLimits: LogSummary['modelLimits'],
+): LoggedRequest {
+  const { standing = [] }: ModelLimits = fieldsOf(modelLimits[routeKey(header.config)])
+  return buildRequest(nodes, header, differenceOf(nodes, standing))
+}
+
 const ENDS_A_REQUEST: ReadonlySet<string> = new Set(['step/start', 'step/end', 'assistant/message'])
 
 /**
@@ -91,11 +104,16 @@ export function requestFrom(events: Iterable<Envelope>): LoggedRequest | undefin
   const surface = new Surface()
   let header: RequestHeader | undefined
   let difference: RequestDifference | undefined
+  let isInRequest = false
+  const modelLimits: Record<string, unknown> = {}
   for (const event of events) {
     if (isSurfaceEvent(event)) surface.apply(event)
     if (event.type === 'request/header') header = headerIn(event)
     else if (event.type === REQUEST_EVENT) difference = event.data as RequestDifference
-    else if (ENDS_A_REQUEST.has(event.type) && typeof event.surfaceOp !== 'object') difference = undefined
+    else if (event.type === LIMITS_EVENT) modelLimits[routeKey(fieldsOf(event.data))] = event.data
+    else if (ENDS_A_REQUEST.has(event.type) && typeof event.surfaceOp !== 'object')
+      [difference, isInRequest] = [undefined, event.type === 'step/start']
   }
-  return header && buildRequest(surface.nodes, header, difference)
+  if (!header) return undefined
+  return isInRequest ? buildRequest(surface.nodes, header, difference) : nextRequest(surface.nodes, header, modelLimits)
 }

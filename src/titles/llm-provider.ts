@@ -80,7 +80,8 @@ function llmTitles(
     const route = provider && model ? { provider, model } : latest
     if (!route)
       throw coded('SESSION_TITLE_NO_ROUTE', 'the session has made no request yet; give provider and model for titles')
-    const prompts = automatic === 'first-prompt' ? offered.slice(0, 1) : offered
+    const prompts =
+      automatic === 'first-prompt' ? offered.filter(({ isAnswer }, index) => index === 0 || isAnswer) : offered
     const text = listWithin(prompts, limits.maxInputBytes)
     const messageSeqs = prompts.map(({ seq }) => seq)
     const messages: Message[] = [

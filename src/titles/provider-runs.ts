@@ -1,16 +1,19 @@
 import { SessionNotFoundError } from '../contract/errors.ts'
 import { appendEvents, type Edit, type EditEvent } from '../edits/edit.ts'
 import { editSession } from '../edits/sender.ts'
+import { textOf } from '../events/content.ts'
 import { messageOf, quote } from '../events/errors.ts'
-import type { SessionEvent } from '../events/event.ts'
+import type { SessionEvent, SessionEventMap } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import { isPackedRow } from '../events/packed-rows.ts'
-import { untilAborted } from '../store/abort.ts'
+import { type Prompt, promptIn, type TitleState } from '../projections/title-unit.ts'
+import { hasFiles } from '../recorder/notices.ts'
 import type { Session } from '../session/session.ts'
+import { messageIn } from '../session/surface.ts'
+import { untilAborted } from '../store/abort.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import type { Warn } from '../store/warnings.ts'
 import { SessionTitleInvalidError, StoredTitles } from './stored-titles.ts'
-import { type Prompt, promptIn, type TitleState } from '../projections/title-unit.ts'
 
 export interface Route {
   readonly provider: string
@@ -40,6 +43,8 @@ interface Work {
   scanned: number
   /** The seq of a prompt that waits for its request to name the route. */
   dueFor?: number
+  /** The seq of a prompt that had only files, until its turn ends. */
+  filesAt?: number
   /** Oldest first. */
   readonly runs: Map<AbortController, Promise<void>>
 }
@@ -101,7 +106,29 @@ export class ProviderRuns {
         !state.stored || (state.stored.eventSeq > promptSeq && fieldsOf(state.stored.source).kind === 'fallback')
       return state.firstPrompt?.seq === promptSeq && session.header.parentSession === undefined && hasOnlyFallback
     }
-    this.generate(session, undefined, isWanted).catch((cause: unknown) => {
+    this.#generateByItself(session, isWanted)
+  }
+
+  /** A chat that begins with only a file has no words of the user's to be named by, so the answer's words stand in. */
+  #turnEnded(session: Session, { turn, reason }: SessionEventMap['turn/end']): void {
+    const work = this.#work.get(session)
+    const seq = work?.filesAt
+    if (!work || seq === undefined || reason.kind !== 'completed') return
+    work.filesAt = undefined
+    const answer = session.surfaceNodes.findLast(
+      ({ type, data }) => type === 'assistant/message' && fieldsOf(data).turn === turn,
+    )
+    const text = answer && textOf(messageIn(answer))
+    if (!text || session.header.parentSession !== undefined) return
+    const standIns = [
+      { seq, text: '[a file]' },
+      { seq: answer.seq, text: `[It was answered with:] ${text}`, isAnswer: true },
+    ]
+    this.#generateByItself(session, ({ stored, firstPrompt }) => !stored && !firstPrompt, standIns)
+  }
+
+  #generateByItself(session: Session, isWanted: (state: TitleState) => boolean, standIns?: readonly Prompt[]): void {
+    this.generate(session, undefined, isWanted, standIns).catch((cause: unknown) => {
       if (cause instanceof Superseded || cause instanceof SessionNotFoundError) return
       const message = `no title could be made for session ${quote(session.id)}: ${messageOf(cause)}`
       this.#warn({ code: 'TURNLOG_TITLE_FAILED', message, cause })
@@ -115,13 +142,21 @@ export class ProviderRuns {
 
   onEvent(session: Session, event: SessionEvent): void {
     if (promptIn(event)) this.#workOf(session).dueFor = event.seq
+    else if (event.type === 'user/message' && event.data.source.kind === 'user' && hasFiles(event))
+      this.#workOf(session).filesAt = event.seq
+    else if (event.type === 'turn/end') this.#turnEnded(session, event.data)
     else if (event.type === 'session/title' && event.data.source.kind === 'user')
       this.cancel(session, 'the session was renamed')
     else if (this.#work.size > 0 && REQUEST_SIGNS.has(event.type)) this.requestStarted(session)
   }
 
   /** It appends only after an `await`, so a `session/event` listener may call it. */
-  generate(session: Session, outer?: AbortSignal, isWanted?: (state: TitleState) => boolean): Promise<void> {
+  generate(
+    session: Session,
+    outer?: AbortSignal,
+    isWanted?: (state: TitleState) => boolean,
+    standIns?: readonly Prompt[],
+  ): Promise<void> {
     const work = this.#workOf(session)
     const controller = new AbortController()
     const signal = outer ? AbortSignal.any([outer, controller.signal]) : controller.signal
@@ -136,7 +171,7 @@ export class ProviderRuns {
         older.abort(new Superseded('a newer title was asked for'))
       }
       if (!session.isReleased) this.#stored.storeFallback(session)
-      const messages = this.#promptsOf(session, work)
+      const messages = standIns ?? this.#promptsOf(session, work)
       if (messages.length === 0) return
       const config = session.requestHeader()?.config
       const route = config && { provider: config.provider, model: config.model }

@@ -215,7 +215,7 @@ test('erasing a task reaches the summary of the work on it', async () => {
     config: CONFIG,
     model: () => ({ content: [++steps < 6 ? callBlock('') : text('Done.')] }),
     tools: { tool: { execute: () => 'line '.repeat(400) } },
-    compaction: { budget: 1200, summarize: ({ messages }) => `They said: ${textOf(messages[0]).slice(3)}` },
+    compaction: { budget: 1200, summarize: ({ messages }) => `They said: ${textOf(messages[0])}` },
   })
   const [{ id }, summary] = session.deriveMessages()
   expect(textOf(summary)).toContain('hunter2')

@@ -1,7 +1,7 @@
 // What a refused request leaves behind, through the recorder and both adapters.
 import { jsonSchema, stepCountIs } from 'ai'
 import { describe, expect, test, vi } from 'vitest'
-import { transcript } from '../../src/index.ts'
+import { requestFrom, transcript } from '../../src/index.ts'
 import * as aiSdk from '../../src/integrations/ai-sdk/index.ts'
 import { text } from '../support/events.js'
 import { FRAMEWORKS } from '../support/one-turn.js'
@@ -80,6 +80,8 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
     await play({ prompt: 'And this?', file: 'GOOD-3', refuses: /BAD/ })
     expect([requests.length, requests[0].match(/GOOD-\d|BAD/g)]).toEqual([1, ['GOOD-1', 'GOOD-2', 'GOOD-3']])
     expect((await chat.load({ limit: 1 })).filesLeftOut).toEqual([bad])
+    const { events } = await log.query.readSession('s')
+    expect(JSON.stringify(requestFrom(events).messages).match(/GOOD-1|BAD/g)).toEqual(['GOOD-1'])
     await play({ prompt: 'You?', modelId: 'other' })
     expect((await chat.load()).filesLeftOut).toBeUndefined()
   })

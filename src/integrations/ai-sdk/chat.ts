@@ -13,12 +13,17 @@ import type { Turnlog } from '../../open.ts'
 import type { PageOptions } from '../../projections/paging.ts'
 import { driverFor } from './driver.ts'
 import { finishTurn } from './recover.ts'
-import type { RespondSettings } from './respond-options.ts'
+import type { RespondSettings, Without } from './respond-options.ts'
 import { generate, stream } from './sdk-calls.ts'
 
 export type StoredChat<Message extends UIMessage = UIMessage> = AnyStoredChat<Message>
 
 type Context = Record<string, unknown>
+
+/** The SDK asks for a prompt or messages. Here the log may have all that the model needs. */
+type WithOptionalPrompt<Options> =
+  | Options
+  | (Without<Options, 'prompt' | 'messages'> & { prompt?: never; messages?: never })
 
 export interface ChatImportOptions extends Pick<ChatToImport, 'title' | 'labels' | 'createdAt' | 'updatedAt'> {
   /** Needed only for the tools that have a `toModelOutput`. */
@@ -28,18 +33,29 @@ export interface ChatImportOptions extends Pick<ChatToImport, 'title' | 'labels'
 /** One chat. Each call of the model is recorded as a turn, and its history comes from the log. */
 export interface Chat {
   /** Serves what `useChat` posts: a prompt, an edit, a regenerate, approvals or a tool's output. */
-  respond<Tools extends ToolSet>(body: unknown, options: RespondSettings<Tools>): Promise<Response>
+  respond<Tools extends ToolSet, Given = unknown>(
+    body: unknown,
+    options: RespondSettings<Tools, Given>,
+  ): Promise<Response>
   /** Finishes an interrupted turn. Resolves to `undefined` if there is none, or if another caller is at it. */
-  recover<Tools extends ToolSet>(options: RespondSettings<Tools>): Promise<RecoveredTurn | undefined>
-  /** As the SDK's. Give it only the new message. */
-  readonly generateText: typeof generateText
+  recover<Tools extends ToolSet, Given = unknown>(
+    options: RespondSettings<Tools, Given>,
+  ): Promise<RecoveredTurn | undefined>
+  /** As the SDK's. Give it only the new message, or none to go on from the history as it stands. */
+  generateText<
+    Tools extends ToolSet,
+    Runtime extends Context = Context,
+    Out extends Output.Output = Output.Output<string, string, never>,
+  >(
+    options: WithOptionalPrompt<Parameters<typeof generateText<Tools, Runtime, Out>>[0]>,
+  ): ReturnType<typeof generateText<Tools, Runtime, Out>>
   /** As the SDK's, but it has to be awaited, because it waits for the session. */
   streamText<
     Tools extends ToolSet,
     Runtime extends Context = Context,
     Out extends Output.Output = Output.Output<string, string, never>,
   >(
-    options: Parameters<typeof streamText<Tools, Runtime, Out>>[0],
+    options: WithOptionalPrompt<Parameters<typeof streamText<Tools, Runtime, Out>>[0]>,
   ): Promise<ReturnType<typeof streamText<Tools, Runtime, Out>>>
   agent<Options, Tools extends ToolSet, Runtime extends Context, Out extends Output.Output>(
     agent: ToolLoopAgent<Options, Tools, Runtime, Out>,

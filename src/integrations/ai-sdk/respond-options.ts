@@ -8,8 +8,9 @@ import type {
   UIMessageStreamWriter,
 } from 'ai'
 import type { UiResponseInit } from '../../chat/sse-response.ts'
+import type { ReturningOnly } from '../adapter/returning-only.ts'
 
-type Without<Options, Key extends PropertyKey> = Options extends unknown ? Omit<Options, Key> : never
+export type Without<Options, Key extends PropertyKey> = Options extends unknown ? Omit<Options, Key> : never
 
 /** The options of the SDK's UI stream that make sense where the log keeps the messages. */
 export interface UiOptions
@@ -54,6 +55,7 @@ export interface AnswerContext {
 }
 
 /** A function is called only if a turn is going to run, and before anything is stored. */
-export type RespondSettings<Tools extends ToolSet = ToolSet> =
+export type RespondSettings<Tools extends ToolSet = ToolSet, Given = unknown> =
   | RespondOptions<Tools>
-  | ((context: AnswerContext) => RespondOptions<Tools> | Promise<RespondOptions<Tools>>)
+  | (((context: AnswerContext) => RespondOptions<Tools> | Promise<RespondOptions<Tools>>) &
+      ReturningOnly<RespondOptions<Tools>, Given>)

@@ -10,6 +10,7 @@ import type { UiChunk, UiMessage, UiPart } from '../../conversation/page/protoco
 import { refuse } from '../../events/errors.ts'
 import { fieldsOf } from '../../events/json.ts'
 import { isBlankPrompt } from '../../recorder/prompts.ts'
+import type { ReturningOnly } from '../adapter/returning-only.ts'
 import type { State } from './end-turn.ts'
 import { approvalIdOf, loadPaused, pausedIn } from './paused.ts'
 import {
@@ -34,12 +35,15 @@ export interface AgentContext extends RequestContext {
 
 type Answerer = AnyAgent | AgentRun
 
-export interface ChatRoutesOptions extends RoutesOptions {
+export interface ChatRoutesOptions<Given = unknown> extends RoutesOptions {
   /**
    * An agent, an agent with the options of its run, or a function that gives either. The function may throw a `Response`
    * to refuse. When an interrupted answer is continued, there is no request.
    */
-  readonly agent: Answerer | ((request: Request | undefined, context: AgentContext) => Answerer | Promise<Answerer>)
+  readonly agent:
+    | Answerer
+    | (((request: Request | undefined, context: AgentContext) => Answerer | Promise<Answerer>) &
+        ReturningOnly<Answerer, Given>)
   /** As for `new Runner(config)`. */
   readonly config?: Partial<RunConfig>
   /** Names who signs the reasoning. Default: the kind of model. */
@@ -125,18 +129,18 @@ async function answerPage(turn: PageTurn, runner: RecordedRunner, given: AgentRu
 }
 
 /** The whole backend of a chat product, as one handler for any server that speaks `Request` and `Response`. */
-export function chatRoutes({
+export function chatRoutes<Given = unknown>({
   agent,
   config,
   provider,
   ...options
-}: ChatRoutesOptions): (request: Request) => Promise<Response> {
+}: ChatRoutesOptions<Given>): (request: Request) => Promise<Response> {
   checkRoutesOptions(options)
   if (!agent)
     refuse('chatRoutes needs agent: an Agent, { agent } with the options of its run, or a function that gives either')
   const { log, sendReasoning, redactToolErrors } = options
   return routesWith(options, async (request, context) => {
-    const answerer = typeof agent === 'function' ? await agent(request, context) : agent
+    const answerer: Answerer = typeof agent === 'function' ? await agent(request, context) : agent
     const given = answerer instanceof Agent ? { agent: answerer } : answerer
     const runner = new RecordedRunner(log.tenant(context.tenant), config, provider)
     return {
