@@ -21,7 +21,7 @@ const LAYERS = [
   ['index.ts', 'cli', 'viewer', 'testing'],
 ]
 const WITHOUT_IO = ['events', 'session', 'conversation']
-const PURE_MODULES = ['zod/mini', 'zod/v4/locales/en.js', 'node:util', 'node:path', 'node:v8', 'node:vm']
+const PURE_MODULES = ['zod/mini', 'zod/v4/locales/en.js', 'node:crypto', 'node:util', 'node:path', 'node:v8', 'node:vm']
 const FRAMEWORK = /^(ai($|\/)|@ai-sdk\/|@openai\/|@deepseek-ai\/)/
 
 const partOf = (file: string): string => file.split(sep)[0]!
