@@ -3,7 +3,7 @@ import { quote, refuse } from '../events/errors.ts'
 import { fieldsOf, isName, type JsonValue } from '../events/json.ts'
 import type { ContentBlock, TurnEndReason } from '../events/shapes.ts'
 import type { Model, Reply } from './model-call.ts'
-import type { RequestSettings } from './send-request.ts'
+import type { RequestSettings } from './step.ts'
 import type { ToolContext, ToolRequest } from './tool-call.ts'
 import type { Turn, TurnOptions } from './turn.ts'
 
@@ -57,20 +57,8 @@ export class AgentLoop {
 
   /** `compact` is called between steps. */
   constructor(options: RunOptions, compact: () => Promise<void>) {
-    const {
-      model,
-      tools: given = {},
-      maxSteps = 100,
-      config,
-      system,
-      adapterDefaults,
-      contextWindow,
-      settings,
-      agent,
-      edit,
-      compaction,
-      summaryModel,
-    } = options
+    const { model, tools: given = {}, maxSteps = 100, config } = options
+    const { system, adapterDefaults, contextWindow, settings, agent, edit, compaction, summaryModel } = options
     this.#tools = Array.isArray(given) ? Object.fromEntries(given.map((tool) => [tool.name, tool])) : given
     checkRunnable(config, model, this.#tools)
     const tools = Object.entries(this.#tools).map(([name, { description = '', parameters = { type: 'object' } }]) => ({

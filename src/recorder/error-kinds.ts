@@ -8,7 +8,8 @@ export type ErrorKind = 'outage' | 'too-long' | 'refusal'
 /** These statuses are about the account, or say to send the same request later. */
 const NOT_ABOUT_CONTENT = new Set([401, 402, 408, 409, 425, 429])
 /** Some providers report an empty account or a wrong key with 400 or 403. */
-const ABOUT_ACCOUNT = /credit balance|insufficient[ _](credits?|balance|funds|quota)|billing|api[ _-]?key/i
+const ABOUT_ACCOUNT =
+  /credit balance|insufficient[ _](credits?|balance|funds|quota)|billing[ _](details|account|hard|not)|(invalid|incorrect|missing)[ _](x-)?api[ _-]key|api[ _]key[ _](is )?(not valid|invalid|expired)/i
 const TOO_LONG =
   /context[ _-](length|window|size|limit)|(prompt|input|request|conversation) (is )?too (long|large)|request_too_large|too many (input )?tokens|exceeds the maximum number of tokens|maximum prompt length|too large for model|reduce the length of/i
 /** The errors with which the frameworks' own packages refuse a request before they send it. */

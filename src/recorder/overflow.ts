@@ -8,7 +8,7 @@ import type { Model } from './model-call.ts'
 import { limitsOf, neverAccepted } from './model-limits.ts'
 import { omissionsByNode } from './omissions.ts'
 import { summarizerWith } from './plain-requests.ts'
-import type { StepContext } from './send-request.ts'
+import type { StepContext } from './step.ts'
 import type { Summarize } from './summarize.ts'
 import { countNodes, fileTokensIn, headerTokens, sum } from './token-count.ts'
 
@@ -26,6 +26,8 @@ const BUDGET_SHARE = 0.75
 /** If the provider states no numbers, new prompts with more than this share of a request are taken to be too long alone. */
 const MOST_PROMPT_SHARE = 0.8
 const LEAST_BUDGET = 100
+/** No model's window is this small, so a refusal below it had another cause and must not set a limit. */
+const LEAST_LIMIT = 500
 
 export class Overflow {
   /** Whether the messages may have changed, or the application's filter has been shown others. */
@@ -58,8 +60,11 @@ export class Overflow {
     await this.#compact(due, due === knownLimit ? due * BUDGET_SHARE : undefined)
   }
 
-  /** Compacts after the model has refused a request as too long. Each further call compacts to half the size or less. */
-  async compactAfter(refusal: unknown): Promise<'compacted' | 'unchanged' | 'cannot-help'> {
+  /**
+   * Compacts after the model has refused a request as too long. Each further call compacts to half the size or less.
+   * `wasPlain` says that the request already lacked the messages which the model has never accepted.
+   */
+  async compactAfter(refusal: unknown, wasPlain: boolean): Promise<'compacted' | 'unchanged' | 'cannot-help'> {
     const { session } = this.#step
     const { countTokens } = this.#options.compaction
     const { nodes, tokens } = measure(session, countTokens)
@@ -68,14 +73,17 @@ export class Overflow {
     const share = shareThatFits(refusal)
     if (refusal !== this.#lastRefusal) {
       // The count leaves out a prompt that the model has never accepted, though the refused request had it.
-      const suspects = omissionsByNode(session.surfaceNodes, neverAccepted(limitsOf(session, this.#header.config)))
+      const suspects = omissionsByNode(
+        session.surfaceNodes,
+        wasPlain ? [] : neverAccepted(limitsOf(session, this.#header.config)),
+      )
       const { tokens: suspectTokens } = countNodes([...suspects.keys()], undefined, countTokens)
       const prompts = this.#unansweredTokens(nodes, tokens) + sum(suspectTokens)
       if (prompts > (total + sum(suspectTokens)) * (share ?? MOST_PROMPT_SHARE)) return 'cannot-help'
       const fileTokens = sum(nodes.map((node) => fileTokensIn(messageIn(node))))
       const isDueToFiles = fileTokens > (statusOf(refusal) === 413 ? 0 : total / 2)
       const limit = Math.max(LEAST_BUDGET, Math.floor((total * (share ?? 1) - fixed) * LIMIT_SHARE))
-      if (!isDueToFiles) this.limit = Math.min(this.limit, limit)
+      if (!isDueToFiles && limit >= LEAST_LIMIT) this.limit = Math.min(this.limit, limit)
       this.#budget = Math.min(this.#budget, limit * BUDGET_SHARE * 2)
       this.#lastRefusal = refusal
     }
@@ -105,12 +113,14 @@ export class Overflow {
     }
     const keep =
       compaction.keep !== undefined && compaction.keep < budget / (window ? 2 : 1) ? compaction.keep : undefined
-    this.hasCompacted = true
     try {
-      await compact(session, { ...compaction, budget, keep, summarize, signal }, window)
+      if (await compact(session, { ...compaction, budget, keep, summarize, signal }, window)) this.hasCompacted = true
     } catch (error) {
+      this.hasCompacted = true
       signal.throwIfAborted()
       if (kindOf(error) === 'too-long') return
+      // The model itself is down. Its own error tells the framework whether to try the step again.
+      if (!compaction.summarize && statusOf(error) !== undefined && kindOf(error) === 'outage') throw error
       this.hasFailed = true
       warnOfFailedCompaction(warn, session, error)
     }

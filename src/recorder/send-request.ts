@@ -1,15 +1,12 @@
+// Sends one step's request, and mends it if the model refuses it.
 import { quote } from '../events/errors.ts'
-import { asJson, fieldsOf, type JsonObject, type JsonValue } from '../events/json.ts'
+import { asJson, fieldsOf, type JsonValue } from '../events/json.ts'
 import type { Message, RequestHeader } from '../events/shapes.ts'
-import { canonicalHeader, headerEquals } from '../session/request-header.ts'
-import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { untilAborted } from '../store/abort.ts'
-import type { Warn } from '../store/warnings.ts'
-import type { CompactionSetting } from './compaction.ts'
 import { kindOf, statusOf } from './error-kinds.ts'
 import { explained, failureOf } from './failures.ts'
-import type { Model, ModelCall, Reply, SessionFiles } from './model-call.ts'
+import type { Model, Reply } from './model-call.ts'
 import { limitsOf, logLeftOut, type ModelLimits, neverAccepted, standingIn, updateLimits } from './model-limits.ts'
 import { type Change, hasFiles } from './notices.ts'
 import { isAbout, type Omission, plainForms, possibleOmissions, smallestFirst } from './omissions.ts'
@@ -17,58 +14,8 @@ import { Overflow } from './overflow.ts'
 import { signerOf } from './provider-quirks.ts'
 import { isOwnAnswer } from './replacements.ts'
 import { buildRequest, differenceOf, piecesOf, REQUEST_EVENT } from './request.ts'
+import type { RequestSettings, StepContext } from './step.ts'
 import { taskOf } from './summary-spans.ts'
-
-export interface RequestSettings extends RequestHeader {
-  /** The size of the model's context, in tokens. */
-  readonly contextWindow?: number
-  /** What `config` has no place for, such as `topP`. It is logged with each request, so keep secrets out of it. */
-  readonly settings?: JsonObject
-  /** Who is speaking, where several agents share a session. It is stored in the answer's `source`. */
-  readonly agent?: string
-  /** Changes the messages for this request alone, and the difference is logged. Give back the same object for each that stays. */
-  edit?(messages: Message[], about: EditContext): readonly Message[] | Promise<readonly Message[]>
-  readonly compaction?: CompactionSetting
-  /** Writes summaries if `compaction` has no `summarize`. Default: the step's model, with `purpose: 'summary'`. */
-  readonly summaryModel?: Model
-}
-
-export interface EditContext {
-  readonly isSecondTry: boolean
-  /** Whether the messages may differ from those that `providerMessages` gave when the step began. */
-  readonly isRebuilt: boolean
-}
-
-/** What sending a request needs of its turn. */
-export interface StepContext {
-  readonly session: Session
-  readonly call: ModelCall
-  readonly files: SessionFiles
-  readonly signal: AbortSignal
-  readonly warn: Warn
-  /** Makes the log durable, and rejects if the turn cannot go on. */
-  checkpoint(): Promise<void>
-  isOfThisTurn(node: SurfaceNode): boolean
-}
-
-/** The sessions that have sent a request since they came alive. */
-const hasRequested = new WeakSet<Session>()
-
-export function logHeader(session: Session, { contextWindow, ...settings }: RequestSettings): RequestHeader {
-  const header = canonicalHeader(settings)
-  const previous = session.requestHeader()
-  const isFirst = !hasRequested.has(session)
-  if (!previous || isFirst || !headerEquals(previous, header)) {
-    session.append('request/header', { header, reason: !previous ? 'initial' : isFirst ? 'resume' : 'change' })
-    hasRequested.add(session)
-  }
-  const { provider, model } = header.config
-  const context = session.requestContext()
-  const isSame = context?.provider === provider && context.model === model && context.contextWindow === contextWindow
-  if (!isSame && (context || contextWindow !== undefined))
-    session.append('request/context', { provider, model, contextWindow })
-  return session.requestHeader()!
-}
 
 /** A request that is still too long after this many rounds of compaction, each to half the size or less, is given up. */
 const MOST_ROUNDS = 8
@@ -107,7 +54,7 @@ class StepRequest {
     await this.#overflow?.compactIfDue(this.#limits.tokens)
     const reply = (await this.#try([], this.#withoutOldCure())) ?? (await this.#mend())
     if (reply) return reply
-    const { cure } = this.#limits
+    const { cure } = limitsOf(this.#step.session, this.#header.config)
     if (cure) updateLimits(this.#step.session, this.#header.config, { cure: { ...cure, counts: false } })
     throw explained(this.#refusal?.error)
   }
@@ -115,7 +62,7 @@ class StepRequest {
   async #mend(): Promise<Reply | undefined> {
     // A summary would take files from the model for good, so a request that may have too many bytes first goes without them.
     const mayBeBytes = statusOf(this.#refusal?.error) === 413 && this.#step.session.surfaceNodes.some(hasFiles)
-    if (!mayBeBytes) return (await this.#tryCompacted()) ?? this.#tryPlain()
+    if (!mayBeBytes) return (await this.#tryCompacted()) ?? (await this.#tryPlain()) ?? this.#tryBoth()
     return (await this.#tryPlain()) ?? (taskOf(this.#step.session).some(hasFiles) ? undefined : this.#tryCompacted())
   }
 
@@ -124,14 +71,30 @@ class StepRequest {
     return this.#limits.cure?.turn === this.#step.call.at.turn ? {} : { cure: undefined }
   }
 
-  async #tryCompacted(): Promise<Reply | undefined> {
+  /** For a request that is still too long in its plainest form, as when a refused prompt comes to a chat that is nearly full. */
+  async #tryBoth(): Promise<Reply | undefined> {
+    const { session } = this.#step
+    const form = this.#possibleOmissions()
+    if (!this.#overflow || form.length === 0 || kindOf(this.#refusal?.error) !== 'too-long') return undefined
+    // Compaction reads from the log which messages it is to count and summarise as notices.
+    updateLimits(session, this.#header.config, this.#cureBy(form, false))
+    return this.#tryCompacted(form)
+  }
+
+  #cureBy(form: readonly Omission[], counts: boolean): ModelLimits {
+    const [{ cure }, { turn }] = [this.#limits, this.#step.call.at]
+    return { cure: { turn, omissions: [...(cure?.turn === turn ? cure.omissions : []), ...form], counts } }
+  }
+
+  async #tryCompacted(form: readonly Omission[] = []): Promise<Reply | undefined> {
     const overflow = this.#overflow
     for (let round = 0; overflow && round < MOST_ROUNDS && kindOf(this.#refusal?.error) === 'too-long'; round++) {
-      const outcome = await overflow.compactAfter(this.#refusal?.error)
+      const outcome = await overflow.compactAfter(this.#refusal?.error, form.length > 0)
       if (outcome === 'cannot-help') break
       if (outcome === 'unchanged') continue
       const tokens = Math.min(overflow.limit, this.#limits.tokens ?? Infinity)
-      const reply = await this.#try([], { ...this.#withoutOldCure(), ...(tokens < Infinity && { tokens }) })
+      const learned = form.length > 0 ? this.#cureBy(form, false) : this.#withoutOldCure()
+      const reply = await this.#try(form, { ...learned, ...(tokens < Infinity && { tokens }) })
       if (reply) return reply
     }
     return undefined
@@ -148,10 +111,7 @@ class StepRequest {
     const isSecondInRow = counts && cure?.counts === true && cure.turn !== turn
     const possible = this.#possibleOmissions()
     for (const form of isSecondInRow ? smallestFirst(possible) : plainForms(possible)) {
-      const omissions = [...(cure?.turn === turn ? cure.omissions : []), ...form]
-      const learned = isSecondInRow
-        ? { standing: [...standing, ...form], cure: undefined }
-        : { cure: { turn, omissions, counts } }
+      const learned = isSecondInRow ? { standing: [...standing, ...form], cure: undefined } : this.#cureBy(form, counts)
       const reply = await this.#try(form, learned)
       if (!reply) continue
       const count = new Set(form.map(({ seq }) => seq)).size

@@ -22,7 +22,8 @@ import { cancelCauseOf, failureOf } from './failures.ts'
 import { type Model, ModelCall, type Reply, type SessionFiles, toBlocks } from './model-call.ts'
 import { callsNeverRun, hasOpenCalls, isPassedOver, passOver, withdrawPassedOver } from './open-calls.ts'
 import { retractOne } from './replacements.ts'
-import { logHeader, type RequestSettings, sendRequest } from './send-request.ts'
+import { sendRequest } from './send-request.ts'
+import { logHeader, type RequestSettings } from './step.ts'
 import {
   type Answer,
   appendCall,

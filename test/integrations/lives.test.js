@@ -69,6 +69,10 @@ const lives = fc.array(
   }),
   { minLength: 2, maxLength: 9 },
 )
+const providers = fc.record({
+  windowCharacters: fc.constantFrom(12_000, 35_000, 60_000),
+  charactersPerToken: fc.constantFrom(2, 4, 7),
+})
 const plain = (value) => JSON.parse(JSON.stringify(value))
 const inputSchema = jsonSchema({ type: 'object', properties: {} })
 
@@ -221,9 +225,11 @@ const MAY_FAIL = /refused file|huge prompt|stop|crash|wrong|outage|no credit|pas
 test.each(Object.keys(FRAMEWORKS))('no life leaves a conversation unusable: %s', { timeout: 120_000 }, async (name) => {
   const apis = await startApis()
   let fileCount = 0
-  async function check(steps) {
+  async function check(steps, provider) {
+    Object.assign(apis, provider)
     const life = await newLife(apis)
     apis.broken.length = 0
+    const isTooLong = ({ move }) => PROMPTS[move].length > provider.windowCharacters
     async function play(step) {
       const { move } = step
       const file = /^(refused )?file$/.test(move) && Buffer.from(`\x89PNG picture ${fileCount++}.`, 'latin1')
@@ -235,7 +241,7 @@ test.each(Object.keys(FRAMEWORKS))('no life leaves a conversation unusable: %s',
       life.stop = new AbortController()
       const compaction = step.compacts === 0 ? { budget: 150, summarize: () => 'So far, so good.' } : undefined
       await FRAMEWORKS[name](life, step, { prompt: PROMPTS[move], file, compaction }, apis).catch((error) => {
-        if (!MAY_FAIL.test(move)) throw error
+        if (!MAY_FAIL.test(move) && !isTooLong(step)) throw error
       })
       // Anthropic signs reasoning for the filtered request, which no later request repeats. A second try mends that.
       const isForeseen = ({ broken }) => !(life.wasFiltered && String(broken).startsWith('thinking is bound'))
@@ -249,14 +255,14 @@ test.each(Object.keys(FRAMEWORKS))('no life leaves a conversation unusable: %s',
       // Whatever failed meanwhile, a file that the provider takes is sent until a summary stands for it.
       const sent = apis.bodies.at(-1)
       const isAllGood = life.files.every((file) => !apis.refusedFiles.has(file)) && !life.wasFiltered
-      const wasTooLong = steps.some(({ move }) => move === 'huge prompt')
+      const wasTooLong = steps.some(isTooLong)
       if (isAllGood && !wasTooLong && !sent.includes('replaced by this summary'))
         expect(life.files.filter((file) => !sent.includes(file.toString('base64')))).toEqual([])
     } finally {
       await life.log.close()
     }
   }
-  await fc.assert(fc.asyncProperty(lives, check), {
+  await fc.assert(fc.asyncProperty(lives, providers, check), {
     numRuns: Number(process.env.LIVES ?? times({ quick: 20, thorough: 60 })),
     endOnFailure: true,
   })

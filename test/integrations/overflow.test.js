@@ -79,6 +79,32 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (_, play) => {
     expect([summaries, refused.length, accepted.at(-1)]).toEqual([[], refusals, expect.stringMatching(/turn-0.*Three/)])
   })
 
+  test.each([
+    ['too long', 'x '.repeat(50_000)],
+    ['refused', 'POISON'],
+  ])('a prompt that is %s blocks no later one in a chat that is over the window too', async (_why, prompt) => {
+    const [log, provider] = [await openStore(), providerWith(3000)]
+    const accept = (request) => {
+      if (request.includes('POISON')) throw tooLong('flagged')
+      provider.accept(request)
+    }
+    await fill(log, 6, { accept() {} })
+    await expect(play(log, { prompt, accept })).rejects.toThrow(/flagged|does not fit/)
+    for (const next of ['One.', 'Two.', 'Three.', 'Four.']) await play(log, { prompt: next, accept })
+    expect(provider.accepted.at(-1)).toMatch(/summary.*One.*Four/)
+  })
+
+  test('an outage during the summary is thrown as it is, and costs no file', async () => {
+    const [log, provider] = [await openStore(), providerWith(3000)]
+    await fill(log, 4, { accept() {}, file: true })
+    const accept = (request) => {
+      if (isSummaryRequest(request)) throw tooLong('overloaded', 529)
+      provider.accept(request)
+    }
+    await expect(play(log, { prompt: 'One.', accept })).rejects.toThrow('overloaded')
+    expect(provider.refused).toHaveLength(1)
+  })
+
   test('a 413 that files caused leaves the text alone, and sets no limit', async () => {
     const [log, provider] = [await openStore(), providerWith(Infinity)]
     const accept = (request) => {

@@ -3,7 +3,7 @@ import { asJson } from '../../events/json.ts'
 import { toBlocks } from '../../formats/ai-sdk-blocks.ts'
 import type { Files } from '../../formats/ai-sdk-files.ts'
 import type { Model, ModelRequest, Reply } from '../../recorder/model-call.ts'
-import type { RequestSettings } from '../../recorder/send-request.ts'
+import type { RequestSettings } from '../../recorder/step.ts'
 import { asModel, asTextModel, type ModelOptions } from './as-model.ts'
 import {
   type CallOptions,
@@ -68,12 +68,10 @@ const PREAMBLE: ReadonlySet<string> = new Set(['stream-start', 'response-metadat
 function recordStream(model: SdkModel, options: CallOptions, step: Step): Promise<StreamResult> {
   return new Promise((resolve, reject) => {
     let reader: ReadableStreamDefaultReader<StreamPart> | undefined
-    let latest: { result: StreamResult; held: StreamPart[]; reported: Set<unknown>; finish?: Finish } | undefined
+    let latest: { held: StreamPart[]; reported: Set<unknown>; finish?: Finish } | undefined
     const relay = new Relay<StreamPart>((reason) => reader?.cancel(reason))
     const release = (): void => {
-      if (!latest) return
-      resolve({ ...latest.result, stream: relay.stream })
-      for (const part of latest.held.splice(0)) relay.pass(part)
+      for (const part of latest?.held.splice(0) ?? []) relay.pass(part)
     }
     let hasBegun = false
     const pass = (part: StreamPart): void => {
@@ -81,7 +79,7 @@ function recordStream(model: SdkModel, options: CallOptions, step: Step): Promis
       if (part.type === 'finish') latest!.finish = part
       else if (part.type === 'error' || (!hasBegun && PREAMBLE.has(part.type))) latest!.held.push(part)
       else {
-        if (!hasBegun || latest!.held.length > 0) release()
+        if (latest!.held.length > 0) release()
         hasBegun = true
         relay.pass(part)
       }
@@ -89,8 +87,9 @@ function recordStream(model: SdkModel, options: CallOptions, step: Step): Promis
     const answer: Model = async (request) => {
       latest = undefined
       const result = await model.doStream(await step.optionsFor(request, options))
-      latest = { result, held: [], reported: new Set() }
+      latest = { held: [], reported: new Set() }
       reader = result.stream.getReader()
+      resolve({ ...result, stream: relay.stream })
       return chunksOf(reader, options, step.files, pass)
     }
     const end = (): void => {

@@ -43,7 +43,7 @@ export const anthropic = {
       text: blocksIn({ content }, 'text').at(-1)?.text,
     }
   },
-  answer({ messages, tools = [] }, { id, calls, searches }) {
+  answer({ messages, tools = [] }, { id, calls, searches, tokens }) {
     const found = (search) => ({ type: 'web_search_tool_result', tool_use_id: search, content: [] })
     const search = { type: 'server_tool_use', id: `srvtoolu_${id}`, name: 'web_search', input: { query: 'tides' } }
     const content = [
@@ -60,7 +60,7 @@ export const anthropic = {
       id,
       content,
       stop_reason: calls.length > 0 ? 'tool_use' : 'end_turn',
-      usage: { input_tokens: 1, output_tokens: 1 },
+      usage: { input_tokens: tokens, output_tokens: 1 },
     }
   },
 }

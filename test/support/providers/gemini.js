@@ -20,14 +20,14 @@ export const gemini = {
     const { role, parts } = contents.at(-1)
     return { role: parts.at(-1).functionResponse ? 'tool' : role, text: parts.findLast(({ text }) => text)?.text }
   },
-  answer(_, { id, calls }) {
+  answer(_, { id, calls, tokens }) {
     const parts = [
       { text: 'Fine then.' },
       ...calls.map((name, at) => ({ functionCall: { name, args: {} }, ...(at === 0 && { thoughtSignature: id }) })),
     ]
     return {
       candidates: [{ content: { role: 'model', parts }, finishReason: 'STOP' }],
-      usageMetadata: { promptTokenCount: 1, candidatesTokenCount: 1 },
+      usageMetadata: { promptTokenCount: tokens, candidatesTokenCount: 1 },
     }
   },
 }

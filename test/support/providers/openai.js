@@ -18,7 +18,7 @@ export const responses = {
     const { type, role = 'assistant', content } = input.at(-1)
     return { role: type === 'function_call_output' ? 'tool' : role, text: textOf(content) }
   },
-  answer(_, { id, calls }) {
+  answer(_, { id, calls, tokens }) {
     const output = [
       { type: 'reasoning', id: `rs_${id}`, summary: [{ type: 'summary_text', text: 'Hm.' }] },
       {
@@ -37,7 +37,14 @@ export const responses = {
         status: 'completed',
       })),
     ]
-    return { id, created_at: 0, model: 'm', status: 'completed', output, usage: { input_tokens: 1, output_tokens: 1 } }
+    return {
+      id,
+      created_at: 0,
+      model: 'm',
+      status: 'completed',
+      output,
+      usage: { input_tokens: tokens, output_tokens: 1 },
+    }
   },
 }
 
@@ -56,7 +63,7 @@ const chatWith = (callId) => ({
       ),
   },
   lastOf: ({ messages }) => ({ role: messages.at(-1).role, text: textOf(messages.at(-1).content) }),
-  answer(_, { id, calls }) {
+  answer(_, { id, calls, tokens }) {
     const tool_calls = calls.map((name, at) => ({
       id: callId(id, at),
       type: 'function',
@@ -70,7 +77,7 @@ const chatWith = (callId) => ({
       created: 0,
       model: 'm',
       choices,
-      usage: { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 },
+      usage: { prompt_tokens: tokens, completion_tokens: 1, total_tokens: tokens + 1 },
     }
   },
 })

@@ -7,8 +7,6 @@ import { anthropic } from './anthropic.js'
 import { gemini } from './gemini.js'
 import { chat, mistral, responses } from './openai.js'
 
-const WINDOW_CHARACTERS = 60_000
-
 export async function startApis() {
   const state = {
     bodies: [],
@@ -19,6 +17,8 @@ export async function startApis() {
     failWith: undefined,
     failOnceWith: undefined,
     lastId: undefined,
+    windowCharacters: 60_000,
+    charactersPerToken: 4,
   }
   function answer(path, text) {
     const api = [anthropic, responses, chat, mistral, gemini].find((each) => each.path.test(path))
@@ -32,13 +32,14 @@ export async function startApis() {
     state.failOnceWith = undefined
     if (passing) return [passing, 'it failed for a moment']
     if (broken.length > 0) return [400, broken.join()]
-    if (text.length > WINDOW_CHARACTERS) return [400, 'prompt is too long']
+    if (text.length > state.windowCharacters) return [400, 'prompt is too long']
     if ([...state.refusedFiles].some((file) => text.includes(file.toString('base64'))))
       return [400, 'the file is refused']
     const words = last.role === 'user' ? (last.text ?? '').split(' ') : []
     const calls = words.flatMap((word) => /^call:(\w+)$/.exec(word)?.[1] ?? [])
     state.lastId = `r${state.bodies.length}`
-    return [200, api.answer(body, { id: state.lastId, calls, searches: words.includes('search') })]
+    const tokens = Math.ceil(text.length / state.charactersPerToken)
+    return [200, api.answer(body, { id: state.lastId, calls, searches: words.includes('search'), tokens })]
   }
   const server = createServer(async (request, response) => {
     const text = await readText(request)
