@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
+import { blocksOf } from '../events/content.ts'
 import { messageOf, quote, refuse } from '../events/errors.ts'
-import { isObject } from '../events/json.ts'
+import { fieldsOf, isObject } from '../events/json.ts'
 import type { Message, RequestHeader, Usage, UserMessage } from '../events/shapes.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
@@ -9,9 +10,9 @@ import type { Warn } from '../store/warnings.ts'
 import { failureOf } from './failures.ts'
 import { toBlocks } from './model-call.ts'
 import { limitsOf, neverAccepted } from './model-limits.ts'
-import { shortened } from './notices.ts'
+import { shortened, shortenedMessage, withChanges, withContent } from './notices.ts'
 import { withOmissions } from './omissions.ts'
-import { messagesToSend } from './provider-messages.ts'
+import { messagesToSend, providerMessages } from './provider-messages.ts'
 import { replaceNodes } from './replacements.ts'
 import { type Summarize, summarizeInPieces } from './summarize.ts'
 import { spansToSummarize, taskOf } from './summary-spans.ts'
@@ -78,29 +79,66 @@ export function measure(
   return { nodes, ...countNodes(nodes, header, countTokens) }
 }
 
-/** If the results of one answer's calls are together over the window, gives each that is long cut to its share. */
-function shortenedResults(session: Session, { tokens }: TokenCount, window: number): SurfaceNode[] {
-  const nodes = session.surfaceNodes
+/** The places of the results of each answer whose results are together over the window. */
+function oversizedResults(nodes: readonly SurfaceNode[], tokens: readonly number[], window: number): number[][] {
   const groups: number[][] = []
   for (const [index, { type }] of nodes.entries())
     if (type === 'tool/result' && !(nodes[index - 1]?.type === type && groups.at(-1)?.push(index))) groups.push([index])
+  return groups.filter((group) => sum(group.map((index) => tokens[index]!)) > window)
+}
+
+export const usualWindowFor = (budget: number): number => Math.max(budget, USUAL_LEAST_WINDOW)
+
+/** Whether compacting to this budget would cut a result. That is left to the step, which knows the application's filter. */
+export function wouldCut(session: Session, budget: number, countTokens: CompactOptions['countTokens']): boolean {
+  const { nodes, tokens } = measure(session, countTokens)
+  return oversizedResults(nodes, tokens, usualWindowFor(budget)).length > 0
+}
+
+/** Each long result of the oversized groups, cut to its share. It is filtered first, or the cut could hide what the filter looks for. */
+async function shortenedResults(
+  session: Session,
+  { tokens }: TokenCount,
+  window: number,
+  filter: Filter | undefined,
+): Promise<SurfaceNode[]> {
+  const nodes = session.surfaceNodes
+  const groups = oversizedResults(nodes, tokens, window)
+  if (groups.length === 0) return []
+  const whole = filter ? providerMessages(session, session.requestHeader()?.config) : []
+  const filtered = (await filter?.([...whole])) ?? []
+  const asFiltered = (node: SurfaceNode): SurfaceNode => {
+    const sent = whole.find(({ id }) => id === messageIn(node).id)
+    if (!sent || filtered.includes(sent)) return node
+    const { callId } = fieldsOf(sent.source)
+    const rewritten = filtered.find(({ source }) => source.kind === 'tool' && source.callId === callId)
+    return rewritten ? withContent(node, blocksOf(rewritten.content[0])) : withChanges(node, ['withheld'])
+  }
   return groups.flatMap((group) => {
-    if (sum(group.map((index) => tokens[index]!)) <= window) return []
     const share = Math.max(LEAST_KEPT_CHARACTERS, Math.floor(window / Math.max(2, group.length)))
-    const cut = group.map((index) => shortened(nodes[index]!, share * 2, share))
-    return cut.filter((node, place) => node !== nodes[group[place]!])
+    const long = group.map((index) => nodes[index]!).filter((node) => shortened(node, share * 2, share) !== node)
+    return long.map((node) => shortened(asFiltered(node), share * 2, share))
   })
 }
 
-/**
- * Shortens the results that do not fit in the window, and then summarises if the messages are still over the budget. The
- * window is the most that one request for a summary may hold.
- */
+/** What an application makes of a request's messages. */
+export type Filter = (messages: Message[]) => readonly Message[] | Promise<readonly Message[]>
+
+/** For a compaction within a step. */
+export interface StepCompaction {
+  /** The most that one request may hold, if the model is known to refuse more. */
+  readonly window?: number | undefined
+  /** What the application keeps from the model is kept from the summarizer too. */
+  readonly filter?: Filter | undefined
+}
+
+/** Shortens the results that do not fit in one request, and then summarises if the messages are still over the budget. */
 export async function compact(
   session: Session,
   options: CompactOptions,
-  window = Math.max(options.budget, USUAL_LEAST_WINDOW),
+  { window: knownWindow, filter }: StepCompaction = {},
 ): Promise<Compaction | undefined> {
+  const window = knownWindow ?? usualWindowFor(options.budget)
   const { countTokens, budget, keep = budget / 2 } = options
   if (budget === undefined) refuse('budget must be a positive number of tokens, not undefined')
   if (!options.summarize) refuse('summarize must be a function')
@@ -110,7 +148,7 @@ export async function compact(
   if (!Number.isFinite(tokensBefore)) refuse('countTokens must return a number')
   if (tokensBefore <= budget) return undefined
   options.signal?.throwIfAborted()
-  const cut = shortenedResults(session, before, window)
+  const cut = await shortenedResults(session, before, window, filter)
   const cutSeqs = new Set(cut.map(({ seq }) => seq))
   const wasCut = before.nodes.map(({ seq }) => cutSeqs.has(seq))
   replaceNodes(session, cut, 'shortened')
@@ -119,7 +157,7 @@ export async function compact(
   const { countMessage } = before
   const tokens = nodes.map((node, index) => (wasCut[index] ? countMessage(messageIn(node)) : before.tokens[index]!))
   let [tokensAfter, summarized] = [sum(tokens), 0]
-  const spans = tokensAfter > budget ? spansToSummarize(session, tokens, keep) : []
+  const spans = tokensAfter > budget ? spansToSummarize(session, tokens, keep, knownWindow) : []
   const tokensKept = tokensAfter - sum(spans.flatMap((span) => tokens.slice(...span)))
   for (const span of spans) {
     const [shadowed, shadowedTokenCount] = [nodes.slice(...span), sum(tokens.slice(...span))]
@@ -133,6 +171,7 @@ export async function compact(
       maxTokens,
       window,
       countMessage,
+      filter,
     })
     tokensAfter += countMessage(summary) - shadowedTokenCount
     summarized += shadowed.length
@@ -148,6 +187,7 @@ interface SummaryJob extends Pick<TokenCount, 'countMessage'> {
   readonly task: readonly SurfaceNode[]
   readonly maxTokens: number
   readonly window: number
+  readonly filter: Filter | undefined
 }
 
 /** Resolves to the summary's message. Nothing is appended until it is there, or has failed. */
@@ -167,15 +207,16 @@ async function replaceBySummary(session: Session, options: CompactOptions, job: 
     content: [...toBlocks(task.length > 0 ? PREFACE_OF_WORK : PREFACE), ...toBlocks(text)],
     source: { kind: 'plugin', plugin: 'compact', compactionId },
   })
-  const fitted = (node: SurfaceNode): SurfaceNode =>
-    countMessage(messageIn(node)) > window ? shortened(node, window, Math.floor(window / 2)) : node
+  const fitted = (message: Message): Message =>
+    countMessage(message) > window ? shortenedMessage(message, window, Math.floor(window / 2)) : message
   const { replaceGeneration } = session.surface
   let startSeq: number | undefined
   let usage: Usage | undefined
   signal.throwIfAborted()
   try {
+    const whole = messagesToSend([...task, ...shadowed], { provider, model })
     const summarizing = summarizeInPieces(options.summarize, {
-      messages: messagesToSend([...task, ...shadowed].map(fitted), { provider, model }),
+      messages: ((await job.filter?.(whole)) ?? whole).map(fitted),
       maxTokens: job.maxTokens,
       pieceTokens: window,
       countTokens: countMessage,

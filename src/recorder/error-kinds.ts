@@ -66,5 +66,7 @@ export function shareThatFits(error: unknown): number | undefined {
   const [, before, after] = /(\d{4,}) maximum|maximum[a-z (]{0,40}(\d{4,})/i.exec(words) ?? []
   const limit = Number(before ?? after)
   const size = Math.max(...Array.from(words.matchAll(/\b(\d{4,8})(?: tokens|\) exceeds)/g), ([, each]) => Number(each)))
-  return size > limit ? limit / size : undefined
+  // The room that was asked for the answer counts toward the limit, and no summary makes it smaller.
+  const output = Number(/(\d+) (?:in|for) the (?:completion|output)/.exec(words)?.[1] ?? 0)
+  return size > limit ? Math.max(0, (limit - output) / (size - output)) : undefined
 }

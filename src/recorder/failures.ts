@@ -51,9 +51,10 @@ const LONGEST_MESSAGE = 100_000
 export function failureOf(error: unknown): Failure {
   if (error instanceof ModelError) return error.failure
   const code = detailsOf(error).find((each) => isName(each.code))?.code
+  const said = detailsOf(error).find((each) => isName(each.message))?.message
   const status = statusOf(error)
   return {
-    message: messageOf(error).slice(0, LONGEST_MESSAGE),
+    message: (error instanceof Error || !isName(said) ? messageOf(error) : said).slice(0, LONGEST_MESSAGE),
     code: isName(code) ? code : 'UNKNOWN',
     ...(status !== undefined && { status }),
   }

@@ -2,6 +2,7 @@
 import { NO_PROVIDER } from '../conversation/reasons.ts'
 import { blocksOf, textOf } from '../events/content.ts'
 import { type Fields, fieldsOf, walkJson } from '../events/json.ts'
+import type { Message } from '../events/shapes.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 
 /** In characters. Longer text may be why a request was refused, and is then cut to its start and its end. */
@@ -24,25 +25,25 @@ export function startAndEnd(text: string, kept: number): string {
   return (text.slice(0, kept / 2) + notice + text.slice(-kept / 2)).toWellFormed()
 }
 
-function withContent(node: SurfaceNode, content: readonly Fields[], source?: Fields): SurfaceNode {
+export function withContent(node: SurfaceNode, content: readonly Fields[], source?: Fields): SurfaceNode {
   const message = messageIn(node)
   const blocks = node.type === 'tool/result' ? [{ ...message.content[0], content }] : content
   const changed = { ...message, content: blocks, source: source ?? message.source }
   return { ...node, data: node.type === 'user/message' ? changed : { ...fieldsOf(node.data), message: changed } }
 }
 
-const contentOf = (node: SurfaceNode): Fields[] =>
+export const blocksOfNode = (node: SurfaceNode): Fields[] =>
   blocksOf(node.type === 'tool/result' ? messageIn(node).content[0] : messageIn(node))
 
 /** A prompt or a result with more than `longest` characters of text, cut to `kept`. Its attachments stay. */
 export function shortened(node: SurfaceNode, longest: number, kept: number): SurfaceNode {
-  const content = contentOf(node)
+  const content = blocksOfNode(node)
   const text = node.type === 'assistant/message' ? '' : textOf({ content })
   if (text.length <= longest) return node
   return withContent(node, [{ type: 'text', text: startAndEnd(text, kept) }, ...content.filter(isAttachment)])
 }
 
-export const hasFiles = (node: SurfaceNode): boolean => contentOf(node).some(isAttachment)
+export const hasFiles = (node: SurfaceNode): boolean => blocksOfNode(node).some(isAttachment)
 
 function withoutFiles(node: SurfaceNode): SurfaceNode {
   if (!hasFiles(node)) return node
@@ -50,7 +51,7 @@ function withoutFiles(node: SurfaceNode): SurfaceNode {
   const notice = ({ nth }: Fields): Fields => ({ type: 'text', text: NO_ATTACHMENT, ...(nth !== undefined && { nth }) })
   return withContent(
     node,
-    contentOf(node).map((block) => (isAttachment(block) ? notice(block) : block)),
+    blocksOfNode(node).map((block) => (isAttachment(block) ? notice(block) : block)),
   )
 }
 
@@ -61,7 +62,7 @@ const refersToProvider = ({ type, providerOptions, item }: Fields): boolean =>
 /** Reasoning and what the provider ran itself go, and with them all that refers to the provider's own records. */
 function unsigned(node: SurfaceNode): SurfaceNode {
   const { replayState, ...source } = fieldsOf(messageIn(node).source)
-  const content = contentOf(node)
+  const content = blocksOfNode(node)
   const isSigned = replayState !== undefined || content.some((block) => !isAttachment(block) && refersToProvider(block))
   if (node.type !== 'assistant/message' || !isSigned) return node
   const plain = content.filter((block) => block.type === 'text' || block.type === 'tool-call' || isAttachment(block))
@@ -81,3 +82,21 @@ const CHANGERS: Record<Change, (node: SurfaceNode) => SurfaceNode> = {
 
 export const withChanges = (node: SurfaceNode, changes: readonly Change[]): SurfaceNode =>
   changes.reduce((changed, change) => CHANGERS[change](changed), node)
+
+function nodeOf(message: Message): SurfaceNode {
+  if (message.role === 'assistant') return { seq: 0, type: 'assistant/message', data: { message } }
+  return message.source.kind === 'tool'
+    ? { seq: 0, type: 'tool/result', data: { message } }
+    : { seq: 0, type: 'user/message', data: message }
+}
+
+/** The same changes, for a message that an application made of one of the log's. */
+export const messageWithChanges = (message: Message, changes: readonly Change[]): Message =>
+  messageIn(withChanges(nodeOf(message), changes))
+
+export const shortenedMessage = (message: Message, longest: number, kept: number): Message =>
+  messageIn(shortened(nodeOf(message), longest, kept))
+
+/** A message's text, or that of the result in it. */
+export const wholeTextOf = (message: Message): string =>
+  textOf(message.source.kind === 'tool' ? message.content[0] : message)

@@ -58,6 +58,8 @@ export interface Suspects {
   readonly neverAccepted: readonly Omission[]
   readonly since: number
   isOfThisTurn(node: SurfaceNode): boolean
+  /** Whether the application's filter rewrote its text. Cutting it first could hide from that filter what it looks for. */
+  wasRewritten(node: SurfaceNode): boolean
   mayChange(node: SurfaceNode, change: Change): boolean
 }
 
@@ -71,12 +73,15 @@ export function possibleOmissions(suspects: Suspects): Omission[] {
     const { source } = messageIn(node)
     // What no prompt follows is all that there is to answer, and so it cannot be withheld.
     const isUnanswered =
-      index > lastAnswer && index < lastPrompt && !suspects.isOfThisTurn(node) && source.kind !== 'plugin'
+      index > lastAnswer && index < lastPrompt && !suspects.isOfThisTurn(node) && ['user', 'tool'].includes(source.kind)
     const mayBeWithheld = isUnanswered || suspects.neverAccepted.some((each) => isAbout(each, node))
     const isMade = (change: Change): boolean =>
       made.get(node)?.some((each) => each.change === change || each.change === 'withheld') ?? false
-    const hasEffect = (change: Change): boolean =>
-      change === 'withheld' ? mayBeWithheld : withChanges(node, [change]) !== node
+    const cannotBeCut = withChanges(node, ['shortened']) !== node && suspects.wasRewritten(node)
+    const hasEffect = (change: Change): boolean => {
+      if (change === 'withheld') return mayBeWithheld || cannotBeCut
+      return !(change === 'shortened' && cannotBeCut) && withChanges(node, [change]) !== node
+    }
     return CHANGES.filter((change) => !isMade(change) && suspects.mayChange(node, change) && hasEffect(change)).map(
       (change) => omissionOf(node, change, since),
     )
@@ -100,10 +105,11 @@ const only = (possible: readonly Omission[], wanted: Change): Omission[] =>
   possible.filter(({ change }) => change === wanted)
 
 /** What is tried after a first refusal. A prompt is withheld only if the request still fails with it. */
-export function plainForms(possible: readonly Omission[]): Omission[][] {
+export function plainForms(possible: readonly Omission[], mayBeTransient = false): Omission[][] {
   const withheld = only(possible, 'withheld')
   const lighter = possible.filter(({ change }) => change !== 'withheld')
-  return distinct([lighter, ...groupsOf(withheld), withheld, [...possible]])
+  const unchanged = mayBeTransient && lighter.length === 0 && withheld.length > 0 ? [[]] : []
+  return [...unchanged, ...distinct([lighter, ...groupsOf(withheld), withheld, [...possible]])]
 }
 
 /**

@@ -1,8 +1,16 @@
 // Keeps a step's request within the model's window: before it is sent if the limit is known, and otherwise after a refusal.
-import type { Message, RequestHeader } from '../events/shapes.ts'
+import type { RequestHeader } from '../events/shapes.ts'
 import { lastAnswerIn } from '../session/call-pairs.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
-import { compact, type CompactionSetting, measure, warnOfFailedCompaction } from './compaction.ts'
+import {
+  compact,
+  type CompactionSetting,
+  type Filter,
+  measure,
+  usualWindowFor,
+  warnOfFailedCompaction,
+  wouldCut,
+} from './compaction.ts'
 import { kindOf, shareThatFits, statusOf } from './error-kinds.ts'
 import type { Model } from './model-call.ts'
 import { limitsOf, neverAccepted } from './model-limits.ts'
@@ -15,8 +23,7 @@ import { countNodes, fileTokensIn, headerTokens, sum } from './token-count.ts'
 export interface OverflowOptions {
   readonly compaction: Exclude<CompactionSetting, false>
   readonly summaryModel: Model
-  /** What the application keeps from the model must also be kept from it when it writes a summary. */
-  readonly filter: ((messages: Message[]) => readonly Message[] | Promise<readonly Message[]>) | undefined
+  readonly filter: Filter | undefined
 }
 
 /** The limit that is remembered is this share of the smallest request that was refused. */
@@ -48,11 +55,12 @@ export class Overflow {
     this.#options = options
   }
 
-  /** A budget that has its own `summarize` was applied before the step began. */
+  /** A budget that has its own `summarize` was applied before the step began, unless a result has to be cut. */
   async compactIfDue(knownLimit = Infinity): Promise<void> {
     const { budget = Infinity, summarize, countTokens } = this.#options.compaction
     const due = Math.min(knownLimit, budget)
-    if (due === Infinity || (summarize && budget <= knownLimit)) return
+    if (due === Infinity) return
+    if (summarize && budget <= knownLimit && !wouldCut(this.#step.session, budget, countTokens)) return
     const { tokens, nodes } = measure(this.#step.session, countTokens)
     const total = sum(tokens)
     // A new prompt that is over the limit by itself will be refused whatever becomes of the history.
@@ -79,7 +87,7 @@ export class Overflow {
       )
       const { tokens: suspectTokens } = countNodes([...suspects.keys()], undefined, countTokens)
       const prompts = this.#unansweredTokens(nodes, tokens) + sum(suspectTokens)
-      if (prompts > (total + sum(suspectTokens)) * (share ?? MOST_PROMPT_SHARE)) return 'cannot-help'
+      if (share === 0 || prompts > (total + sum(suspectTokens)) * (share ?? MOST_PROMPT_SHARE)) return 'cannot-help'
       const fileTokens = sum(nodes.map((node) => fileTokensIn(messageIn(node))))
       const isDueToFiles = fileTokens > (statusOf(refusal) === 413 ? 0 : total / 2)
       const limit = Math.max(LEAST_BUDGET, Math.floor((total * (share ?? 1) - fixed) * LIMIT_SHARE))
@@ -103,18 +111,24 @@ export class Overflow {
   /** A failure is a warning, because the request may fit all the same. */
   async #compact(budget: number, window: number | undefined): Promise<void> {
     const { session, signal, warn } = this.#step
-    const { compaction, summaryModel, filter } = this.#options
-    const byOwnModel = summarizerWith(summaryModel, this.#header.config, window ?? Infinity)
+    const { compaction, summaryModel, filter: given } = this.#options
+    const filter: Filter | undefined =
+      given &&
+      ((messages) => {
+        this.hasCompacted = true
+        return given(messages)
+      })
+    const byOwnModel = summarizerWith(summaryModel, this.#header.config, window ?? usualWindowFor(budget))
     const summarize: Summarize = async (request) => {
       // A summary takes long, and readers should not have to wait for it to see the turn so far.
       await this.#step.checkpoint()
-      if (compaction.summarize) return compaction.summarize(request)
-      return byOwnModel({ ...request, messages: [...((await filter?.(request.messages)) ?? request.messages)] })
+      return (compaction.summarize ?? byOwnModel)(request)
     }
     const keep =
       compaction.keep !== undefined && compaction.keep < budget / (window ? 2 : 1) ? compaction.keep : undefined
     try {
-      if (await compact(session, { ...compaction, budget, keep, summarize, signal }, window)) this.hasCompacted = true
+      if (await compact(session, { ...compaction, budget, keep, summarize, signal }, { window, filter }))
+        this.hasCompacted = true
     } catch (error) {
       this.hasCompacted = true
       signal.throwIfAborted()

@@ -14,6 +14,7 @@ import {
   type CompactionSetting,
   type CompactOptions,
   warnOfFailedCompaction,
+  wouldCut,
 } from './compaction.ts'
 import { settleLastAnswer } from './last-answer.ts'
 import { checkCanGoOn, checkNotBlank } from './prompts.ts'
@@ -88,9 +89,9 @@ export class Recorder {
   /** @internal As `compact`, for a caller that goes on whether or not it works: the request may fit all the same. */
   async tryToCompact(setting: CompactionSetting | undefined, signal: AbortSignal | undefined): Promise<void> {
     checkCompactionSetting(setting)
-    const { budget, summarize: given } = setting || {}
+    const { budget, summarize: given, countTokens } = setting || {}
     // Without both, compaction needs the step's model, and so it is left to the step.
-    if (budget === undefined || !given) return
+    if (budget === undefined || !given || wouldCut(this.#session, budget, countTokens)) return
     // A summary takes long, and readers should not have to wait for it to see the turn so far.
     const summarize: CompactOptions['summarize'] = (request) => this.#host.flush().then(() => given(request))
     await compact(this.#session, { ...setting, budget, summarize, signal }).catch((cause: unknown) => {

@@ -8,8 +8,8 @@ import { kindOf, statusOf } from './error-kinds.ts'
 import { explained, failureOf } from './failures.ts'
 import type { Model, Reply } from './model-call.ts'
 import { limitsOf, logLeftOut, type ModelLimits, neverAccepted, standingIn, updateLimits } from './model-limits.ts'
-import { type Change, hasFiles } from './notices.ts'
-import { isAbout, type Omission, plainForms, possibleOmissions, smallestFirst } from './omissions.ts'
+import { type Change, hasFiles, wholeTextOf } from './notices.ts'
+import { isAbout, type Omission, omissionsByNode, plainForms, possibleOmissions, smallestFirst } from './omissions.ts'
 import { Overflow } from './overflow.ts'
 import { signerOf } from './provider-quirks.ts'
 import { isOwnAnswer } from './replacements.ts'
@@ -34,6 +34,8 @@ class StepRequest {
   #refusal: { readonly error: unknown } | undefined
   /** The ids of what was sent, if the application only chose among the log's messages. The others cannot be the cause. */
   #sentIds: ReadonlySet<string> | undefined
+  /** The texts of the first try, if the application changed its messages. */
+  #sentTexts: ReadonlySet<string> | undefined
 
   constructor(step: StepContext, header: RequestHeader, options: RequestSettings, model: Model) {
     this.#step = step
@@ -110,7 +112,9 @@ class StepRequest {
     const counts = !this.#overflow?.hasFailed
     const isSecondInRow = counts && cure?.counts === true && cure.turn !== turn
     const possible = this.#possibleOmissions()
-    for (const form of isSecondInRow ? smallestFirst(possible) : plainForms(possible)) {
+    for (const form of isSecondInRow
+      ? smallestFirst(possible)
+      : plainForms(possible, statusOf(cause) === 403 || statusOf(cause) === 404)) {
       const learned = isSecondInRow ? { standing: [...standing, ...form], cure: undefined } : this.#cureBy(form, counts)
       const reply = await this.#try(form, learned)
       if (!reply) continue
@@ -142,6 +146,7 @@ class StepRequest {
       since: session.seq,
       isOfThisTurn,
       mayChange,
+      wasRewritten: (node) => this.#sentTexts?.has(wholeTextOf(messageIn(node)).toWellFormed()) === false,
     })
   }
 
@@ -159,11 +164,16 @@ class StepRequest {
     const settings = given && Object.keys(given).length > 0 ? given : undefined
     const known = { settings, failure: this.#refusal && failureOf(this.#refusal.error), ...changes }
     const request = buildRequest(session.surfaceNodes, this.#header, known)
-    const editing = async (): Promise<readonly Message[]> => edit!([...request.messages], { isSecondTry, isRebuilt })
+    const byId = [...omissionsByNode(session.surfaceNodes, omissions).values()].map(
+      (each) => [each[0]!.id, each.map(({ change }) => change)] as const,
+    )
+    const context = { isSecondTry, isRebuilt, changes: new Map(byId) }
+    const editing = async (): Promise<readonly Message[]> => edit!([...request.messages], context)
     const messages = edit ? [...(await untilAborted(editing(), signal))] : request.messages
     const difference = { ...known, messages: piecesOf(request.messages, messages) }
     const isSelection = difference.messages?.every((piece) => !('role' in piece))
     this.#sentIds = isSelection ? new Set(messages.map(({ id }) => id)) : undefined
+    if (difference.messages && !isSecondTry) this.#sentTexts = new Set(messages.map(wholeTextOf))
     if (Object.values(difference).some(Boolean))
       session.append(REQUEST_EVENT, asJson({ ...call.at, ...difference }) as JsonValue, { ignorable: true })
     call.beforeOutput = () => {

@@ -7,6 +7,7 @@ import type { SurfaceNode } from '../session/surface.ts'
 import type { Warn } from '../store/warnings.ts'
 import type { CompactionSetting } from './compaction.ts'
 import type { Model, ModelCall, SessionFiles } from './model-call.ts'
+import type { Change } from './notices.ts'
 
 export interface RequestSettings extends RequestHeader {
   /** The size of the model's context, in tokens. */
@@ -26,6 +27,8 @@ export interface EditContext {
   readonly isSecondTry: boolean
   /** Whether the messages may differ from those that `providerMessages` gave when the step began. */
   readonly isRebuilt: boolean
+  /** By message id, the changes of the plain form. The messages have them already. */
+  readonly changes?: ReadonlyMap<string, readonly Change[]>
 }
 
 /** What sending a request needs of its turn. */

@@ -23,7 +23,7 @@ export function taskOf({ timeline, surfaceNodes }: Session): SurfaceNode[] {
 const providerCallIdOf = ({ part, item }: Fields): unknown => fieldsOf(part).toolCallId ?? fieldsOf(item).callId
 
 /** For each node, the last that has to be summarised with it. */
-function reachOf(nodes: readonly SurfaceNode[], inTurn: boolean): number[] {
+function reachOf(nodes: readonly SurfaceNode[], keepsUnread: boolean): number[] {
   const lastAnswer = lastAnswerIn(nodes)
   const reach = nodes.map((_, index) => index)
   for (const { askedAt, answeredAt } of pairCalls(nodes)) {
@@ -40,15 +40,15 @@ function reachOf(nodes: readonly SurfaceNode[], inTurn: boolean): number[] {
     }
   }
   // The model has yet to read these results, and its provider may have a call of its own to finish.
-  if (inTurn && nodes.at(-1)?.type === 'tool/result') reach[lastAnswer] = Infinity
+  if (keepsUnread && nodes.at(-1)?.type === 'tool/result') reach[lastAnswer] = Infinity
   return reach
 }
 
 /** How many of the oldest nodes go: the fewest that leave `keep` tokens, or as many as may. */
-function cutOf(nodes: readonly SurfaceNode[], tokens: readonly number[], keep: number, inTurn: boolean): number {
+function cutOf(nodes: readonly SurfaceNode[], tokens: readonly number[], keep: number, keepsUnread: boolean): number {
   const lastAnswer = lastAnswerIn(nodes)
   const unanswered = nodes.findIndex(({ type }, index) => index > lastAnswer && type === 'user/message')
-  const reach = reachOf(nodes, inTurn)
+  const reach = reachOf(nodes, keepsUnread)
   let cut = 0
   let left = sum(tokens)
   for (let index = 0, tiedUpTo = 0; index < (unanswered < 0 ? nodes.length : unanswered); index++) {
@@ -68,12 +68,14 @@ export type Span = readonly [from: number, to: number]
  * The runs of the oldest messages that are each to become a summary, newest first. While an answer is unfinished, its task
  * stays where it is, with its files. The turns before the task and the work after it then get a summary each.
  */
-export function spansToSummarize(session: Session, tokens: readonly number[], keep: number): Span[] {
+export function spansToSummarize(session: Session, tokens: readonly number[], keep: number, window = Infinity): Span[] {
   const { surfaceNodes: nodes, lifecycle } = session
   const isAtWork = lifecycle.inTurn || nodes.at(-1)?.type === 'tool/result' || hasOpenCalls(nodes)
   const task = new Set(isAtWork ? taskOf(session) : [])
-  const cut = cutOf(nodes, tokens, keep, lifecycle.inTurn)
-  const reach = reachOf(nodes, lifecycle.inTurn)
+  // A step that is over the window by itself, such as a call that writes a large file, cannot stay even if its results are unread.
+  const keepsUnread = lifecycle.inTurn && !(tokens[lastAnswerIn(nodes)]! > window)
+  const cut = cutOf(nodes, tokens, keep, keepsUnread)
+  const reach = reachOf(nodes, keepsUnread)
   const spans: Span[] = []
   for (let from = 0, to = 0; to <= cut; to++) {
     if (to < cut && !task.has(nodes[to]!)) continue

@@ -7,7 +7,8 @@ import { isAttachment } from './notices.ts'
 
 /** About what providers count for a large image. A file's size is not in its message. */
 const FILE_TOKENS = 1600
-/** A report of less than this share of the estimate is not about these messages, as when an application sends only a few. */
+/** Some proxies and most mocks report a small constant. A report is ignored if it is below this, and a small share of the estimate. */
+const LEAST_REPORT = 200
 const LEAST_SCALE = 0.2
 /** No text takes more than a token for each byte. A higher scale comes from what the provider adds to a request. */
 const MOST_DENSITY = 4
@@ -59,7 +60,8 @@ export function countNodes(
   const estimates = nodes.map((node) => count(messageIn(node)))
   const report = countTokens ? undefined : lastReport(nodes)
   const scale = report ? (report.tokens - headerTokens(header)) / sum(estimates.slice(0, report.place)) : 0
-  if (!report || !(scale >= LEAST_SCALE && Number.isFinite(scale))) return { tokens: estimates, countMessage: count }
+  if (!report || !(scale > 0 && Number.isFinite(scale)) || (scale < LEAST_SCALE && report.tokens < LEAST_REPORT))
+    return { tokens: estimates, countMessage: count }
   const density = Math.min(Math.max(scale, 1), MOST_DENSITY)
   return {
     tokens: estimates.map((tokens, index) => (index < report.place ? Math.round(tokens * scale) : tokens)),

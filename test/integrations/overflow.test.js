@@ -249,3 +249,105 @@ test('erasing a task reaches the summary of the work on it', async () => {
   await eraseMessage(log, 's', id)
   expect(JSON.stringify(await log.query.readSession('s'))).not.toContain('hunter2')
 })
+
+describe('an application that redacts a long secret', () => {
+  const SECRET = `BEGIN ${'k3y '.repeat(7000)} END`
+  const redacted = (value) => JSON.parse(JSON.stringify(value).replace(/BEGIN .*? END/g, 'redacted'))
+  const result = `${SECRET} ${'line '.repeat(6000)}`
+  const RUNS = {
+    async 'AI SDK'(log, { accept, compaction, prompt }) {
+      const model = scriptedModel(
+        (sent) => (
+          accept(JSON.stringify(sent)),
+          JSON.stringify(sent.at(-1)).includes('"Read."') ? [calls('', 'tool')] : [says('ok')]
+        ),
+      )
+      const tools = { tool: { inputSchema: jsonSchema({}), execute: () => result } }
+      const prepareStep = ({ messages }) => ({ messages: redacted(messages) })
+      await aiSdk
+        .crashSafe(log, 's', { compaction })
+        .generateText({ model, tools, prompt, prepareStep, stopWhen: stepCountIs(3) })
+    },
+    async Agents(log, { accept, compaction, prompt }) {
+      const model = new items.ScriptedModel(
+        (input) => (
+          accept(JSON.stringify(input)),
+          input.at(-1).content === 'Read.' ? [items.calls('', 'tool')] : [items.says('ok')]
+        ),
+      )
+      const agent = new Agent({ name: 'a', model, tools: [items.toolOf('tool', () => result)] })
+      const callModelInputFilter = ({ modelData }) => redacted(modelData)
+      await openaiAgents.crashSafe(log, 's', { compaction }).run(agent, prompt, { callModelInputFilter })
+    },
+  }
+  const quoting = ({ messages }) => JSON.stringify(messages).match(/k3y/)?.[0] ?? 'Gist.'
+  const CASES = {
+    'a refusal': { window: 5000, errorFor: () => tooLong('no') },
+    'an overflow': { window: 5000 },
+    'an overflow with a summarizer': { window: 5000, compaction: { summarize: quoting } },
+    'a budget': { compaction: { budget: 3000 } },
+    'a budget with a summarizer': { compaction: { budget: 3000, summarize: quoting } },
+  }
+  test.each(Object.keys(RUNS).flatMap((run) => Object.keys(CASES).map((name) => [run, name])))(
+    '%s sends none of it after %s',
+    async (run, name) => {
+      const { window = Infinity, errorFor, compaction } = CASES[name]
+      const [log, { accept, accepted, refused, summaries }] = [await openStore(), providerWith(window, errorFor)]
+      for (const prompt of ['Read.', 'One.', 'Two.', 'Three.']) await RUNS[run](log, { accept, compaction, prompt })
+      expect([...accepted, ...refused, ...summaries].filter((request) => request.includes('k3y'))).toHaveLength(0)
+      expect(accepted.at(-1).length).toBeLessThan(10_000)
+    },
+  )
+})
+
+test('prepareStep is called once for a step that is tried again, and its own copies get the plain form', async () => {
+  const log = await openStore()
+  await FRAMEWORKS.generateText(log, { prompt: 'A SECRET.', file: true, accept() {} })
+  const model = scriptedModel((sent) => {
+    if (model.prompts.length > 1 && JSON.stringify(sent).includes('PICTURE')) throw tooLong('bad file')
+    return model.prompts.length < 4 ? [calls('', 'tool')] : [says('ok')]
+  })
+  const queue = [[], [{ role: 'user', content: 'STEER' }]]
+  const hide = (part) => (part.type === 'text' ? { ...part, text: part.text.replace('SECRET', '***') } : part)
+  const prepareStep = vi.fn(({ messages: [first, ...rest], stepNumber }) => ({
+    messages: [
+      stepNumber === 0 ? { ...first, content: first.content.map(hide) } : first,
+      ...rest,
+      ...(queue.shift() ?? []),
+    ],
+  }))
+  const tools = { tool: { inputSchema: jsonSchema({}), execute: () => 'ok' } }
+  await aiSdk.crashSafe(log, 's').generateText({ model, tools, prepareStep, prompt: 'Go.', stopWhen: stepCountIs(9) })
+  expect([
+    prepareStep.mock.calls.length,
+    model.prompts.map((sent) =>
+      JSON.stringify(sent)
+        .match(/SECRET|PICTURE|STEER/g)
+        .join(),
+    ),
+  ]).toEqual([3, ['PICTURE', 'PICTURE,STEER', 'STEER', 'STEER']])
+})
+
+test('a call that is over the window by itself does not fail its turn', async () => {
+  const provider = providerWith(4000)
+  const model = scriptedModel((sent) => {
+    provider.accept(JSON.stringify(sent))
+    return model.prompts.length === 1 ? [calls('', 'tool', { file: 'line '.repeat(4000) })] : [says('Done.')]
+  })
+  const tools = { tool: { inputSchema: jsonSchema({}), execute: () => 'written' } }
+  await aiSdk.crashSafe(await openStore(), 's').generateText({ model, tools, prompt: TASK, stopWhen: stepCountIs(3) })
+  expect(provider.accepted.map((request) => request.includes(TASK))).toEqual([true, true])
+})
+
+test('an output limit that is too high by itself costs no history', async () => {
+  const [log, requests] = [await openStore(), []]
+  for (const prompt of ['One.', 'Two.']) await FRAMEWORKS.recorder(log, { prompt: prompt.repeat(500), accept() {} })
+  const accept = (request) => {
+    requests.push(request)
+    throw tooLong(
+      'The maximum context length is 8192 tokens. You requested 10000 tokens (1000 in the messages, 9000 in the completion).',
+    )
+  }
+  await expect(FRAMEWORKS.recorder(log, { prompt: 'Three.', accept })).rejects.toThrow('9000 in the completion')
+  expect(requests.filter(isSummaryRequest)).toEqual([])
+})

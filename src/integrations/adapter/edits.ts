@@ -2,6 +2,8 @@ import { isDeepStrictEqual } from 'node:util'
 import { isSummary } from '../../conversation/reasons.ts'
 import { fieldsOf } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
+import { type Change, wholeTextOf } from '../../recorder/notices.ts'
+import type { EditContext } from '../../recorder/step.ts'
 
 const isPlain = (value: unknown): value is object =>
   Array.isArray(value) ||
@@ -60,7 +62,7 @@ export async function asLogged<Item>(
  */
 export class CarriedEdit<Item> {
   /** What stands in the place of a message, which is nothing if the message was removed. */
-  readonly #replaced = new Map<string, readonly Item[]>()
+  readonly #replaced = new Map<string, { readonly items: readonly Item[]; readonly of: readonly Message[] }>()
   /** What was added after a message, or at the start. */
   readonly #added = new Map<string | undefined, readonly Item[]>()
 
@@ -71,24 +73,50 @@ export class CarriedEdit<Item> {
       else {
         const removed = messages.slice(next, each)
         const isOneForOne = removed.length === own.length
-        for (const [index, { id }] of removed.entries())
-          this.#replaced.set(id, isOneForOne ? [own[index]!] : index === removed.length - 1 ? own : [])
+        for (const [index, message] of removed.entries()) {
+          const together = { items: index === removed.length - 1 ? own : [], of: removed }
+          this.#replaced.set(message.id, isOneForOne ? { items: [own[index]!], of: [message] } : together)
+        }
         if (removed.length === 0 && own.length > 0) this.#added.set(messages[next - 1]?.id, own)
         ;[next, own] = [each + 1, []]
       }
     }
   }
 
-  applyTo(messages: readonly Message[], rendered: readonly (readonly Item[])[]): Item[] {
+  /** `change` makes the changes of a plain form to one of the application's own items. */
+  async applyTo(
+    messages: readonly Message[],
+    rendered: readonly (readonly Item[])[],
+    plain?: {
+      readonly changes: EditContext['changes']
+      change(item: Item, changes: readonly Change[]): Promise<Item[]>
+    },
+  ): Promise<Item[]> {
+    const itemsFor = async (message: Message, index: number): Promise<readonly Item[]> => {
+      const { items, of = [] } = this.#replaced.get(message.id) ?? {}
+      if (!items) return rendered[index]!
+      const changes = [...new Set(of.flatMap(({ id }) => plain?.changes?.get(id) ?? []))]
+      if (plain && changes.length > 0)
+        return (await Promise.all(items.map((item) => plain.change(item, changes)))).flat()
+      // Compaction has since cut this result, and it cut the application's form of it.
+      const wasCut =
+        of.length === 1 &&
+        items.length > 0 &&
+        message.source.kind === 'tool' &&
+        wholeTextOf(message) !== wholeTextOf(of[0]!)
+      return wasCut ? rendered[index]! : items
+    }
     const ids = new Set<string | undefined>([undefined, ...messages.map(({ id }) => id)])
     // What was added after a message that has been summarised since then follows the summary.
     const orphans = [...this.#added].flatMap(([id, items]) => (ids.has(id) ? [] : items))
     const lastSummary = messages.findLastIndex(isSummary)
-    const items = messages.flatMap(({ id }, index) => [
-      ...(this.#replaced.get(id) ?? rendered[index]!),
-      ...(this.#added.get(id) ?? []),
-      ...(index === lastSummary ? orphans : []),
-    ])
-    return [...(this.#added.get(undefined) ?? []), ...items]
+    const all = [...(this.#added.get(undefined) ?? [])]
+    for (const [index, message] of messages.entries())
+      all.push(
+        ...(await itemsFor(message, index)),
+        ...(this.#added.get(message.id) ?? []),
+        ...(index === lastSummary ? orphans : []),
+      )
+    return all
   }
 }

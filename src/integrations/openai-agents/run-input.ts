@@ -73,7 +73,7 @@ export class RunInput {
   async #filtered(logged: readonly Message[]): Promise<Asked['modelData']> {
     const { asked } = this.#step!
     const rendered = await this.#render(logged)
-    const input = this.#handedOver?.applyTo(logged, rendered) ?? rendered.flat()
+    const input = (await this.#handedOver?.applyTo(logged, rendered)) ?? rendered.flat()
     const given = { ...asked.modelData, input: input as AgentInputItem[] }
     const modelData = (await this.options.filter?.({ ...asked, modelData: given })) ?? given
     this.#current = modelData.input
