@@ -1,18 +1,18 @@
 import { randomUUID } from 'node:crypto'
-import { blocksOf } from '../events/content.ts'
 import { messageOf, quote, refuse } from '../events/errors.ts'
-import { fieldsOf, isObject } from '../events/json.ts'
+import { isObject } from '../events/json.ts'
 import type { Message, RequestHeader, Usage, UserMessage } from '../events/shapes.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import { untilAborted } from '../store/abort.ts'
 import type { Warn } from '../store/warnings.ts'
 import { failureOf } from './failures.ts'
+import { type Filter, oversizedResults, shortenedResults } from './long-results.ts'
 import { toBlocks } from './model-call.ts'
 import { limitsOf, neverAccepted } from './model-limits.ts'
-import { shortened, shortenedMessage, withChanges, withContent } from './notices.ts'
+import { shortenedMessage } from './notices.ts'
 import { withOmissions } from './omissions.ts'
-import { messagesToSend, providerMessages } from './provider-messages.ts'
+import { messagesToSend } from './provider-messages.ts'
 import { replaceNodes } from './replacements.ts'
 import { type Summarize, summarizeInPieces } from './summarize.ts'
 import { spansToSummarize, taskOf } from './summary-spans.ts'
@@ -50,7 +50,6 @@ const PREFACE_OF_WORK = 'Your work so far on the request above has been replaced
 
 /** Nearly every model's window holds this much, so a smaller budget is no reason to cut a message or to summarise in pieces. */
 const USUAL_LEAST_WINDOW = 4000
-const LEAST_KEPT_CHARACTERS = 200
 
 export function checkCompactionSetting(setting: CompactionSetting | undefined): void {
   if (setting === undefined || setting === false) return
@@ -79,14 +78,6 @@ export function measure(
   return { nodes, ...countNodes(nodes, header, countTokens) }
 }
 
-/** The places of the results of each answer whose results are together over the window. */
-function oversizedResults(nodes: readonly SurfaceNode[], tokens: readonly number[], window: number): number[][] {
-  const groups: number[][] = []
-  for (const [index, { type }] of nodes.entries())
-    if (type === 'tool/result' && !(nodes[index - 1]?.type === type && groups.at(-1)?.push(index))) groups.push([index])
-  return groups.filter((group) => sum(group.map((index) => tokens[index]!)) > window)
-}
-
 export const usualWindowFor = (budget: number): number => Math.max(budget, USUAL_LEAST_WINDOW)
 
 /** Whether compacting to this budget would cut a result. That is left to the step, which knows the application's filter. */
@@ -94,35 +85,6 @@ export function wouldCut(session: Session, budget: number, countTokens: CompactO
   const { nodes, tokens } = measure(session, countTokens)
   return oversizedResults(nodes, tokens, usualWindowFor(budget)).length > 0
 }
-
-/** Each long result of the oversized groups, cut to its share. It is filtered first, or the cut could hide what the filter looks for. */
-async function shortenedResults(
-  session: Session,
-  { tokens }: TokenCount,
-  window: number,
-  filter: Filter | undefined,
-): Promise<SurfaceNode[]> {
-  const nodes = session.surfaceNodes
-  const groups = oversizedResults(nodes, tokens, window)
-  if (groups.length === 0) return []
-  const whole = filter ? providerMessages(session, session.requestHeader()?.config) : []
-  const filtered = (await filter?.([...whole])) ?? []
-  const asFiltered = (node: SurfaceNode): SurfaceNode => {
-    const sent = whole.find(({ id }) => id === messageIn(node).id)
-    if (!sent || filtered.includes(sent)) return node
-    const { callId } = fieldsOf(sent.source)
-    const rewritten = filtered.find(({ source }) => source.kind === 'tool' && source.callId === callId)
-    return rewritten ? withContent(node, blocksOf(rewritten.content[0])) : withChanges(node, ['withheld'])
-  }
-  return groups.flatMap((group) => {
-    const share = Math.max(LEAST_KEPT_CHARACTERS, Math.floor(window / Math.max(2, group.length)))
-    const long = group.map((index) => nodes[index]!).filter((node) => shortened(node, share * 2, share) !== node)
-    return long.map((node) => shortened(asFiltered(node), share * 2, share))
-  })
-}
-
-/** What an application makes of a request's messages. */
-export type Filter = (messages: Message[]) => readonly Message[] | Promise<readonly Message[]>
 
 /** For a compaction within a step. */
 export interface StepCompaction {

@@ -5,13 +5,13 @@ import { messageIn, type SurfaceNode } from '../session/surface.ts'
 import {
   compact,
   type CompactionSetting,
-  type Filter,
   measure,
   usualWindowFor,
   warnOfFailedCompaction,
   wouldCut,
 } from './compaction.ts'
 import { kindOf, shareThatFits, statusOf } from './error-kinds.ts'
+import type { Filter } from './long-results.ts'
 import type { Model } from './model-call.ts'
 import { limitsOf, neverAccepted } from './model-limits.ts'
 import { omissionsByNode } from './omissions.ts'

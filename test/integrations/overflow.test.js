@@ -351,3 +351,19 @@ test('an output limit that is too high by itself costs no history', async () => 
   await expect(FRAMEWORKS.recorder(log, { prompt: 'Three.', accept })).rejects.toThrow('9000 in the completion')
   expect(requests.filter(isSummaryRequest)).toEqual([])
 })
+
+test('an Agents filter is called once for a step that is tried again, and what it added is sent', async () => {
+  const log = await openStore()
+  await FRAMEWORKS['a run of Agents'](log, { prompt: 'A SECRET.', file: true, accept() {} })
+  const model = new items.ScriptedModel((input) => {
+    if (JSON.stringify(input).includes('PICTURE')) throw tooLong('bad file')
+    return [items.says('ok')]
+  })
+  const queue = [{ role: 'user', content: 'STEER' }]
+  const callModelInputFilter = ({ modelData }) => ({
+    input: [...JSON.parse(JSON.stringify(modelData.input).replace('SECRET', '***')), ...queue.splice(0)],
+  })
+  await openaiAgents.crashSafe(log, 's').run(new Agent({ name: 'a', model }), 'Go.', { callModelInputFilter })
+  const sent = model.inputs.map((input) => JSON.stringify(input).match(/SECRET|PICTURE|STEER/g))
+  expect(sent).toEqual([['PICTURE', 'STEER'], ['STEER']])
+})

@@ -87,7 +87,7 @@ export class CarriedEdit<Item> {
   async applyTo(
     messages: readonly Message[],
     rendered: readonly (readonly Item[])[],
-    plain?: {
+    plain: {
       readonly changes: EditContext['changes']
       change(item: Item, changes: readonly Change[]): Promise<Item[]>
     },
@@ -95,9 +95,8 @@ export class CarriedEdit<Item> {
     const itemsFor = async (message: Message, index: number): Promise<readonly Item[]> => {
       const { items, of = [] } = this.#replaced.get(message.id) ?? {}
       if (!items) return rendered[index]!
-      const changes = [...new Set(of.flatMap(({ id }) => plain?.changes?.get(id) ?? []))]
-      if (plain && changes.length > 0)
-        return (await Promise.all(items.map((item) => plain.change(item, changes)))).flat()
+      const changes = [...new Set(of.flatMap(({ id }) => plain.changes?.get(id) ?? []))]
+      if (changes.length > 0) return (await Promise.all(items.map((item) => plain.change(item, changes)))).flat()
       // Compaction has since cut this result, and it cut the application's form of it.
       const wasCut =
         of.length === 1 &&

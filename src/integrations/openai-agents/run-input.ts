@@ -1,6 +1,7 @@
 import type { AgentInputItem, CallModelInputFilter } from '@openai/agents-core'
 import type { Fields } from '../../events/json.ts'
 import type { Message } from '../../events/shapes.ts'
+import { type Change, messageWithChanges, wholeTextOf } from '../../recorder/notices.ts'
 import { providerMessages, type ProviderTarget } from '../../recorder/provider-messages.ts'
 import { signerOf } from '../../recorder/provider-quirks.ts'
 import type { EditContext } from '../../recorder/step.ts'
@@ -25,9 +26,11 @@ export class RunInput {
   readonly options: InputOptions
   readonly #items: ItemTurn
   #current: AgentInputItem[] = []
-  #step: { asked: Asked; target: ProviderTarget } | undefined
+  #target: ProviderTarget = {}
   /** What handoffs have made of the log's messages. */
   #handedOver: CarriedEdit<Fields> | undefined
+  /** What the application's filter made of them for this step. It is called once, because it may have effects. */
+  #filtered: CarriedEdit<Fields> | undefined
   #isHandoffNew = false
 
   constructor(items: ItemTurn, options: InputOptions) {
@@ -43,7 +46,7 @@ export class RunInput {
   async forStep(asked: Asked, target: ProviderTarget): Promise<Asked['modelData']> {
     const { run } = this.#items
     await this.#items.adopt(asked.modelData.input, { isComplete: true })
-    this.#step = { asked, target }
+    this.#target = target
     this.rebuilt = undefined
     if (this.#isHandoffNew) {
       const logged = providerMessages(run.session, target)
@@ -51,32 +54,49 @@ export class RunInput {
       this.#isHandoffNew = false
     }
     await run.beginStep()
-    return this.#filtered(providerMessages(run.session, target))
+    const logged = providerMessages(run.session, target)
+    const given = { ...asked.modelData, input: await this.#withCarried(this.#handedOver, logged) }
+    const modelData = (await this.options.filter?.({ ...asked, modelData: given })) ?? given
+    this.#current = modelData.input
+    this.#filtered = this.options.filter && new CarriedEdit(logged, await this.#render(logged), modelData.input)
+    return modelData
   }
 
   /** The `edit` of each request, which tells the log what the filters changed. */
-  readonly edit = async (logged: Message[], { isRebuilt }: EditContext): Promise<Message[]> => {
-    if (isRebuilt) this.rebuilt = (await this.#filtered(logged)).input
+  readonly edit = async (logged: Message[], { isRebuilt, changes }: EditContext): Promise<Message[]> => {
+    if (isRebuilt)
+      this.rebuilt = this.#current = await this.#withCarried(this.#filtered ?? this.#handedOver, logged, changes)
     if (!this.options.filter && !this.wasFilteredByHandoff) return logged
-    const convert = async (item: Fields): Promise<Omit<Message, 'id'>> =>
-      toMessage(await this.#items.stored(item), this.#step!.target.provider!)
-    return asLogged<Fields>(logged, await this.#render(logged), this.#current, convert)
+    return asLogged<Fields>(logged, await this.#render(logged), this.#current, this.#toMessage)
   }
 
+  readonly #toMessage = async (item: Fields): Promise<Omit<Message, 'id'>> =>
+    toMessage(await this.#items.stored(item), String(this.#target.provider))
+
   async #render(messages: readonly Message[]): Promise<Fields[][]> {
-    const rendered = await itemsOfEach(messages, signerOf(this.#step!.target), this.#items.run.files)
+    const rendered = await itemsOfEach(messages, signerOf(this.#target), this.#items.run.files)
     const withoutId = ({ id, ...item }: Fields): Fields =>
       item.type === 'reasoning' || id === undefined ? item : { id, ...item }
     return this.options.omitsReasoningIds ? rendered.map((items) => items.map(withoutId)) : rendered
   }
 
-  async #filtered(logged: readonly Message[]): Promise<Asked['modelData']> {
-    const { asked } = this.#step!
+  /** Makes the changes of a plain form to an item that a filter wrote. */
+  readonly #change = async (item: Fields, changes: readonly Change[]): Promise<Fields[]> => {
+    const message: Message = { id: 'edited', ...(await this.#toMessage(item)) }
+    const changed = messageWithChanges(message, changes)
+    if (changed === message) return [item]
+    if (changed.source.kind !== 'tool') return (await this.#render([changed])).flat()
+    const output = { type: 'text', text: wholeTextOf(changed) }
+    return [item.type === 'function_call_result' ? { ...item, output } : item]
+  }
+
+  async #withCarried(
+    carried: CarriedEdit<Fields> | undefined,
+    logged: readonly Message[],
+    changes?: EditContext['changes'],
+  ): Promise<AgentInputItem[]> {
     const rendered = await this.#render(logged)
-    const input = (await this.#handedOver?.applyTo(logged, rendered)) ?? rendered.flat()
-    const given = { ...asked.modelData, input: input as AgentInputItem[] }
-    const modelData = (await this.options.filter?.({ ...asked, modelData: given })) ?? given
-    this.#current = modelData.input
-    return modelData
+    const input = (await carried?.applyTo(logged, rendered, { changes, change: this.#change })) ?? rendered.flat()
+    return input as AgentInputItem[]
   }
 }
