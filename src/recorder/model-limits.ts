@@ -23,7 +23,7 @@ export interface ModelLimits {
   readonly cure?: { readonly turn: number; readonly omissions: readonly Omission[]; readonly counts: boolean }
 }
 
-export function limitsOf({ timeline }: Pick<Session, 'timeline'>, route: Route | undefined): ModelLimits {
+export function limitsOf({ timeline }: Session, route: Route | undefined): ModelLimits {
   const {
     provider: _provider,
     model: _model,

@@ -24,8 +24,13 @@ async function server(agent, options) {
   return { log, ...client, page: await client.tab() }
 }
 
-test.each(['generateText', 'streamText'])('a refusal inside a 200 blocks no later prompt: %s', async (method) => {
-  const error = { code: 400, message: 'flagged' }
+test.each([
+  ['generateText', 'flagged'],
+  ['streamText', 'flagged'],
+  ['generateText', 'prompt is too long'],
+  ['streamText', 'prompt is too long'],
+])('a refusal inside a 200 blocks no later prompt: %s, %s', async (method, message) => {
+  const error = { code: 400, message }
   const answer = { role: 'assistant', content: 'ok' }
   async function fetch(_, { body }) {
     const choices = [{ index: 0, delta: answer, message: answer, finish_reason: 'stop' }]

@@ -74,8 +74,10 @@ function recordStream(model: SdkModel, options: CallOptions, step: Step): Promis
       for (const part of latest?.held.splice(0) ?? []) relay.pass(part)
     }
     let hasBegun = false
+    let wasRefusedInStream = false
     const pass = (part: StreamPart): void => {
       if (part.type === 'error') latest!.reported.add(part.error)
+      wasRefusedInStream ||= part.type === 'error'
       if (part.type === 'finish') latest!.finish = part
       else if (part.type === 'error' || (!hasBegun && PREAMBLE.has(part.type))) latest!.held.push(part)
       else {
@@ -99,6 +101,8 @@ function recordStream(model: SdkModel, options: CallOptions, step: Step): Promis
     const fail = (error: unknown): void => {
       // What the provider itself reported is passed on, and the SDK decides whether to try again.
       if (latest?.reported.has(error) || error instanceof CutOff) end()
+      // The stream is that of a try which was refused inside it, so the last error is reported in the same way.
+      else if (wasRefusedInStream && !hasBegun && !options.abortSignal?.aborted) relay.end({ type: 'error', error })
       else relay.fail(error)
       reject(error)
       reader?.cancel(error).catch(() => {})
