@@ -146,8 +146,6 @@ const ACTIONS = {
       [],
     ])
     for (const each of tokensIn(life.history)) if (!left.has(each)) life.erased.add(each)
-    // Erasing a message drops a paused run of the Agents SDK, whose state holds the whole conversation.
-    if (!flag) life.dropsPaused = true
   },
 }
 
@@ -172,12 +170,9 @@ async function modelsView(log, id) {
   const { events } = await log.persistence.inspect(id)
   const sent = providerMessages(Session.create(id, events))
   const entries = await log.query.readTranscript(id)
-  const keptOut = events.filter(
-    ({ data }, index) => /^(refused|input-guardrail)$/.test(events[index - 1]?.data.reason) && data,
-  )
+  const keptOut = events.filter(({ data }, index) => events[index - 1]?.data.reason === 'input-guardrail' && data)
   return {
     sent,
-    isSummarised: sent.some(({ source }) => source.plugin === 'compact'),
     keptOut: tokensIn(keptOut.flatMap(({ sourceEventSeqs }) => sourceEventSeqs.map((seq) => events[seq]))),
     transcript: { entries, messages: entries.filter(({ kind }) => kind === 'message') },
   }
@@ -186,7 +181,7 @@ async function modelsView(log, id) {
 async function checkReaders(life, { place }) {
   const { log, id, chat } = life
   const loaded = plain(await chat.load())
-  const { messages, status, versions = {}, refused = [], blocked = [] } = loaded
+  const { messages, status, versions = {}, blocked = [] } = loaded
   if (messages.length === 0) return loaded
   const onPage = tokensIn(messages)
   expect(new Set(onPage).size, 'each text is shown once').toBe(onPage.length)
@@ -207,10 +202,9 @@ async function checkReaders(life, { place }) {
   expect(ui.messages).toEqual(messages)
   expect(tokensIn([ui, life.livePage?.shown]).filter((token) => life.forbidden.has(token))).toEqual([])
 
-  // The model is not sent a prompt that was refused or blocked. Text that was cut off reaches it with the next prompt.
-  const { sent, isSummarised, keptOut, transcript } = await modelsView(log, id)
-  const wasKeptOut = (message) =>
-    refused.includes(message.id) || (blocked.includes(message.id) && keptOut.includes(tokensIn(message)[0]))
+  // The model is not sent a prompt that was blocked. Text that was cut off reaches it with the next prompt.
+  const { sent, keptOut, transcript } = await modelsView(log, id)
+  const wasKeptOut = (message) => blocked.includes(message.id) && keptOut.includes(tokensIn(message)[0])
   const isCutOff = (token) =>
     token === onPage.at(-1) &&
     ['failed', 'interrupted', 'idle'].includes(status) &&
@@ -228,7 +222,13 @@ async function checkReaders(life, { place }) {
     unchecked.length > 0 ? sentTokens.slice(-1) : [],
   )
   const seen = sentTokens.filter((token) => onPage.includes(token))
-  expect(seen, 'the next request').toEqual(isSummarised ? expected.slice(expected.length - seen.length) : expected)
+  // A prompt that was being worked on stays, before the summary of that work.
+  const lastSummary = sent.findLastIndex(({ source }) => source.plugin === 'compact')
+  const recent = tokensIn(sent.slice(lastSummary + 1)).filter((token) => onPage.includes(token))
+  expect(recent, 'the next request').toEqual(
+    lastSummary < 0 ? expected : expected.slice(expected.length - recent.length),
+  )
+  expect(seen, 'the order of the next request').toEqual(expected.filter((token) => seen.includes(token)))
   expect(tokensIn(transcript.entries), 'the transcript').toEqual(expect.arrayContaining(onPage))
   expect(tokensIn(ui), 'all that the user wrote').toEqual(
     expect.arrayContaining(tokensIn(transcript.messages).filter((token) => token.startsWith('q'))),
@@ -276,12 +276,6 @@ onBackends(
             // An open turn is usually settled by the step that follows it.
             const settling = { waiting: 'reply', interrupted: 'recover' }[loaded.status]
             const each = settling && given.place % 3 < 2 ? { ...given, action: settling } : given
-            if (
-              each.action === 'reply' &&
-              life.dropsPaused &&
-              life.waitsIn.get(loaded.messages.at(-1)?.id) === 'agents'
-            )
-              continue
             if (['prompt', 'edit', 'regenerate'].includes(each.action)) life.wasRewound = false
             life.livePage = undefined
             await ACTIONS[each.action](life, each, loaded)

@@ -2,7 +2,7 @@
 // token of its own: `q1x` for a prompt, `a2x` for the model's text and `r3x` for a result. A reader is judged by its tokens.
 import { Agent } from '@openai/agents-core'
 import { jsonSchema, stepCountIs, tool } from 'ai'
-import { open, textOf } from '../../src/index.ts'
+import { open } from '../../src/index.ts'
 import * as aiSdk from '../../src/integrations/ai-sdk/index.ts'
 import * as openaiAgents from '../../src/integrations/openai-agents/index.ts'
 import { CONFIG } from './events.js'
@@ -27,6 +27,7 @@ export const MOVES = [
   'plain',
   'outage',
   'refusal',
+  'overflow',
   'fail in the text',
   'stop in the text',
   'kill in the text',
@@ -89,9 +90,11 @@ export class Life {
 
   /** The next step: its text, its call, and what happens after its text has been streamed. */
   #step(request) {
+    if (/"(user|assistant): /.test(JSON.stringify(request))) return { text: 'Gist.' }
     this.request = plain(request)
     const { move } = this
     this.move = 'plain'
+    if (move === 'overflow') throw withStatus(413)
     if (move === 'outage' || move === 'refusal') {
       // A refusal lasts, or the second try would mend it.
       if (move === 'refusal') this.move = move
@@ -167,7 +170,7 @@ export class Life {
       config: CONFIG,
       tools: { look: toolOf('look'), send: toolOf('send'), pay: toolOf('pay') },
       async *model({ messages }) {
-        const { text, call, after } = step(messages.filter((message) => !textOf(message).includes('Gist.')))
+        const { text, call, after } = step(messages)
         yield text
         await after?.()
         if (call) yield { type: 'block-end', index: 1, block: { type: 'tool-call', ...call, arguments: '{}' } }
