@@ -84,14 +84,19 @@ export function buildRequest(
   return { ...header, ...(settings && { settings }), messages }
 }
 
+/** How every request to a model differs from the log, given the payload of its `turnlog/model-limits` event. */
+export function standingDifference(nodes: readonly SurfaceNode[], limits: unknown): RequestDifference {
+  const { standing = [] }: ModelLimits = fieldsOf(limits)
+  return differenceOf(nodes, standing)
+}
+
 /** What the latest model would be sent next, without what it has refused for good. */
 export function nextRequest(
   nodes: readonly SurfaceNode[],
   header: RequestHeader,
   modelLimits: LogSummary['modelLimits'],
 ): LoggedRequest {
-  const { standing = [] }: ModelLimits = fieldsOf(modelLimits[routeKey(header.config)])
-  return buildRequest(nodes, header, differenceOf(nodes, standing))
+  return buildRequest(nodes, header, standingDifference(nodes, modelLimits[routeKey(header.config)]))
 }
 
 const ENDS_A_REQUEST: ReadonlySet<string> = new Set(['step/start', 'step/end', 'assistant/message'])

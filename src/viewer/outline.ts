@@ -11,14 +11,15 @@ import {
   seqAfter,
   type StorageRecord,
 } from '../events/packed-rows.ts'
-import { APPROVAL_EVENT, HANDOVER_EVENT } from '../events/vocabulary.ts'
+import { APPROVAL_EVENT, HANDOVER_EVENT, LIMITS_EVENT } from '../events/vocabulary.ts'
 import { addLinks, type EventLinks, noLinks } from '../query/event-links.ts'
+import { routeKey } from '../session/log-state.ts'
 import { messageIn } from '../session/surface.ts'
 import type { Step } from './api.ts'
 import { addToStep, LONGEST_NAME, noteFailure, noteSilence, numberIn, type OpenStep, wantsToken } from './step-times.ts'
 
 /** Raise it when the shape or the meaning changes. */
-export const OUTLINE_VERSION = 3
+export const OUTLINE_VERSION = 4
 
 export interface Outline {
   /** The first event that it does not cover. */
@@ -26,6 +27,8 @@ export interface Outline {
   readonly steps: Step[]
   readonly links: EventLinks
   readonly headerSeqs: number[]
+  /** The seq of each model's latest `turnlog/model-limits` event, by `routeKey`. */
+  readonly limitsSeqs: Record<string, number>
   readonly typeCounts: [type: string, count: number][]
   contextWindow?: number
   hasCompacted?: boolean
@@ -41,6 +44,7 @@ export const emptyOutline = (): Outline => ({
   steps: [],
   links: noLinks(),
   headerSeqs: [],
+  limitsSeqs: {},
   typeCounts: [],
   refusedIds: [],
 })
@@ -81,6 +85,7 @@ function addEvent(outline: Outline, event: SessionEvent): void {
   addLinks(outline.links, event)
   if (type === 'step/start' || type === 'turn/start') return startStep(outline, event)
   if (type === 'request/header') outline.headerSeqs.push(seq)
+  if (type === LIMITS_EVENT) outline.limitsSeqs[routeKey(data)] = seq
   if (type === 'request/context') outline.contextWindow = numberIn(data.contextWindow)
   if (type === APPROVAL_EVENT && !data.approved) outline.refusedIds.push(data.callId)
   if (type === HANDOVER_EVENT) outline.isHandedOver = true

@@ -4,7 +4,14 @@ import { isSurfaceEvent, type SessionEvent, type SurfaceEvent } from '../events/
 import { isPackedRow } from '../events/packed-rows.ts'
 import type { Message, RequestHeader } from '../events/shapes.ts'
 import { surfaceAfter } from '../query/event-links.ts'
-import { buildRequest, changesIn, type LoggedRequest, type RequestDifference } from '../recorder/request.ts'
+import {
+  buildRequest,
+  changesIn,
+  type LoggedRequest,
+  type RequestDifference,
+  standingDifference,
+} from '../recorder/request.ts'
+import { routeKey } from '../session/log-state.ts'
 import { headerIn } from '../session/request-header.ts'
 import { deriveEventMessage, messageIn } from '../session/surface.ts'
 import { keepRecent } from '../store/recent.ts'
@@ -83,7 +90,12 @@ async function build(log: WatchedLog, outline: Outline, index: number): Promise<
   const nodes = [...(await eventsAt(log, surfaceAfter(links, askedAt))), ...closers]
   const headerSeq = headerSeqs.findLast((seq) => seq < askedAt)
   const header = headerSeq === undefined ? undefined : headerIn(await log.event(headerSeq))
-  const difference = differenceSeq === undefined ? {} : ((await log.event(differenceSeq)).data as RequestDifference)
+  const limitsSeq = index === steps.length && header ? outline.limitsSeqs[routeKey(header.config)] : undefined
+  const limits = limitsSeq === undefined ? undefined : (await log.event(limitsSeq)).data
+  const difference =
+    differenceSeq === undefined
+      ? standingDifference(nodes, limits)
+      : ((await log.event(differenceSeq)).data as RequestDifference)
   // With no provider named, every answer is sent whole.
   const { messages, ...settings } = buildRequest(nodes, header ?? ({ config: {} } as RequestHeader), difference)
   return { header: header && settings, ...traced(nodes, messages, difference) }

@@ -414,3 +414,19 @@ function withResolvers() {
   let resolve
   return { promise: new Promise((done) => (resolve = done)), resolve }
 }
+
+inBrowser('a prompt that the model has refused for good', () => {
+  test('is not in the next request, in the viewer or the terminal', async () => {
+    const log = await openStore()
+    const refusal = Object.assign(new Error('flagged'), { status: 400 })
+    const model = ({ messages }) => (JSON.stringify(messages).includes('POISON') ? Promise.reject(refusal) : 'Fine.')
+    for (const prompt of ['POISON', 'One.', 'Two.']) await record(log, { prompt, model })
+    const { page } = await visit(log.root, { session: 's', view: 'model', step: 3 })
+    await texts(page, '.toolbar .about').toEqual([expect.stringMatching(/^3 of 3/)])
+    await page.keyboard.press(']')
+    await texts(page, '.toolbar h2').toEqual(['The next request'])
+    const asSent = /^(?!.*POISON).*It was left out.*One.*Two.*Fine/s
+    await soon(() => page.locator('.feed').textContent()).toMatch(asSent)
+    expect(turnlog('show', 's', '--model', '--store', log.root).stdout).toMatch(asSent)
+  })
+})
