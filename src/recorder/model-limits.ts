@@ -23,12 +23,12 @@ export interface ModelLimits {
   readonly cure?: { readonly turn: number; readonly omissions: readonly Omission[]; readonly counts: boolean }
 }
 
-export function limitsOf({ timeline }: Session, route: Route | undefined): ModelLimits {
+export function limitsOf(session: Session, route: Route | undefined): ModelLimits {
   const {
     provider: _provider,
     model: _model,
     ...limits
-  } = fieldsOf(route && timeline.state.modelLimits[routeKey(route)])
+  } = fieldsOf(route && session.timeline.state.modelLimits[routeKey(route)])
   return limits
 }
 
