@@ -367,3 +367,14 @@ test('an Agents filter is called once for a step that is tried again, and what i
   const sent = model.inputs.map((input) => JSON.stringify(input).match(/SECRET|PICTURE|STEER/g))
   expect(sent).toEqual([['PICTURE', 'STEER'], ['STEER']])
 })
+
+test('a budget goes by what is sent, where the application sends only the newest messages', async () => {
+  const log = await openStore()
+  const recorder = log.recorder(await log.sessions.acquire('s'))
+  const compaction = { budget: 2000, summarize: vi.fn(() => 'Gist.') }
+  const model = () => ({ content: 'ok', usage: { inputTokens: 500, outputTokens: 1 } })
+  const edit = (messages) => messages.slice(-1)
+  for (let turn = 0; turn < 12; turn++)
+    await recorder.run({ prompt: `${turn} ${'word '.repeat(400)}`, config: CONFIG, model, compaction, edit })
+  expect(compaction.summarize).not.toHaveBeenCalled()
+})

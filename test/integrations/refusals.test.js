@@ -130,6 +130,25 @@ describe.each(Object.entries(FRAMEWORKS))('%s', (name, framework) => {
     expect([requests.length, refused]).toEqual([1, [messages[0].id]])
   })
 
+  test('a passing 403 does not hide a prompt that is still unanswered', async () => {
+    const { play, requests } = await setUp()
+    await expect(play({ prompt: 'Refund.', refuses: /./, status: 403 })).rejects.toThrow('HTTP 403')
+    await play({ prompt: 'Try again.', refuses: /./, status: 403, times: 1 })
+    expect(requests.map((request) => request.includes('Refund.'))).toEqual([true, true])
+  })
+
+  test('a refused prompt that was given twice leaves one notice, and a warning in the provider’s words', async () => {
+    const { play, requests, log } = await setUp()
+    const refusing = { refuses: /POISON/, error: { code: 400, message: 'flagged' } }
+    for (let round = 0; round < 2; round++) await expect(play({ prompt: 'POISON', ...refusing })).rejects.toBeDefined()
+    expect(requests).toHaveLength(1)
+    await play({ prompt: 'Next.', ...refusing })
+    expect([requests.at(-1).match(/It was left out/g).length, log.warnings[0].message]).toEqual([
+      1,
+      expect.stringContaining('(flagged)'),
+    ])
+  })
+
   test('a result that is too large for the window does not fail its own turn', async () => {
     const { play, requests } = await setUp()
     await play({ prompt: 'Read it.', result: HUGE, refuses: /(line\\n){5000}/ })
