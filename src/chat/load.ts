@@ -86,11 +86,11 @@ function aboutMessages(
   isNewestPage: boolean,
   running: ChatMessage | undefined,
 ): Partial<StoredChat> {
-  const lastStep = conversation.messages.flatMap(({ entries }) => entries).findLast(isStep)
+  const { messages, last } = conversation
+  const lastStep = messages.flatMap(({ entries }) => entries).findLast(isStep)
   const { prompts: withheld = [], files = [] } = (isNewestPage && lastStep?.leftOut) || {}
-  const { last } = conversation
   const prompts = shown.filter(({ role }) => role === 'user')
-  const blocked = conversation.messages.filter((each) => stateOf(each) === 'blocked')
+  const blocked = messages.filter((each) => stateOf(each) === 'blocked')
   const blockedPrompts = new Set(blocked.map((each) => (each.role === 'user' ? each : each.follows)))
   const versions = [...shown, ...(running ? [running] : [])].map(
     (each) => [each.id, choicesAt(each).map(({ id }) => id)] as const,

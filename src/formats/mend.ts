@@ -2,6 +2,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { quote } from '../events/errors.ts'
 import { itemsOf } from '../events/json.ts'
+import { ID_THAT_ALL_TAKE } from '../recorder/provider-messages.ts'
 import {
   leftOut,
   type Note,
@@ -18,7 +19,6 @@ const IMAGE_SIGNATURES: Readonly<Record<string, RegExp>> = {
   'image/gif': /^GIF8/,
   'image/webp': /^RIFF[^]{4}WEBP/,
 }
-const ID_THAT_BOTH_TAKE = /^[\w-]{1,40}$/
 const IS_TEXT = /^text\/|[/+](json|xml)$/
 
 /** The AI SDK lets a picture have the type `image`, and a provider wants to be told which kind. */
@@ -78,7 +78,7 @@ export class Mender {
   }
 
   #idFor(stored: string): string {
-    let id = ID_THAT_BOTH_TAKE.test(stored) ? stored : ''
+    let id = ID_THAT_ALL_TAKE.test(stored) ? stored : ''
     for (let count = this.#usedIds.size; !id || this.#usedIds.has(id); count++) id = `call_${count}`
     this.#usedIds.add(id)
     this.#openIds.set(stored, [...(this.#openIds.get(stored) ?? []), id])

@@ -26,7 +26,7 @@ export const whileBuilding = <T>(building: Promise<T>): Promise<T> =>
   })
 
 /**
- * The objects in which an error may have its details, innermost first. After several tries, the AI SDK throws an error that
+ * The objects in which an error may have its details, outermost first. After several tries, the AI SDK throws an error that
  * holds the last one. An error inside a 200 response has its own status in the response's body.
  */
 export function detailsOf(error: unknown): Fields[] {

@@ -5,7 +5,7 @@ import { fieldsOf } from '../events/json.ts'
 import { lastAnswerIn } from '../session/call-pairs.ts'
 import type { Session } from '../session/session.ts'
 import { deriveEventMessage, messageIn } from '../session/surface.ts'
-import { liveTails, readConversation } from '../store/conversations.ts'
+import { readEntry } from '../store/conversations.ts'
 import { readLastAnswer } from '../store/page-answers.ts'
 import { retractOne } from './replacements.ts'
 
@@ -13,8 +13,7 @@ import { retractOne } from './replacements.ts'
 async function retractUnchecked(session: Session): Promise<void> {
   const answer = session.surfaceNodes[lastAnswerIn(session.surfaceNodes)]
   if (!answer || fieldsOf(messageIn(answer).source).agent === undefined) return
-  const { conversation } = await readConversation(liveTails(session), { until: (read) => !!read.entryAt(answer.seq) })
-  if (conversation.entryAt(answer.seq)?.isUnchecked) retractOne(session, answer, 'guardrail')
+  if ((await readEntry(session, answer.seq))?.isUnchecked) retractOne(session, answer, 'guardrail')
 }
 
 /** Takes back an answer that never passed its guardrails. Resolves to any text that a page has and the model lacks. */

@@ -19,7 +19,10 @@ export interface ModelLimits {
   readonly tokens?: number
   /** What every request to this model leaves out. */
   readonly standing?: readonly Omission[]
-  /** What mended the latest refusal. The rest of that turn is sent the same way, and the next turn tries the whole request. */
+  /**
+   * The omissions with which the latest refused request was accepted. The rest of that turn keeps them, and the next turn
+   * tries the whole request. `counts` says whether a refusal in that next turn is the second in a row.
+   */
   readonly cure?: { readonly turn: number; readonly omissions: readonly Omission[]; readonly counts: boolean }
 }
 
@@ -44,12 +47,12 @@ export const neverAccepted = ({ cure }: ModelLimits): Omission[] =>
   cure?.omissions.filter(({ change }) => change === 'withheld' || change === 'shortened') ?? []
 
 /**
- * What stands for a request of this turn. Anthropic binds reasoning to all that came before it, so the reasoning of an
+ * The permanent omissions that apply to a request of this turn. Anthropic binds reasoning to all that came before it, so the reasoning of an
  * earlier turn that was sent in a plain form cannot be sent with the whole request.
  */
 export function standingIn(session: Session, route: Route, turn: number): readonly Omission[] {
   const { standing = [], cure } = limitsOf(session, route)
-  const inForce = [...omissionsByNode(standing.length > 0 ? session.surfaceNodes : [], standing).values()].flat()
+  const inForce = [...omissionsByNode(session.surfaceNodes, standing).values()].flat()
   if (!cure || cure.turn === turn || !bindsReasoning(signerOf(route))) return inForce
   const isBound = (node: SurfaceNode): boolean =>
     fieldsOf(node.data).turn === cure.turn &&

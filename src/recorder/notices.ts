@@ -32,7 +32,7 @@ export function withContent(node: SurfaceNode, content: readonly Fields[], sourc
   return { ...node, data: node.type === 'user/message' ? changed : { ...fieldsOf(node.data), message: changed } }
 }
 
-export const blocksOfNode = (node: SurfaceNode): Fields[] =>
+const blocksOfNode = (node: SurfaceNode): Fields[] =>
   blocksOf(node.type === 'tool/result' ? messageIn(node).content[0] : messageIn(node))
 
 /** A prompt or a result with more than `longest` characters of text, cut to `kept`. Its attachments stay. */

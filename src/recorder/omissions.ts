@@ -1,8 +1,7 @@
 // What a request leaves out because a model refused it, and the order in which smaller and larger omissions are tried.
 import { isSummary } from '../conversation/reasons.ts'
-import { restoredFrom } from '../events/event.ts'
 import { lastAnswerIn } from '../session/call-pairs.ts'
-import { messageIn, type SurfaceNode } from '../session/surface.ts'
+import { messageIn, originalSeqOf, type SurfaceNode } from '../session/surface.ts'
 import { type Change, CHANGES, withChanges } from './notices.ts'
 
 /** One change to one message. An edited prompt keeps its id, and a repair may move a seq, so both must match. */
@@ -16,8 +15,6 @@ export interface Omission {
 
 /** A list with more messages than this is tried in this many groups, which bounds the number of refused requests. */
 const MOST_GROUPS = 6
-
-const originalSeqOf = (node: SurfaceNode): number => restoredFrom(node) ?? node.seq
 
 export const isAbout = ({ seq, id }: Omission, node: SurfaceNode): boolean =>
   seq === originalSeqOf(node) && id === messageIn(node).id
@@ -54,7 +51,7 @@ export interface Suspects {
   readonly nodes: readonly SurfaceNode[]
   /** The omissions that the refused request had already. */
   readonly made: readonly Omission[]
-  /** The messages that this model has been sent only as a notice, so that a later answer does not vouch for them. */
+  /** The messages that this model has been sent only as a notice, which may be withheld again although an answer now follows them. */
   readonly neverAccepted: readonly Omission[]
   readonly since: number
   isOfThisTurn(node: SurfaceNode): boolean
@@ -71,7 +68,7 @@ export function possibleOmissions(suspects: Suspects): Omission[] {
   const made = omissionsByNode(nodes, suspects.made)
   return nodes.flatMap((node, index) => {
     const { source } = messageIn(node)
-    // What no prompt follows is all that there is to answer, and so it cannot be withheld.
+    // A message can be withheld only if a later prompt is left for the model to answer.
     const isUnanswered =
       index > lastAnswer && index < lastPrompt && !suspects.isOfThisTurn(node) && ['user', 'tool'].includes(source.kind)
     const mayBeWithheld = isUnanswered || suspects.neverAccepted.some((each) => isAbout(each, node))
@@ -113,7 +110,7 @@ export function plainForms(possible: readonly Omission[], mayBeTransient = false
 }
 
 /**
- * What is tried after the second refusal in a row, from the smallest change to the largest. The first that works will stand.
+ * What is tried after the second refusal in a row, from the smallest change to the largest. The first that works becomes permanent.
  * The list begins with no change at all, so that an error which only came and went twice costs nothing.
  */
 export function smallestFirst(possible: readonly Omission[]): Omission[][] {

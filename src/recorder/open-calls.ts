@@ -5,7 +5,7 @@ import { callsOfLastAnswer, lastAnswerIn } from '../session/call-pairs.ts'
 import { missingResult, TOOL_NOT_STARTED } from '../session/closers.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn, type SurfaceNode } from '../session/surface.ts'
-import { liveTails, readConversation } from '../store/conversations.ts'
+import { readEntry } from '../store/conversations.ts'
 import { retractOne } from './replacements.ts'
 import type { ToolRequest } from './tool-call.ts'
 
@@ -21,8 +21,7 @@ export const isPassedOver = ({ data }: SurfaceNode): boolean => fieldsOf(fieldsO
 export async function lastCallsOf(session: Session, nodes = session.surfaceNodes): Promise<readonly Call[]> {
   const answer = nodes[lastAnswerIn(nodes)]
   if (!answer) return []
-  const { conversation } = await readConversation(liveTails(session), { until: (read) => !!read.entryAt(answer.seq) })
-  return conversation.entryAt(answer.seq)?.calls ?? []
+  return (await readEntry(session, answer.seq))?.calls ?? []
 }
 
 export const hasOpenCalls = (nodes: readonly SurfaceNode[]): boolean =>

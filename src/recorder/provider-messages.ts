@@ -1,11 +1,10 @@
 import { isRewindMarker, NO_PROVIDER } from '../conversation/reasons.ts'
 import { blocksOf } from '../events/content.ts'
-import { restoredFrom } from '../events/event.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
 import type { Message } from '../events/shapes.ts'
 import { pairCalls } from '../session/call-pairs.ts'
 import type { Session } from '../session/session.ts'
-import { messageIn, type SurfaceNode } from '../session/surface.ts'
+import { messageIn, originalSeqOf, type SurfaceNode } from '../session/surface.ts'
 import { sendableCall, sendableContent, sendableOutput } from './provider-blocks.ts'
 import { bindsReasoning, callIdFor, inTurnOrder, signerOf } from './provider-quirks.ts'
 import { isOwnAnswer } from './replacements.ts'
@@ -20,13 +19,11 @@ export interface ProviderTarget {
 /** With `changedAt`, it differs from the log, and requests have had it so since that seq. */
 export type NodeToSend = SurfaceNode & { readonly changedAt?: number }
 
-const ID_THAT_ALL_TAKE = /^[\w-]{1,40}$/
+export const ID_THAT_ALL_TAKE = /^[\w-]{1,40}$/
 export const NO_RESULT = 'No result was recorded for this call. Check whether it took effect before you make it again.'
 export const LEFT_OVER = 'This is the output of a tool call that is no longer in the conversation:'
 
 const withContent = (message: Message, content: readonly Fields[]): Message => ({ ...message, content }) as Message
-
-const originalSeqOf = (node: SurfaceNode): number => restoredFrom(node) ?? node.seq
 
 /** The marker of a rewind stands before the copies that it restores, and changes nothing that they were made with. */
 const changedAt = (node: SurfaceNode): number => (isRewindMarker(messageIn(node)) ? -1 : originalSeqOf(node))

@@ -1,13 +1,13 @@
 // Decides what becomes of each call that an interrupted turn left without a true result.
 import { errorCodeOf, saysNotStarted } from '../conversation/calls.ts'
-import { type Envelope, restoredFrom } from '../events/event.ts'
+import type { Envelope } from '../events/event.ts'
 import { fieldsOf } from '../events/json.ts'
 import { APPROVAL_EVENT, RECOVERY_EVENT } from '../events/vocabulary.ts'
 import { callsOfLastAnswer, lastAnswerIn } from '../session/call-pairs.ts'
 import { TOOL_OUTCOME_UNKNOWN } from '../session/closers.ts'
 import { eventsWithoutChunks } from '../session/history.ts'
 import type { Session } from '../session/session.ts'
-import { messageIn, type SurfaceNode } from '../session/surface.ts'
+import { messageIn, originalSeqOf, type SurfaceNode } from '../session/surface.ts'
 import { type InterruptedTurn, interruptedTurnOf } from './interrupted-turn.ts'
 import { isPassedOver } from './open-calls.ts'
 import { canGoOn } from './prompts.ts'
@@ -84,7 +84,7 @@ export class RecoveryPlan {
     if (!interrupted) return undefined
     const place = lastAnswerIn(session.surfaceNodes)
     const answer = session.surfaceNodes[place]
-    const from = answer ? (restoredFrom(answer) ?? answer.seq) : session.seq
+    const from = answer ? originalSeqOf(answer) : session.seq
     await session.loadHistory(from)
     const plan = new RecoveryPlan(session, interrupted, place, [...eventsWithoutChunks(session, from, session.seq)])
     // A process may have died before it stored the turn's prompt.

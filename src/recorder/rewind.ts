@@ -12,7 +12,7 @@ import { REWIND_EVENT } from '../events/vocabulary.ts'
 import { callsOfLastAnswer } from '../session/call-pairs.ts'
 import { eventsWithoutChunks, foldSurfaceAt } from '../session/history.ts'
 import type { Session } from '../session/session.ts'
-import { deriveEventMessage, messageIn, type SurfaceNode } from '../session/surface.ts'
+import { deriveEventMessage, messageIn, originalSeqOf, type SurfaceNode } from '../session/surface.ts'
 import { liveTails, readConversation } from '../store/conversations.ts'
 import { MessageNotFoundError } from './failures.ts'
 import { hasOpenCalls, lastCallsOf } from './open-calls.ts'
@@ -54,12 +54,12 @@ async function withLateResults(session: Session, nodes: readonly SurfaceNode[]):
 const isSameNode = (first: SurfaceNode, second: SurfaceNode | undefined): boolean =>
   first.seq === second?.seq ||
   (second !== undefined &&
-    (restoredFrom(first) ?? first.seq) === (restoredFrom(second) ?? second.seq) &&
+    originalSeqOf(first) === originalSeqOf(second) &&
     isDeepStrictEqual(messageIn(first).content, messageIn(second).content))
 
 function appendCopy(session: Session, node: SurfaceNode): void {
   const original = messageIn(node)
-  const message = { ...original, source: { ...original.source, restoredFrom: restoredFrom(node) ?? node.seq } }
+  const message = { ...original, source: { ...original.source, restoredFrom: originalSeqOf(node) } }
   const data = node.type === 'user/message' ? message : { ...fieldsOf(node.data), message, usage: undefined }
   session.append(node.type, data as SessionEventMap[typeof node.type], {
     surfaceOp: 'append',

@@ -63,8 +63,9 @@ class StepRequest {
 
   async #mend(): Promise<Reply | undefined> {
     // A summary would take files from the model for good, so a request that may have too many bytes first goes without them.
-    const mayBeBytes = statusOf(this.#refusal?.error) === 413 && this.#step.session.surfaceNodes.some(hasFiles)
-    if (!mayBeBytes) return (await this.#tryCompacted()) ?? (await this.#tryPlain()) ?? this.#tryBoth()
+    const mayBeDueToFiles = statusOf(this.#refusal?.error) === 413 && this.#step.session.surfaceNodes.some(hasFiles)
+    if (!mayBeDueToFiles)
+      return (await this.#tryCompacted()) ?? (await this.#tryPlain()) ?? this.#tryPlainAndCompacted()
     return (await this.#tryPlain()) ?? (taskOf(this.#step.session).some(hasFiles) ? undefined : this.#tryCompacted())
   }
 
@@ -74,7 +75,7 @@ class StepRequest {
   }
 
   /** For a request that is still too long in its plainest form, as when a refused prompt comes to a chat that is nearly full. */
-  async #tryBoth(): Promise<Reply | undefined> {
+  async #tryPlainAndCompacted(): Promise<Reply | undefined> {
     const { session } = this.#step
     const form = this.#possibleOmissions()
     if (!this.#overflow || form.length === 0 || kindOf(this.#refusal?.error) !== 'too-long') return undefined
@@ -106,15 +107,14 @@ class StepRequest {
     const { session, call, warn } = this.#step
     const { standing = [], cure } = this.#limits
     const { turn } = call.at
-    const { message: why } = failureOf(this.#refusal?.error)
     const cause = this.#refusal?.error
+    const { message: why } = failureOf(cause)
     // If the summary failed, the refusal may be due to that outage alone.
     const counts = !this.#overflow?.hasFailed
     const isSecondInRow = counts && cure?.counts === true && cure.turn !== turn
     const possible = this.#possibleOmissions()
-    for (const form of isSecondInRow
-      ? smallestFirst(possible)
-      : plainForms(possible, statusOf(cause) === 403 || statusOf(cause) === 404)) {
+    const mayBeTransient = statusOf(cause) === 403 || statusOf(cause) === 404
+    for (const form of isSecondInRow ? smallestFirst(possible) : plainForms(possible, mayBeTransient)) {
       const learned = isSecondInRow ? { standing: [...standing, ...form], cure: undefined } : this.#cureBy(form, counts)
       const reply = await this.#try(form, learned)
       if (!reply) continue

@@ -1,11 +1,10 @@
 // Chooses which messages a summary replaces.
 import { isSummary } from '../conversation/reasons.ts'
 import { blocksOf } from '../events/content.ts'
-import { restoredFrom } from '../events/event.ts'
 import { type Fields, fieldsOf } from '../events/json.ts'
 import { lastAnswerIn, pairCalls } from '../session/call-pairs.ts'
 import type { Session } from '../session/session.ts'
-import { messageIn, type SurfaceNode } from '../session/surface.ts'
+import { messageIn, originalSeqOf, type SurfaceNode } from '../session/surface.ts'
 import { hasOpenCalls } from './open-calls.ts'
 import { sum } from './token-count.ts'
 
@@ -15,7 +14,7 @@ const LEAST_SHARE = 0.1
 /** The prompts that the model is working on: those of the latest turn that had any. */
 export function taskOf({ timeline, surfaceNodes }: Session): SurfaceNode[] {
   const prompts = surfaceNodes.filter((node) => node.type === 'user/message' && messageIn(node).source.kind === 'user')
-  const latest = prompts.filter((node) => (restoredFrom(node) ?? node.seq) >= timeline.state.promptTurnSeq)
+  const latest = prompts.filter((node) => originalSeqOf(node) >= timeline.state.promptTurnSeq)
   return latest.length > 0 ? latest : prompts.slice(-1)
 }
 

@@ -7,8 +7,8 @@ import {
 } from '../events/errors.ts'
 import {
   type Envelope,
+  isNewMessage,
   isSurfaceEvent,
-  restoredFrom,
   type SessionEvent,
   type SessionEventMap,
 } from '../events/event.ts'
@@ -61,10 +61,7 @@ export const routeKey = ({ provider, model }: { provider?: unknown; model?: unkn
   JSON.stringify([provider, model])
 
 const isNewPrompt = (event: Envelope): boolean =>
-  event.type === 'user/message' &&
-  event.surfaceOp === 'append' &&
-  fieldsOf(fieldsOf(event.data).source).kind === 'user' &&
-  restoredFrom(event) === undefined
+  event.type === 'user/message' && isNewMessage(event) && fieldsOf(fieldsOf(event.data).source).kind === 'user'
 
 /** Puts the event's type and seq in front of a refusal. */
 export function aboutEvent(error: unknown, type: unknown, seq: number): unknown {

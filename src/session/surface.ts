@@ -5,6 +5,7 @@ import {
   isSurfaceEvent,
   isSurfaceType,
   type ReplaceOp,
+  restoredFrom,
   type SurfaceEvent,
   type SurfaceEventType,
 } from '../events/event.ts'
@@ -47,6 +48,9 @@ function refuse(reason: string): never {
 
 export const messageIn = ({ type, data }: Pick<SurfaceNode, 'type' | 'data'>): Message =>
   (type === 'user/message' ? data : (data as Fields).message) as Message
+
+/** The seq at which a node's message was first appended. It differs from the node's own if a rewind restored it as a copy. */
+export const originalSeqOf = (node: SurfaceNode): number => restoredFrom(node) ?? node.seq
 
 /** The message that an event gives the model, if any. An assistant message with no content gives none. */
 export function deriveEventMessage({ type, data }: Pick<Envelope, 'type' | 'data'>): Message | null {

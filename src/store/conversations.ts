@@ -1,6 +1,7 @@
 // Reads a conversation from its end, and no further back than the caller needs.
 import type { TailRequest } from '../contract/tail.ts'
 import { Conversation, CONVERSATION_TYPES } from '../conversation/conversation.ts'
+import type { Entry } from '../conversation/message.ts'
 import type { Session } from '../session/session.ts'
 import type { StoreCore } from './store-core.ts'
 import { readTail, type Tail, tailOfTimeline } from './tails.ts'
@@ -39,6 +40,12 @@ export async function readConversation<Read extends Pick<Tail, 'from' | 'records
     const conversation = new Conversation(tail.from, tail.records)
     if (tail.from === 0 || until?.(conversation)) return { conversation, tail }
   }
+}
+
+/** What the conversation knows of the message at this seq. It reads back only as far as that message. */
+export async function readEntry(session: Session, seq: number): Promise<Entry | undefined> {
+  const { conversation } = await readConversation(liveTails(session), { until: (read) => !!read.entryAt(seq) })
+  return conversation.entryAt(seq)
 }
 
 /** A whole conversation, with chunks if a page is shown text that only they have. */

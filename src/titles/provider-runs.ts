@@ -10,15 +10,11 @@ import { type Prompt, promptIn, type TitleState } from '../projections/title-uni
 import { hasFiles } from '../recorder/notices.ts'
 import type { Session } from '../session/session.ts'
 import { messageIn } from '../session/surface.ts'
+import type { Route } from '../recorder/model-limits.ts'
 import { untilAborted } from '../store/abort.ts'
 import type { StoreCore } from '../store/store-core.ts'
 import type { Warn } from '../store/warnings.ts'
 import { SessionTitleInvalidError, StoredTitles } from './stored-titles.ts'
-
-export interface Route {
-  readonly provider: string
-  readonly model: string
-}
 
 export interface TitleRequest {
   readonly session: Session

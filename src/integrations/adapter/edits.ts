@@ -97,7 +97,7 @@ export class CarriedEdit<Item> {
       if (!items) return rendered[index]!
       const changes = [...new Set(of.flatMap(({ id }) => plain.changes?.get(id) ?? []))]
       if (changes.length > 0) return (await Promise.all(items.map((item) => plain.change(item, changes)))).flat()
-      // Compaction has since cut this result, and it cut the application's form of it.
+      // If compaction has shortened this result since, the log now has the application's version of it, shortened.
       const wasCut =
         of.length === 1 &&
         items.length > 0 &&

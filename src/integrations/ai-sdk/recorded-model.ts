@@ -101,7 +101,7 @@ function recordStream(model: SdkModel, options: CallOptions, step: Step): Promis
     const fail = (error: unknown): void => {
       // What the provider itself reported is passed on, and the SDK decides whether to try again.
       if (latest?.reported.has(error) || error instanceof CutOff) end()
-      // The stream is that of a try which was refused inside it, so the last error is reported in the same way.
+      // The SDK already has a stream from an earlier try, which failed with an error part. It calls `onError` only for such a part.
       else if (wasRefusedInStream && !hasBegun && !options.abortSignal?.aborted) relay.end({ type: 'error', error })
       else relay.fail(error)
       reject(error)
